@@ -1,0 +1,49 @@
+cmake_minimum_required(VERSION 3.25)
+project(madbind VERSION 0.1.0 DESCRIPTION "InfiniBand management datagrams over interchangeable transports" LANGUAGES CXX)
+
+include(GNUInstallDirs)
+include(cmake/layers.cmake)
+
+option(BUILD_TESTING "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(MADBIND_WERROR "Treat warnings as errors" OFF)
+set(MADBIND_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+add_compile_options(-Wall -Wextra -Wconversion $<$<BOOL:${MADBIND_WERROR}>:-Werror>)
+if(MADBIND_SANITIZE)
+  # g++ warns that TSan does not understand the fences in Asio.
+  add_compile_options(-fsanitize=${MADBIND_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer
+                      $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+  add_link_options(-fsanitize=${MADBIND_SANITIZE})
+endif()
+
+find_package(Boost 1.81 REQUIRED CONFIG)
+find_package(fmt REQUIRED)
+find_package(Threads REQUIRED)
+
+# The public headers: what every layer may include.
+add_library(madbind_api INTERFACE)
+target_include_directories(madbind_api INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(madbind_api INTERFACE Boost::headers)
+
+add_subdirectory(rmpp)
+add_subdirectory(txn)
+add_subdirectory(transport)
+add_subdirectory(vendor)
+add_subdirectory(tools)
+include(cmake/install.cmake)
+
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(test)
+endif()

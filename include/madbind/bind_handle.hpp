@@ -1,0 +1,146 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include <madbind/address.hpp>
+#include <madbind/counters.hpp>
+#include <madbind/detail/completion.hpp>
+#include <madbind/detail/config.hpp>
+#include <madbind/error.hpp>
+#include <madbind/message.hpp>
+#include <madbind/options.hpp>
+#include <madbind/port.hpp>
+
+namespace madbind {
+
+namespace detail {
+
+class bind_state;
+
+using message_signature = void(error_code, message);
+using event_signature = void(error_code, port_event);
+using unbind_signature = void(error_code);
+
+MADBIND_API const asio::any_io_executor& executor_of(const bind_state& bind) noexcept;
+MADBIND_API void start_request(bind_state& bind, asio::any_completion_handler<message_signature> done,
+                               const address& to, message&& request, const request_options& options);
+MADBIND_API void start_send(bind_state& bind, asio::any_completion_handler<message_signature> done, const address& to,
+                            message&& outgoing);
+MADBIND_API void start_receive(bind_state& bind, asio::any_completion_handler<message_signature> done);
+MADBIND_API void start_event_wait(bind_state& bind, asio::any_completion_handler<event_signature> done);
+MADBIND_API void start_unbind(bind_state& bind, asio::any_completion_handler<unbind_signature> done);
+
+/// Holds the bind, since a lazy token may start the operation after the handle has gone.
+template <auto Start>
+struct initiation {
+  std::shared_ptr<bind_state> bind;
+
+  using executor_type = asio::any_io_executor;
+  [[nodiscard]] executor_type get_executor() const noexcept { return executor_of(*bind); }
+
+  template <class Handler, class... Arguments>
+  void operator()(Handler&& handler, Arguments... arguments) const {
+    Start(*bind, homing_handler<std::decay_t<Handler>>{std::forward<Handler>(handler), executor_of(*bind)},
+          std::move(arguments)...);
+  }
+};
+
+}  // namespace detail
+
+/// One management class on one port. Like a socket, it is used from its vendor's executor only.
+///
+/// Every operation completes exactly once, and never inside the call that starts it. One that fails hands its own
+/// message back, for explain() or for another try. With no token a call is awaitable, and throws `failure`.
+///
+/// All operations honour terminal and partial cancellation, and those that only wait also total cancellation.
+/// The peer may still have acted on a cancelled request.
+class MADBIND_API bind_handle {
+public:
+  using executor_type = boost::asio::any_io_executor;
+
+  /// A handle that has been moved from can only be destroyed or assigned to.
+  bind_handle(bind_handle&& other) noexcept = default;
+  bind_handle& operator=(bind_handle&& other) noexcept;
+  /// Unbinds.
+  ~bind_handle();
+
+  /// Sends `request` and completes with its reply: `void(error_code, message)`. A reply is a success whatever its
+  /// status() says, once BUSY and redirects have been dealt with.
+  template <boost::asio::completion_token_for<detail::message_signature> Token = detail::explaining_awaitable>
+  auto async_request(const address& to, message request, const request_options& options, Token&& token = {}) {
+    return boost::asio::async_initiate<Token, detail::message_signature>(
+        detail::initiation<&detail::start_request>{state_}, token, to, std::move(request), options);
+  }
+  template <boost::asio::completion_token_for<detail::message_signature> Token = detail::explaining_awaitable>
+    requires(!std::is_same_v<std::decay_t<Token>, request_options>)
+  auto async_request(const address& to, message request, Token&& token = {}) {
+    return async_request(to, std::move(request), request_options{}, std::forward<Token>(token));
+  }
+
+  /// Sends a message that expects no reply, and hands it back: `void(error_code, message)`. An RMPP message
+  /// completes when the peer has acknowledged all of it, any other when the transport has taken it.
+  template <boost::asio::completion_token_for<detail::message_signature> Token = detail::explaining_awaitable>
+  auto async_send(const address& to, message outgoing, Token&& token = {}) {
+    return boost::asio::async_initiate<Token, detail::message_signature>(
+        detail::initiation<&detail::start_send>{state_}, token, to, std::move(outgoing));
+  }
+
+  /// async_send for a message from make_reply, which knows its address.
+  template <boost::asio::completion_token_for<detail::message_signature> Token = detail::explaining_awaitable>
+  auto async_reply(message reply, Token&& token = {}) {
+    const address to = reply.peer();
+    return async_send(to, std::move(reply), std::forward<Token>(token));
+  }
+
+  /// Completes with the next message of one of the bind's methods: `void(error_code, message)`.
+  template <boost::asio::completion_token_for<detail::message_signature> Token = detail::explaining_awaitable>
+  auto async_receive(Token&& token = {}) {
+    return boost::asio::async_initiate<Token, detail::message_signature>(
+        detail::initiation<&detail::start_receive>{state_}, token);
+  }
+
+  /// Completes when the port has changed since the bind or the last event: `void(error_code, port_event)`.
+  template <boost::asio::completion_token_for<detail::event_signature> Token = boost::asio::use_awaitable_t<>>
+  auto async_port_event(Token&& token = {}) {
+    return boost::asio::async_initiate<Token, detail::event_signature>(
+        detail::initiation<&detail::start_event_wait>{state_}, token);
+  }
+
+  /// unbind(), completing after the handlers of all earlier operations: `void(error_code)`, always a success.
+  template <boost::asio::completion_token_for<detail::unbind_signature> Token = boost::asio::use_awaitable_t<>>
+  auto async_unbind(Token&& token = {}) {
+    return boost::asio::async_initiate<Token, detail::unbind_signature>(
+        detail::initiation<&detail::start_unbind>{state_}, token);
+  }
+
+  /// Gives up the methods and the IsSM bit at once. What is pending, or started later, fails with errc::unbound.
+  /// Safe inside a handler.
+  void unbind() noexcept;
+
+  /// The same operations, blocking. They need a vendor that was opened without an executor.
+  result<message> request(const address& to, message request, const request_options& options = {});
+  result<void> send(const address& to, message outgoing);
+  result<void> reply(message reply);
+  /// Fails with errc::timed_out if nothing comes in time.
+  result<message> receive(std::optional<duration> timeout = {});
+
+  /// Sets or clears the port's IsSM bit, which one bind at a time can hold.
+  result<void> set_sm(bool is_sm);
+
+  /// The port as it is now. The reference lasts as long as the handle.
+  [[nodiscard]] const port_info& port() const;
+  /// Those of the whole port.
+  [[nodiscard]] madbind::counters counters() const;
+  [[nodiscard]] executor_type get_executor() const noexcept { return detail::executor_of(*state_); }
+
+private:
+  friend class vendor;
+
+  explicit bind_handle(std::shared_ptr<detail::bind_state> state) noexcept : state_{std::move(state)} {}
+
+  std::shared_ptr<detail::bind_state> state_;
+};
+
+}  // namespace madbind

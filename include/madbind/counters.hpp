@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+
+#include <madbind/detail/config.hpp>
+
+namespace madbind {
+
+/// What has happened on one port since it was opened.
+struct counters {
+  std::uint64_t packets_sent = 0;
+  std::uint64_t packets_received = 0;
+  std::uint64_t send_failures = 0;  ///< Packets that the transport refused.
+
+  /// requests = requests_answered + requests_failed + requests_pending, at all times.
+  std::uint64_t requests = 0;
+  std::uint64_t requests_answered = 0;
+  std::uint64_t requests_failed = 0;
+  std::uint64_t requests_pending = 0;
+  std::uint64_t refused = 0;  ///< Submissions that were invalid or past a limit.
+  std::uint64_t retries = 0;
+  std::uint64_t timeouts = 0;  ///< Requests that used up their retries or their deadline.
+  std::uint64_t busy_replies = 0;
+  std::uint64_t redirects = 0;
+
+  std::uint64_t transfers_sent = 0;  ///< Whole RMPP messages.
+  std::uint64_t transfers_received = 0;
+  std::uint64_t transfers_failed = 0;
+  std::uint64_t segments_resent = 0;
+
+  /// Packets that were dropped, by cause.
+  std::uint64_t dropped_malformed = 0;
+  std::uint64_t dropped_unmatched = 0;      ///< Part of no transaction that is under way.
+  std::uint64_t dropped_invalid_reply = 0;  ///< The right TID, but the answer to another question.
+  std::uint64_t dropped_duplicate = 0;      ///< A request repeated while its reply was being sent.
+  std::uint64_t dropped_unclaimed = 0;      ///< A method that the bind did not ask for.
+  std::uint64_t dropped_overload = 0;       ///< Past a limit.
+
+  detail::room<42> room{};
+};
+
+}  // namespace madbind

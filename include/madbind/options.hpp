@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <madbind/detail/config.hpp>
+#include <madbind/limits.hpp>
+#include <madbind/types.hpp>
+
+namespace madbind {
+
+class transport;
+
+enum class log_level : std::uint8_t { debug, info, warning, error };
+
+/// Called on the vendor's executor with one line, and at a bounded rate. It must not call into the vendor.
+using log_sink = std::function<void(log_level, std::string_view)>;
+
+struct vendor_options {
+  /// "auto" or the name of a transport.
+  std::string transport = "auto";
+  /// Used instead of `transport` if set: one of your own, or a node of a simulated fabric.
+  std::shared_ptr<madbind::transport> custom_transport{};
+
+  /// The default port is the first that fits whichever of these three are set; an active InfiniBand one if possible.
+  guid port{};
+  std::string device{};
+  std::optional<std::uint8_t> port_number{};
+
+  madbind::limits limits{};
+  rmpp_timing rmpp{};
+  log_sink log{};
+  detail::room<16> room{};
+};
+
+/// What a request leaves unset comes from its bind, and what that leaves unset has the default given here.
+struct request_options {
+  /// The wait for a reply, from when the request is sent. 250 ms.
+  std::optional<duration> timeout{};
+  /// How often it is sent again after silence or BUSY. 3.
+  std::optional<unsigned> retries{};
+  /// Each wait is this many times the one before, at least 1. The default is 2.
+  std::optional<double> backoff{};
+  /// A bound on the whole request, from submission, so that time in the queue counts. None.
+  std::optional<duration> deadline{};
+  /// How many redirects are followed. With 0 a redirect is delivered as the reply. 4.
+  std::optional<unsigned> redirects{};
+  /// With false, BUSY is delivered as the reply. True.
+  std::optional<bool> retry_busy{};
+  /// Whether a reply must fit the request's method, attribute and modifier. True.
+  std::optional<bool> validate{};
+  /// Use the lower half of the message's own TID, unless it is in use. False: madbind picks one.
+  std::optional<bool> keep_tid{};
+  detail::room<4> room{};
+};
+
+struct bind_options {
+  /// Zero for the vendor's default port.
+  guid port{};
+  madbind::mgmt_class mgmt_class{};
+  /// Zero for the usual version of the class.
+  std::uint8_t class_version = 0;
+  /// The requests to receive. Each has one owner on a port. A client leaves it empty.
+  method_set methods{};
+  /// Required in classes 0x30 to 0x4f. It is written into messages that have none.
+  std::uint32_t oui = 0;
+  request_options requests{};
+  detail::room<8> room{};
+};
+
+}  // namespace madbind

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <madbind/address.hpp>
+#include <madbind/detail/config.hpp>
+#include <madbind/types.hpp>
+#include <madbind/wire/smp.hpp>
+
+namespace madbind {
+
+enum class link_layer : std::uint8_t { infiniband, ethernet };
+
+/// A local port as it was at one moment.
+struct port_info {
+  std::string device{};
+  std::uint8_t number = 0;
+  madbind::guid guid{};
+  madbind::guid node_guid{};
+  madbind::link_layer link_layer = madbind::link_layer::infiniband;
+  port_state state = port_state::down;
+  madbind::lid lid{};
+  std::uint8_t lmc = 0;
+  madbind::lid sm_lid{};
+  std::uint8_t sm_service_level = 0;
+  madbind::gid gid{};  ///< The one at index 0.
+  std::vector<pkey> pkeys{};
+  detail::room<8> room{};
+
+  /// Where the subnet administrator listens.
+  [[nodiscard]] MADBIND_API address sm_address() const noexcept;
+};
+
+/// What has changed on a port since the last event was taken. Changes add up while nobody waits, so none is lost.
+struct port_event {
+  bool went_down = false;    ///< It stopped being active.
+  bool came_up = false;      ///< It became active.
+  bool lid_changed = false;  ///< Or its LMC.
+  bool sm_changed = false;
+  bool gid_changed = false;
+  bool pkeys_changed = false;
+  bool reregister = false;  ///< The SM asks clients to subscribe and join again.
+  bool gone = false;        ///< The device or fabric has vanished. Bind again when it is back.
+  detail::room<2> room{};
+
+  friend bool operator==(const port_event&, const port_event&) = default;
+};
+
+}  // namespace madbind

@@ -1,0 +1,1 @@
+madbind_layer(rmpp SOURCES protocol.cpp receiver.cpp sender.cpp)

@@ -1,0 +1,18 @@
+find_package(CLI11 REQUIRED)
+find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS json)
+
+# The subcommands that open ports use the public API alone. `run` also hosts a fabric.
+madbind_layer(tools
+  SOURCES command_line.cpp output.cpp processes.cpp run.cpp sa.cpp subnet_manager.cpp
+  USES madbind madbind_host Boost::json)
+target_link_libraries(madbind_tools PRIVATE CLI11::CLI11)
+target_compile_definitions(madbind_tools PRIVATE MADBIND_VERSION="${PROJECT_VERSION}")
+cmake_path(ABSOLUTE_PATH MADBIND_DROP_IN_DIR BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX} OUTPUT_VARIABLE drop_ins)
+file(RELATIVE_PATH to_drop_ins ${CMAKE_INSTALL_FULL_BINDIR} ${drop_ins})
+target_compile_definitions(madbind_tools PRIVATE MADBIND_DROP_INS_FROM_COMMAND="${to_drop_ins}")
+
+add_executable(madbind_command main.cpp)
+target_link_libraries(madbind_command PRIVATE madbind_tools)
+set_target_properties(madbind_command PROPERTIES OUTPUT_NAME madbind)
+madbind_place(madbind_command ${CMAKE_INSTALL_BINDIR})
+install(TARGETS madbind_command)

@@ -1,0 +1,89 @@
+#include "tools/output.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <boost/json/serialize.hpp>
+#include <cstdio>
+#include <stdexcept>
+
+#include "transport/support/posix.hpp"
+#include "transport/support/text.hpp"
+
+namespace madbind::tools {
+namespace {
+
+void write(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size()) throw failure{support::errno_error("cannot write the output")};
+}
+
+std::string plain(const cell& value) {
+  return std::visit([](const auto& held) { return fmt::format("{}", held); }, value);
+}
+
+std::string for_people(const cell& value) {
+  if (const auto* flag = std::get_if<bool>(&value)) return *flag ? "yes" : "no";
+  const auto* text = std::get_if<std::string>(&value);
+  return text == nullptr ? plain(value) : support::printable(*text);
+}
+
+std::string for_programs(const cell& value) {
+  const auto* text = std::get_if<std::string>(&value);
+  return text == nullptr ? plain(value) : boost::json::serialize(boost::json::string_view{support::valid_utf8(*text)});
+}
+
+}  // namespace
+
+void say(std::string_view text) noexcept {
+  try {
+    fmt::print(stderr, "madbind: {}\n", support::printable(text));
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): there is nowhere left to report it.
+  }
+}
+
+void finish_output() {
+  if (std::fflush(stdout) != 0) throw failure{support::errno_error("cannot write the output")};
+}
+
+void print_table(std::span<const column> columns, std::size_t rows, const row_maker& make_row) {
+  std::vector<std::size_t> widths;
+  std::vector<cell> headings;
+  for (const column& next : columns) {
+    widths.push_back(next.heading.size());
+    headings.emplace_back(std::string{next.heading});
+  }
+  std::vector<bool> numeric(columns.size());
+  for (std::size_t index = 0; index < rows; ++index) {
+    const std::vector<cell> row = make_row(index);
+    for (std::size_t at = 0; at < columns.size(); ++at) {
+      if (columns[at].heading.empty()) continue;
+      widths[at] = std::max(widths[at], for_people(row[at]).size());
+      numeric[at] = std::holds_alternative<std::uint64_t>(row[at]) || std::holds_alternative<double>(row[at]);
+    }
+  }
+  for (std::size_t index = 0; index <= rows; ++index) {
+    const std::vector<cell> row = index == 0 ? headings : make_row(index - 1);
+    std::string line;
+    for (std::size_t at = 0; at < columns.size(); ++at) {
+      if (columns[at].heading.empty()) continue;
+      line += fmt::format(fmt::runtime(numeric[at] ? "{:>{}}  " : "{:<{}}  "), for_people(row[at]), widths[at]);
+    }
+    line.erase(line.find_last_not_of(' ') + 1);
+    write(line + '\n');
+  }
+}
+
+void print_json_array(std::span<const column> columns, std::size_t rows, const row_maker& make_row) {
+  write("[");
+  for (std::size_t index = 0; index < rows; ++index) {
+    const std::vector<cell> row = make_row(index);
+    std::string line = index == 0 ? "\n{" : ",\n{";
+    for (std::size_t at = 0; at < columns.size(); ++at) {
+      line.append(at == 0 ? "\"" : ",\"").append(columns[at].key).append("\":").append(for_programs(row[at]));
+    }
+    write(line + '}');
+  }
+  write(rows == 0 ? "]\n" : "\n]\n");
+}
+
+}  // namespace madbind::tools

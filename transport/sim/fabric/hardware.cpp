@@ -1,0 +1,173 @@
+#include "transport/sim/fabric/hardware.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace madbind::sim {
+namespace {
+
+constexpr std::uint8_t mtu_4096 = 5;
+constexpr std::uint8_t eight_data_vls = 4;
+constexpr std::uint16_t highest_unicast_lid = 0xbfff;
+
+// CapabilityMask2: 2x links, HDR, NDR, the second extended-speed field, and XDR.
+constexpr std::uint16_t has_2x = 0x0010;
+constexpr std::uint16_t has_hdr = 0x0020;
+constexpr std::uint16_t has_ndr = 0x0400;
+constexpr std::uint16_t has_xdr = 0x1800;
+
+// PortInfo's bit for each width, widest first.
+constexpr std::array<std::pair<std::uint8_t, std::uint8_t>, 5> width_bits{{{12, 8}, {8, 4}, {4, 2}, {2, 16}, {1, 1}}};
+
+std::uint8_t widths_up_to(std::uint8_t lanes) noexcept {
+  std::uint8_t mask = 0;
+  for (const auto& [width, bit] : width_bits) {
+    if (width == lanes || (width < lanes && width != 2)) mask |= bit;
+  }
+  return mask;
+}
+
+// The bits for every speed from `first` up to `best`, of which there are at most `count`.
+std::uint8_t speeds_up_to(link_speed best, link_speed first, unsigned count) noexcept {
+  return best < first ? 0 : static_cast<std::uint8_t>((1U << std::min(raw(best) - raw(first) + 1U, count)) - 1);
+}
+
+void describe_link(port& end) noexcept {
+  wire::port_info& info = end.info;
+  const std::uint8_t speeds = speeds_up_to(end.rate.speed, link_speed::sdr, 3);
+  const std::uint8_t extended = speeds_up_to(end.rate.speed, link_speed::fdr, 4);
+  info.width_supported = widths_up_to(end.rate.lanes);
+  info.width_enabled = info.width_supported;
+  info.speed_supported_state = static_cast<std::uint8_t>(speeds << 4);
+  info.speed_active_enabled = speeds;
+  info.speed_ext_active_supported = extended;
+  info.speed_ext_enabled = extended;
+  info.speed_ext2 = end.rate.speed == link_speed::xdr ? 0b0'00'10'010 : 0;
+}
+
+void describe_capabilities(port& end, const topology::node& node) noexcept {
+  std::uint32_t first = capability::traps | capability::sl_mapping | capability::system_image_guid |
+                        capability::capability_notice | capability::vendor_classes;
+  first |= node.is_switch() ? capability::multicast_top : capability::client_reregistration;
+  std::uint16_t second = 0;
+  for (const topology::port& link : node.ports) {
+    if (link.rate.speed >= link_speed::fdr) first |= capability::extended_speeds;
+    if (link.rate.speed >= link_speed::hdr) second |= has_hdr | has_2x;
+    if (link.rate.speed >= link_speed::ndr) second |= has_ndr;
+    if (link.rate.speed >= link_speed::xdr) second |= has_xdr;
+    if (link.rate.lanes == 2) second |= has_2x;
+  }
+  end.info.capabilities = first | (second == 0 ? 0 : capability::second_mask);
+  end.info.capabilities2 = second;
+  end.info.subnet_prefix = default_subnet_prefix;
+  end.info.guid_capacity = guids_per_port;
+  end.info.response_time = 16;
+}
+
+link_rate fastest_link(const topology::node& node) noexcept {
+  link_rate best;
+  for (const topology::port& link : node.ports) {
+    if (link.linked()) best = {std::max(best.lanes, link.rate.lanes), std::max(best.speed, link.rate.speed)};
+  }
+  return best;
+}
+
+void build(node& made, std::vector<node>& all) {
+  const topology::node& spec = *made.description;
+  const link_rate fastest = fastest_link(spec);
+  for (unsigned number = spec.is_switch() ? 0 : 1; number < spec.ports.size(); ++number) {
+    const topology::port& saved = spec.ports[number];
+    port& end = made.ports[number];
+    end.node = &made;
+    end.number = static_cast<std::uint8_t>(number);
+    end.guid = saved.guid;
+    end.rate = saved.linked() ? saved.rate : fastest;
+    if (saved.linked()) end.peer = &all[saved.peer.node].ports[saved.peer.number];
+
+    describe_link(end);
+    if (end.is_end_port()) describe_capabilities(end, spec);
+    end.info.physical_state_down_default = raw(physical_state::polling);
+    end.info.neighbor_mtu_sm_sl = mtu_4096 << 4;
+    end.info.init_type_reply_mtu_capacity = mtu_4096;
+    end.info.vl_capacity_init_type = eight_data_vls << 4;
+    end.info.operational_vls_enforcement = eight_data_vls << 4;
+    end.info.vl_arbitration_high_capacity = 8;
+    end.info.vl_arbitration_low_capacity = 8;
+    const bool up = saved.linked() || number == 0;
+    end.set_physical(up ? physical_state::link_up : physical_state::polling);
+    // A base port 0 has no state machine of its own.
+    const bool always_active = number == 0 && !spec.enhanced_port0;
+    end.set_state(up ? port_state::init : port_state::down);
+    if (always_active) end.set_state(port_state::active);
+  }
+  if (!spec.is_switch()) return;
+  made.switch_info.linear_capacity = highest_unicast_lid + 1;
+  made.switch_info.multicast_capacity = 0x3fff;
+  made.switch_info.partition_enforcement_capacity = pkeys_per_switch_port;
+  made.switch_info.life_time_state_change = 0b101;  // Ports have changed state; SL-to-VL can be set for all at once.
+  made.switch_info.capabilities = spec.enhanced_port0 ? 0xc8 : 0xc0;
+}
+
+// Saved LIDs are kept, so that an SM gives a replayed fabric the addresses of the real one, where they make sense.
+void restore_lids(std::vector<node>& nodes) {
+  std::vector<bool> taken(highest_unicast_lid + 1);
+  for (node& owner : nodes) {
+    for (port& end : owner.ports) {
+      const topology::port& saved = owner.description->ports[end.number];
+      if (!end.is_end_port() || !is_unicast(saved.lid)) continue;
+      const std::uint8_t lmc = raw(saved.lid) % (1U << saved.lmc) == 0 ? saved.lmc : 0;
+      const auto first = taken.begin() + raw(saved.lid);
+      const auto last = first + (1 << lmc);
+      if (std::find(first, last, true) != last) continue;
+      std::fill(first, last, true);
+      end.info.lid = raw(saved.lid);
+      end.info.m_key_protection_lmc = lmc;
+    }
+  }
+}
+
+}  // namespace
+
+bool train(port& end) noexcept {
+  wire::port_info& own = end.info;
+  const port& other = end.peer == nullptr ? end : *end.peer;
+  const unsigned widths = own.width_enabled & other.info.width_enabled;
+  const unsigned speeds = own.speed_active_enabled & other.info.speed_active_enabled & 0xfU;
+  const unsigned extended = own.speed_ext_enabled & other.info.speed_ext_enabled & own.speed_ext_active_supported & 0xfU;
+  const unsigned extended2 = own.speed_ext2 & other.info.speed_ext2 & 0x2U;
+  const auto* width = std::ranges::find_if(width_bits, [widths](const auto& entry) { return (widths & entry.second) != 0; });
+  if (width == width_bits.end() || speeds == 0) return false;
+
+  own.width_active = width->second;
+  own.speed_active_enabled = static_cast<std::uint8_t>(std::bit_floor(speeds) << 4 | (own.speed_active_enabled & 0xfU));
+  own.speed_ext_active_supported =
+      static_cast<std::uint8_t>(std::bit_floor(extended) << 4 | (own.speed_ext_active_supported & 0xfU));
+  own.speed_ext2 = static_cast<std::uint8_t>(extended2 << 5 | (own.speed_ext2 & 0x1fU));
+  end.fdr10_active = end.rate.speed == link_speed::fdr10 && speeds >= 4 && end.fdr10_enabled && other.fdr10_enabled;
+  return true;
+}
+
+std::vector<node> power_on(const topology& layout) {
+  std::vector<node> nodes(layout.nodes.size());
+  for (node_index index = 0; index < nodes.size(); ++index) {
+    nodes[index].index = index;
+    nodes[index].description = &layout.nodes[index];
+    nodes[index].ports.resize(layout.nodes[index].ports.size());
+  }
+  for (node& made : nodes) build(made, nodes);
+  for (node& made : nodes) {
+    for (port& end : made.ports) train(end);
+  }
+  restore_lids(nodes);
+  return nodes;
+}
+
+gid gid_at(const port& end, std::uint8_t index) {
+  if (index == 0) return {end.info.subnet_prefix, end.guid};
+  const auto block = end.node->tables.find(table_key(smp_attribute::guid_info, end.number, index / 8U));
+  if (block == end.node->tables.end()) return {};
+  const std::uint64_t alias = wire::view<wire::be64>(std::span{block->second}.subspan(std::size_t{index} % 8 * 8));
+  return alias == 0 ? gid{} : gid{end.info.subnet_prefix, guid{alias}};
+}
+
+}  // namespace madbind::sim

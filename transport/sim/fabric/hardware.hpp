@@ -1,0 +1,109 @@
+// The state of every node and port in a simulated fabric.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <string_view>
+#include <vector>
+
+#include <madbind/wire/smp.hpp>
+
+#include "transport/sim/topology/topology.hpp"
+
+namespace madbind::sim {
+
+enum class physical_state : std::uint8_t { sleep = 1, polling = 2, disabled = 3, link_up = 5 };
+
+/// Bits of PortInfo's CapabilityMask.
+namespace capability {
+inline constexpr std::uint32_t is_sm = 0x0000'0002;
+inline constexpr std::uint32_t traps = 0x0000'0008;
+inline constexpr std::uint32_t sl_mapping = 0x0000'0040;
+inline constexpr std::uint32_t system_image_guid = 0x0000'0800;
+inline constexpr std::uint32_t extended_speeds = 0x0000'4000;
+inline constexpr std::uint32_t second_mask = 0x0000'8000;
+inline constexpr std::uint32_t vendor_classes = 0x0010'0000;
+inline constexpr std::uint32_t capability_notice = 0x0040'0000;
+inline constexpr std::uint32_t client_reregistration = 0x0200'0000;
+inline constexpr std::uint32_t multicast_top = 0x4000'0000;
+}  // namespace capability
+
+inline constexpr std::string_view device_name = "sim0";
+inline constexpr std::uint16_t pkeys_per_port = 64;
+inline constexpr std::uint16_t pkeys_per_switch_port = 32;
+inline constexpr std::uint8_t guids_per_port = 32;
+inline constexpr std::uint8_t no_route = 255;
+
+using table_block = std::array<std::byte, wire::smp_data_size>;
+
+struct port {
+  /// The one copy of everything that PortInfo reports.
+  wire::port_info info{};
+  madbind::guid guid{};
+  struct node* node = nullptr;
+  port* peer = nullptr;
+  std::uint8_t number = 0;
+  link_rate rate{};  ///< The best that the link can do.
+  bool disabled = false;
+  bool fdr10_enabled = true;
+  bool fdr10_active = false;
+  std::vector<pkey> pkeys;  ///< Empty until the SM writes it: then only entry 0 is set, to the default key.
+
+  [[nodiscard]] port_state state() const noexcept { return port_state{static_cast<std::uint8_t>(info.speed_supported_state & 0xf)}; }
+  void set_state(port_state next) noexcept {
+    info.speed_supported_state = static_cast<std::uint8_t>((info.speed_supported_state & 0xf0) | raw(next));
+  }
+  [[nodiscard]] physical_state physical() const noexcept {
+    return physical_state{static_cast<std::uint8_t>(info.physical_state_down_default >> 4)};
+  }
+  void set_physical(physical_state next) noexcept {
+    info.physical_state_down_default = static_cast<std::uint8_t>(raw(next) << 4 | (info.physical_state_down_default & 0xf));
+  }
+
+  [[nodiscard]] madbind::lid lid() const noexcept { return madbind::lid{info.lid.value()}; }
+  [[nodiscard]] std::uint8_t lmc() const noexcept { return info.m_key_protection_lmc & 7; }
+  [[nodiscard]] bool owns(madbind::lid address) const noexcept {
+    return info.lid != 0 && (raw(address) ^ info.lid) >> lmc() == 0;
+  }
+  [[nodiscard]] pkey pkey_at(std::size_t index) const noexcept {
+    if (pkeys.empty()) return index == 0 ? default_pkey : pkey{0};
+    return index < pkeys.size() ? pkeys[index] : pkey{0};
+  }
+  /// A CA's or router's port, or port 0 of a switch: one with a LID and agents.
+  [[nodiscard]] bool is_end_port() const noexcept { return guid != madbind::guid{}; }
+};
+
+struct node {
+  node_index index = 0;
+  const topology::node* description = nullptr;
+  std::vector<port> ports;  ///< By number. Only a switch uses element 0.
+
+  wire::switch_info switch_info{};
+  std::vector<std::uint8_t> linear_table;  ///< As long as the SM has written it.
+  /// The blocks of other tables that the SM has written, by attribute, port and modifier. The rest are as new.
+  std::map<std::uint64_t, table_block> tables;
+
+  [[nodiscard]] bool is_switch() const noexcept { return description->is_switch(); }
+  /// The port whose agents answer what arrives at `entry`.
+  [[nodiscard]] port& end_port_for(port& entry) noexcept { return is_switch() ? ports[0] : entry; }
+  [[nodiscard]] std::uint8_t route_to(lid destination) const noexcept {
+    const bool listed = raw(destination) <= switch_info.linear_top && raw(destination) < linear_table.size();
+    return listed ? linear_table[raw(destination)] : no_route;
+  }
+};
+
+constexpr std::uint64_t table_key(attribute table, std::uint8_t port, std::uint32_t block) noexcept {
+  return std::uint64_t{raw(table)} << 40 | std::uint64_t{port} << 32 | block;
+}
+
+/// The nodes of `layout`, which must outlive them, as after power-on: links trained, and no routes.
+std::vector<node> power_on(const topology& layout);
+
+/// Sets a port's active width and speed from what both ends have enabled. False if they have nothing in common.
+bool train(port& end) noexcept;
+
+/// The GID table's entry, which is zero if it is unused.
+gid gid_at(const port& end, std::uint8_t index);
+
+}  // namespace madbind::sim

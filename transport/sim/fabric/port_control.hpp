@@ -1,0 +1,28 @@
+// PortInfo, and the state machines of ports and links behind it.
+#pragma once
+
+#include <vector>
+
+#include "transport/sim/fabric/hardware.hpp"
+
+namespace madbind::sim {
+
+/// What a change leaves to be done once the SMP that caused it has been answered.
+struct consequences {
+  struct port_change {
+    port* end;
+    bool reregister;
+  };
+
+  std::vector<port_change> changed_ports;  ///< End ports, whose clients are to be told.
+  std::vector<port*> links_to_retrain;
+  std::vector<node*> switches_to_report;  ///< They owe the SM a trap 128.
+};
+
+/// Applies a Set, wholly or not at all.
+mad_status set_port_info(port& target, const wire::port_info& wanted, consequences& after);
+
+/// Takes the link of `end` down, and brings it up to Init again if both ends allow.
+void retrain_link(port& end, consequences& after);
+
+}  // namespace madbind::sim

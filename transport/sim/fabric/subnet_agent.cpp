@@ -1,0 +1,248 @@
+#include "transport/sim/fabric/subnet_agent.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace madbind::sim {
+namespace {
+
+/// Mellanox's own attribute, and the only place where FDR10 shows.
+constexpr attribute extended_port_info{0xff90};
+
+struct extended_port_data {
+  wire::be32 state_change_enable;
+  wire::be32 speed_supported;
+  wire::be32 speed_enabled;
+  wire::be32 speed_active;
+};
+
+constexpr std::uint32_t pkeys_per_block = 32;
+
+/// One request to one node.
+class service {
+public:
+  service(port& entry, wire::smp& smp, consequences& after) noexcept
+      : entry_{entry},
+        node_{*entry.node},
+        answer_{smp.data},
+        given_{smp.data},
+        attribute_{smp.header.attribute.value()},
+        modifier_{smp.header.modifier},
+        sets_{smp.header.method == method::set},
+        after_{after} {
+    answer_ = {};
+  }
+
+  mad_status serve() {
+    switch (raw(attribute_)) {
+      case raw(smp_attribute::node_description): return node_description();
+      case raw(smp_attribute::node_info): return node_info();
+      case raw(smp_attribute::port_info): return port_info();
+      case raw(smp_attribute::guid_info): return guid_info();
+      case raw(smp_attribute::pkey_table): return pkey_table();
+      case raw(smp_attribute::sl_to_vl_table): return sl_to_vl_table();
+      case raw(smp_attribute::vl_arbitration_table): return vl_arbitration_table();
+      case raw(extended_port_info): return mellanox_port_info();
+      default: break;
+    }
+    if (!node_.is_switch()) return mad_status::unsupported_attribute;
+    switch (raw(attribute_)) {
+      case raw(smp_attribute::switch_info): return switch_info();
+      case raw(smp_attribute::linear_forwarding_table): return linear_table();
+      case raw(smp_attribute::multicast_forwarding_table): return multicast_table();
+      default: return mad_status::unsupported_attribute;
+    }
+  }
+
+private:
+  template <class Layout>
+  Layout& answer() noexcept {
+    return wire::view<Layout>(std::span<std::byte>{answer_});
+  }
+  template <class Layout>
+  [[nodiscard]] const Layout& given() const noexcept {
+    return wire::view<Layout>(std::span<const std::byte>{given_});
+  }
+
+  /// On a CA or router, port 0 is the one that the request came in by.
+  port* port_numbered(std::uint32_t number) noexcept {
+    if (number == 0 && !node_.is_switch()) return &entry_;
+    return number < node_.ports.size() ? &node_.ports[number] : nullptr;
+  }
+
+  /// The port of a table that a CA keeps for each port, but can be asked for only by way of that port.
+  port* table_port(std::uint32_t number) noexcept { return node_.is_switch() ? port_numbered(number) : &entry_; }
+
+  /// A table block that the fabric only has to remember. Blocks that are as new take no memory.
+  void stored_block(std::uint8_t port, std::uint32_t block, const table_block& as_new = {}) {
+    const std::uint64_t key = table_key(attribute_, port, block);
+    if (sets_ && given_ == as_new) node_.tables.erase(key);
+    if (sets_ && given_ != as_new) node_.tables[key] = given_;
+    const auto found = node_.tables.find(key);
+    answer_ = found == node_.tables.end() ? as_new : found->second;
+  }
+
+  mad_status node_description() noexcept {
+    if (sets_) return mad_status::unsupported_attribute;
+    const std::string& text = node_.description->description;
+    std::memcpy(answer_.data(), text.data(), std::min(text.size(), answer_.size()));
+    return mad_status::ok;
+  }
+
+  mad_status node_info() noexcept {
+    if (sets_) return mad_status::unsupported_attribute;
+    const topology::node& spec = *node_.description;
+    answer<wire::node_info>() = {.base_version = 1,
+                                 .class_version = 1,
+                                 .type = spec.type,
+                                 .port_count = static_cast<std::uint8_t>(spec.port_count()),
+                                 .system_image_guid = raw(spec.system_guid),
+                                 .node_guid = raw(spec.guid),
+                                 .port_guid = raw(node_.end_port_for(entry_).guid),
+                                 .partition_capacity = pkeys_per_port,
+                                 .device_id = spec.device_id,
+                                 .revision = 0xa0,
+                                 .local_port = entry_.number,
+                                 .vendor_id = spec.vendor_id};
+    return mad_status::ok;
+  }
+
+  mad_status port_info() {
+    port* target = port_numbered(modifier_ & 0x7fff'ffffU);  // The top bit says that the SM knows extended speeds.
+    if (target == nullptr) return mad_status::invalid_value;
+    const mad_status status = sets_ ? set_port_info(*target, given<wire::port_info>(), after_) : mad_status::ok;
+    answer<wire::port_info>() = target->info;
+    answer<wire::port_info>().local_port = entry_.number;
+    return status;
+  }
+
+  mad_status mellanox_port_info() noexcept {
+    port* target = port_numbered(modifier_);
+    if (target == nullptr) return mad_status::invalid_value;
+    if (sets_) target->fdr10_enabled = (given<extended_port_data>().speed_enabled & 1U) != 0;
+    const bool supported = target->rate.speed == link_speed::fdr10;
+    answer<extended_port_data>() = {.state_change_enable = 0,
+                                    .speed_supported = supported ? 1U : 0U,
+                                    .speed_enabled = supported && target->fdr10_enabled ? 1U : 0U,
+                                    .speed_active = target->fdr10_active ? 1U : 0U};
+    return mad_status::ok;
+  }
+
+  mad_status switch_info() noexcept {
+    wire::switch_info& now = node_.switch_info;
+    const auto& wanted = given<wire::switch_info>();
+    const bool legal = !sets_ || wanted.linear_top < now.linear_capacity;
+    if (sets_ && legal) {
+      now.linear_top = wanted.linear_top;
+      now.multicast_top = wanted.multicast_top;
+      now.default_port = wanted.default_port;
+      now.default_multicast_primary_port = wanted.default_multicast_primary_port;
+      now.default_multicast_other_port = wanted.default_multicast_other_port;
+      // Writing a 1 to PortStateChange clears it.
+      const unsigned kept = now.life_time_state_change & ~(wanted.life_time_state_change & 0b100U) & 0b111U;
+      now.life_time_state_change = static_cast<std::uint8_t>((wanted.life_time_state_change & 0xf8U) | kept);
+    }
+    answer<wire::switch_info>() = now;
+    return legal ? mad_status::ok : mad_status::invalid_value;
+  }
+
+  mad_status linear_table() {
+    const std::size_t first = std::size_t{modifier_} * answer_.size();
+    if (first >= node_.switch_info.linear_capacity) return mad_status::invalid_value;
+    std::vector<std::uint8_t>& table = node_.linear_table;
+    if (sets_) {
+      if (first >= table.size()) {
+        // Room for all that the SM has announced, so that the table is allocated once and no larger than needed.
+        table.reserve(((node_.switch_info.linear_top / answer_.size()) + 1) * answer_.size());
+        table.resize(first + answer_.size(), no_route);
+      }
+      std::memcpy(&table[first], given_.data(), given_.size());
+    }
+    answer_.fill(std::byte{no_route});
+    if (first < table.size()) std::memcpy(answer_.data(), &table[first], answer_.size());
+    return mad_status::ok;
+  }
+
+  mad_status multicast_table() {
+    const std::uint32_t position = modifier_ >> 28;
+    if (position * 16 > node_.description->port_count()) return mad_status::invalid_value;
+    stored_block(static_cast<std::uint8_t>(position), modifier_ & 0x1ffU);
+    return mad_status::ok;
+  }
+
+  mad_status guid_info() {
+    if (modifier_ >= guids_per_port / 8) return mad_status::invalid_value;
+    const port& end = node_.end_port_for(entry_);
+    stored_block(end.number, modifier_);
+    if (modifier_ == 0) answer<wire::be64>() = raw(end.guid);  // Entry 0 cannot be changed.
+    return mad_status::ok;
+  }
+
+  mad_status pkey_table() {
+    port* target = table_port(modifier_ >> 16);
+    if (target == nullptr) return mad_status::invalid_value;
+    const std::size_t capacity = target->is_end_port() ? pkeys_per_port : pkeys_per_switch_port;
+    const std::size_t first = std::size_t{modifier_ & 0xffffU} * pkeys_per_block;
+    if (first >= capacity) return mad_status::invalid_value;
+    using block = std::array<wire::be16, pkeys_per_block>;
+    for (std::size_t index = 0; index < pkeys_per_block; ++index) {
+      const pkey wanted{given<block>()[index].value()};
+      if (sets_ && wanted != target->pkey_at(first + index)) {
+        if (target->pkeys.empty()) target->pkeys.push_back(default_pkey);
+        target->pkeys.resize(std::max(target->pkeys.size(), first + index + 1));
+        target->pkeys[first + index] = wanted;
+      }
+      answer<block>()[index] = raw(target->pkey_at(first + index));
+    }
+    if (sets_ && target->is_end_port()) after_.changed_ports.push_back({target, false});
+    return mad_status::ok;
+  }
+
+  mad_status sl_to_vl_table() {
+    std::fill(given_.begin() + 8, given_.end(), std::byte{0});
+    table_block as_new{};
+    for (unsigned pair = 0; pair < 8; ++pair) as_new[pair] = static_cast<std::byte>(0x01 + (0x22 * (pair % 4)));
+    if (!node_.is_switch()) {
+      stored_block(entry_.number, 0, as_new);
+      return mad_status::ok;
+    }
+    const std::uint32_t input = modifier_ >> 8 & 0xffU;
+    const std::uint32_t output = modifier_ & 0xffU;
+    const std::uint32_t last = node_.description->port_count();
+    if (input > last || output > last) return mad_status::invalid_value;
+    const bool all_inputs = sets_ && (modifier_ & 0x10000U) != 0;
+    const bool all_outputs = sets_ && (modifier_ & 0x20000U) != 0;
+    for (std::uint32_t out = all_outputs ? 1 : output; out <= (all_outputs ? last : output); ++out) {
+      for (std::uint32_t in = all_inputs ? 0 : input; in <= (all_inputs ? last : input); ++in) {
+        stored_block(static_cast<std::uint8_t>(out), in, as_new);
+      }
+    }
+    return mad_status::ok;
+  }
+
+  mad_status vl_arbitration_table() {
+    const port* target = table_port(modifier_ & 0xffffU);
+    const std::uint32_t block = modifier_ >> 16;
+    if (target == nullptr || block < 1 || block > 4) return mad_status::invalid_value;
+    stored_block(target->number, block);
+    return mad_status::ok;
+  }
+
+  port& entry_;
+  node& node_;
+  table_block& answer_;
+  table_block given_;
+  attribute attribute_;
+  std::uint32_t modifier_;
+  bool sets_;
+  consequences& after_;
+};
+
+}  // namespace
+
+mad_status serve_smp(port& entry, wire::smp& smp, consequences& after) {
+  if (smp.header.class_version != 1) return mad_status::bad_version;
+  return service{entry, smp, after}.serve();
+}
+
+}  // namespace madbind::sim

@@ -1,0 +1,14 @@
+// The subnet management agent that every node has.
+#pragma once
+
+#include <madbind/wire/smp.hpp>
+
+#include "transport/sim/fabric/hardware.hpp"
+#include "transport/sim/fabric/port_control.hpp"
+
+namespace madbind::sim {
+
+/// Serves the Get or Set that came in by `entry`, replacing its data with the answer.
+mad_status serve_smp(port& entry, wire::smp& smp, consequences& after);
+
+}  // namespace madbind::sim

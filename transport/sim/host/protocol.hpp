@@ -1,0 +1,114 @@
+// What a served fabric and its clients say to each other. Both ends are one build of madbind, so layouts are the
+// host's; but every field is a plain number, because the server takes nothing on trust.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <string_view>
+
+#include <madbind/address.hpp>
+#include <madbind/port.hpp>
+#include <madbind/transport.hpp>
+
+#include "transport/sim/fabric/hardware.hpp"
+#include "transport/sim/fabric/packet.hpp"
+
+namespace madbind::sim::protocol {
+
+/// Raise it with any change to this file or to ring.hpp.
+inline constexpr std::uint32_t version = 1;
+
+template <std::size_t Size>
+struct text {
+  std::array<char, Size> letters{};
+
+  void assign(std::string_view from) noexcept {
+    letters = {};
+    std::copy_n(from.begin(), std::min(from.size(), Size), letters.begin());
+  }
+  [[nodiscard]] std::string_view view() const noexcept { return {letters.data(), ::strnlen(letters.data(), Size)}; }
+};
+
+struct flat_address {
+  std::uint64_t gid_prefix;
+  std::uint64_t gid_guid;
+  std::uint32_t qp;
+  std::uint32_t qkey;
+  std::uint32_t flow_label;
+  std::uint16_t lid;
+  std::uint16_t pkey_index;
+  std::uint8_t service_level;
+  std::uint8_t path_bits;
+  std::uint8_t has_grh;
+  std::uint8_t traffic_class;
+  std::uint8_t hop_limit;
+  std::uint8_t local_gid_index;
+};
+
+struct flat_port {
+  std::uint64_t guid;
+  std::uint64_t node_guid;
+  std::uint64_t subnet_prefix;
+  std::uint16_t lid;
+  std::uint16_t sm_lid;
+  std::uint8_t number;
+  std::uint8_t state;
+  std::uint8_t lmc;
+  std::uint8_t sm_service_level;
+  std::array<std::uint16_t, pkeys_per_port> pkeys;
+};
+
+struct flat_agent {
+  std::array<std::uint64_t, 2> methods;
+  std::uint32_t oui;
+  std::uint8_t mgmt_class;
+  std::uint8_t class_version;
+};
+
+flat_address flatten(const address& from) noexcept;
+flat_port flatten(const port_info& from) noexcept;
+flat_agent flatten(const agent_spec& from);
+address restore(const flat_address& from) noexcept;
+port_info restore(const flat_port& from);
+agent_spec restore(const flat_agent& from);
+
+// NOLINTNEXTLINE(performance-enum-size): its size is part of the layout.
+enum class verb : std::uint32_t {
+  locate = 1,  ///< `name` and `number` give the node's port of that rank, or the plan of an embedded fabric.
+  open,        ///< `node` and `number` give the rings.
+  register_agent,
+  unregister_agent,
+  set_sm,
+  find_node,  ///< Only checks `name`, and does not count as attaching.
+};
+
+/// On the socket, a message of one byte is a doorbell, and any other is one of these two.
+struct request {
+  std::uint32_t version = protocol::version;
+  protocol::verb verb{};
+  std::uint32_t node = 0;
+  std::uint32_t number = 0;  ///< A port, an agent or a flag.
+  flat_agent agent{};
+  text<256> name{};
+};
+
+struct reply {
+  std::uint32_t version = protocol::version;
+  std::int32_t error = 0;  ///< An errc. These three fields never move, so that any version can report a mismatch.
+  text<1024> explanation{};
+  std::uint32_t node = 0;
+  std::uint32_t number = 0;  ///< The number of ports, or the agent.
+  flat_port port{};
+};
+
+/// For a fabric that runs inside its one client. Shared memory, so that the counts survive however that ends.
+struct embedding {
+  statistics stats;
+  std::uint64_t seed;
+  double loss;
+  text<4096> spec;
+};
+
+}  // namespace madbind::sim::protocol

@@ -1,0 +1,190 @@
+#include "transport/sim/host/server.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "transport/sim/host/socket.hpp"
+#include "transport/support/thread.hpp"
+
+namespace madbind::sim {
+namespace {
+
+using support::unique_fd;
+
+// Small enough that one busy client does not hold up the others.
+constexpr std::uint32_t packets_per_turn = 64;
+
+bool watch(int poller, int descriptor) noexcept {
+  epoll_event interest{.events = EPOLLIN, .data = {.fd = descriptor}};
+  return ::epoll_ctl(poller, EPOLL_CTL_ADD, descriptor, &interest) == 0;
+}
+
+bool send_reply(int socket, const result<protocol::reply>& outcome, int attached = -1) {
+  protocol::reply answer = outcome ? *outcome : protocol::reply{};
+  if (!outcome) {
+    const error cause = outcome.error();
+    answer.error = cause.code().category() == mad_category() ? cause.code().value() : raw(errc::fabric_unreachable);
+    answer.explanation.assign(cause.message());
+  }
+  return send_message(socket, std::as_bytes(std::span{&answer, 1}), attached);
+}
+
+}  // namespace
+
+server::server(topology layout, const server_options& options)
+    : model_{std::move(layout), options.seed}, most_clients_{options.most_clients} {}
+
+result<std::unique_ptr<server>> server::start(topology layout, const server_options& options) {
+  std::unique_ptr<server> made{new server{std::move(layout), options}};
+  if (const auto prepared = made->prepare(options); !prepared) return prepared.error();
+  made->thread_ = support::start_thread("madbind-fabric", [self = made.get()] { self->run(); });
+  return made;
+}
+
+result<void> server::prepare(const server_options& options) {
+  auto listener = listen_as_fabric(options.name);
+  if (!listener) return listener.error();
+  listener_ = std::move(*listener);
+  poller_ = unique_fd{::epoll_create1(EPOLL_CLOEXEC)};
+  stop_ = unique_fd{::eventfd(0, EFD_CLOEXEC)};
+  spare_ = unique_fd{::eventfd(0, EFD_CLOEXEC)};
+  if (!poller_ || !stop_ || !watch(poller_.get(), listener_.get()) || !watch(poller_.get(), stop_.get())) {
+    return support::errno_error("cannot start the fabric");
+  }
+  if (options.embed_spec.empty()) return {};
+  auto memory = make_shared_memory(sizeof(protocol::embedding));
+  if (!memory) return memory.error();
+  embedding_memory_ = std::move(*memory);
+  embedding_ = support::map_shared<protocol::embedding>(embedding_memory_.get());
+  if (!embedding_) return support::errno_error("cannot start the fabric");
+  embedding_->seed = options.seed;
+  embedding_->spec.assign(options.embed_spec);
+  return {};
+}
+
+server::~server() {
+  if (!thread_.joinable()) return;
+  ::eventfd_write(stop_.get(), 1);
+  thread_.join();
+}
+
+result<void> server::set_loss(double probability) {
+  const std::scoped_lock lock{mutex_};
+  if (embedding_) embedding_->loss = probability;
+  return model_.set_loss(probability);
+}
+
+statistics server::stats() {
+  const std::scoped_lock lock{mutex_};
+  return embedding_ ? embedding_->stats : model_.stats();
+}
+
+void server::run() {
+  std::array<epoll_event, 64> events{};
+  for (;;) {
+    const int count = ::epoll_wait(poller_.get(), events.data(), events.size(), awake_.empty() ? -1 : 0);
+    const std::scoped_lock lock{mutex_};
+    for (const epoll_event& event : std::span{events}.first(static_cast<std::size_t>(std::max(count, 0)))) {
+      const int ready = event.data.fd;
+      if (ready == stop_.get()) return;
+      if (ready == listener_.get()) accept_clients();
+      if (const auto found = sessions_.find(ready); found != sessions_.end()) read_socket(found->second);
+    }
+    move_packets();
+  }
+}
+
+void server::accept_clients() {
+  for (std::uint32_t accepted = 0; accepted < packets_per_turn; ++accepted) {
+    const auto accept = [this] { return unique_fd{::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)}; };
+    unique_fd socket = accept();
+    if (!socket && (errno == EMFILE || errno == ENFILE)) {
+      spare_.reset();
+      send_reply(accept().get(), error{errc::queue_full, "the fabric's process is out of descriptors; raise its ulimit -n"});
+      spare_ = unique_fd{::eventfd(0, EFD_CLOEXEC)};
+    }
+    if (!socket) return;
+    const int descriptor = socket.get();
+    const std::optional<pid_t> process = peer_of_same_user(descriptor);
+    if (!process) continue;
+    if (sessions_.size() >= most_clients_) {
+      // One that has just left may not have been noticed yet.
+      for (auto next = sessions_.begin(); next != sessions_.end();) read_socket(next++->second);
+    }
+    if (sessions_.size() >= most_clients_) {
+      send_reply(descriptor, error{errc::queue_full, fmt::format("the fabric has {} clients already (the limit fabric_clients)",
+                                                                 most_clients_)});
+    } else if (watch(poller_.get(), descriptor)) {
+      sessions_.try_emplace(descriptor, model_, std::move(socket), *process, unflushed_);
+    }
+  }
+}
+
+void server::read_socket(session& from) {
+  protocol::request question;
+  const auto size = receive_message(from.socket(), std::as_writable_bytes(std::span{&question, 1}));
+  if (!size) return;
+  if (*size == 0) return close(from);
+  if (std::ranges::find(awake_, &from) == awake_.end()) awake_.push_back(&from);
+  if (*size == 1) return;
+  if (*size != sizeof(question) || question.version != protocol::version) {
+    send_reply(from.socket(), error{errc::fabric_unreachable, "the fabric is run by another version of madbind"});
+    return close(from);
+  }
+  unique_fd attached;
+  const auto answer = serve(from, question, attached);
+  if (!send_reply(from.socket(), answer, attached.get())) close(from);
+}
+
+result<protocol::reply> server::serve(session& from, const protocol::request& question, unique_fd& attached) {
+  if (question.verb == protocol::verb::find_node) {
+    const result<port_ref> found = model_.layout().find(question.name.view());
+    return found ? result<protocol::reply>{protocol::reply{.node = found->node}} : found.error();
+  }
+  if (embedding_ && embedder_.value_or(from.process()) != from.process()) {
+    return error{errc::in_use, fmt::format("the fabric is embedded in process {}, and no other can attach; leave out "
+                                           "--embedded to share it",
+                                           embedder_.value_or(0))};
+  }
+  return question.verb == protocol::verb::locate ? locate(from, question, attached) : from.serve(question, attached);
+}
+
+result<protocol::reply> server::locate(const session& from, const protocol::request& question, unique_fd& attached) {
+  const result<port_ref> home = model_.layout().find(question.name.view());
+  if (!home) return home.error();
+  const std::vector<port_info> ports = model_.ports_at(*home);
+  if (question.number >= ports.size()) return error{errc::no_such_port, "the simulated node has no such port"};
+  if (embedding_) {
+    attached = unique_fd{::fcntl(embedding_memory_.get(), F_DUPFD_CLOEXEC, 0)};
+    if (!attached) return support::errno_error("cannot hand the fabric over");
+    embedder_ = from.process();
+  }
+  return protocol::reply{.node = home->node,
+                         .number = static_cast<std::uint32_t>(ports.size()),
+                         .port = protocol::flatten(ports[question.number])};
+}
+
+void server::move_packets() {
+  for (session* next : awake_) next->drain(packets_per_turn);
+  std::vector<session*> corrupt;
+  std::ranges::copy_if(awake_, std::back_inserter(corrupt), &session::corrupt);
+  for (session* next : corrupt) close(*next);
+  for (session* next : unflushed_) next->flush();
+  unflushed_.clear();
+  std::erase_if(awake_, [](session* next) { return next->sleep(); });
+}
+
+void server::close(session& ended) {
+  ended.drain_all();  // A program's last reply or ACK is often still in its ring when it exits.
+  std::erase(awake_, &ended);
+  sessions_.erase(ended.socket());
+}
+
+}  // namespace madbind::sim

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "transport/sim/fabric/model.hpp"
+#include "transport/sim/host/session.hpp"
+
+namespace madbind::sim {
+
+struct server_options {
+  std::string name;
+  std::uint64_t seed = 1;
+  std::size_t most_clients = limits{}.fabric_clients;
+  /// If not empty, the fabric is not served: the first process to come is told to build it from this spec.
+  std::string embed_spec{};
+};
+
+/// Serves a fabric to other processes, from a thread of its own.
+class server {
+public:
+  static result<std::unique_ptr<server>> start(topology layout, const server_options& options);
+
+  server(const server&) = delete;
+  server& operator=(const server&) = delete;
+  /// Its clients see their ports go away.
+  ~server();
+
+  result<void> set_loss(double probability);
+  [[nodiscard]] statistics stats();
+
+private:
+  server(topology layout, const server_options& options);
+
+  result<void> prepare(const server_options& options);
+  void run();
+  void accept_clients();
+  void read_socket(session& from);
+  result<protocol::reply> serve(session& from, const protocol::request& question, support::unique_fd& attached);
+  result<protocol::reply> locate(const session& from, const protocol::request& question, support::unique_fd& attached);
+  void move_packets();
+  void close(session& ended);
+
+  std::mutex mutex_;  ///< For the calls from other threads.
+  model model_;
+  std::size_t most_clients_;
+  support::unique_fd listener_;
+  support::unique_fd poller_;
+  support::unique_fd stop_;
+  support::unique_fd spare_;  ///< Given up for a moment to turn a client away when descriptors run out.
+
+  support::unique_fd embedding_memory_;
+  support::mapping<protocol::embedding> embedding_;
+  std::optional<pid_t> embedder_;
+
+  std::vector<session*> unflushed_;
+  std::vector<session*> awake_;  ///< Those whose rings are looked at without waiting for a doorbell.
+  std::map<int, session> sessions_;
+  std::thread thread_;
+};
+
+}  // namespace madbind::sim

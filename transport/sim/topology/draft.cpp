@@ -1,0 +1,185 @@
+#include "transport/sim/topology/draft.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "transport/support/text.hpp"
+
+namespace madbind::sim {
+namespace {
+
+using support::quote;
+
+constexpr std::size_t most_warnings = 20;
+
+std::string located(const source_line& where, std::string_view text) {
+  return fmt::format("{}:{}: {}", support::printable(where.file), where.number, text);
+}
+
+std::uint64_t key_of(port_ref port) noexcept { return std::uint64_t{port.node} << 8 | port.number; }
+
+}  // namespace
+
+void reject(const source_line& where, std::string_view cause) {
+  throw failure{{errc::bad_topology, located(where, cause)}};
+}
+
+void draft::warn(const source_line& where, std::string_view cause) {
+  if (fabric_.warnings.size() < most_warnings) {
+    fabric_.warnings.push_back(located(where, cause));
+  } else {
+    ++warnings_omitted_;
+  }
+}
+
+node_index draft::add_node(topology::node node, const source_line& where) {
+  if (fabric_.nodes.size() == most_nodes_) {
+    reject(where, fmt::format("more than {} nodes (the limit topology_nodes)", most_nodes_));
+  }
+  const auto index = static_cast<node_index>(fabric_.nodes.size());
+  if (const auto [entry, fresh] = by_name_.emplace(keep(node.name), index); !fresh) {
+    reject(where, fmt::format("{} is already defined on line {}", quote(node.name), defined_at_[entry->second].number));
+  }
+  if (node.description.size() > sizeof(wire::node_description)) {
+    warn(where, "the description is cut to 64 bytes, which is all that a node can hold");
+    node.description.resize(sizeof(wire::node_description));
+  }
+  fabric_.nodes.push_back(std::move(node));
+  defined_at_.push_back(where);
+  return index;
+}
+
+std::optional<node_index> draft::find(std::string_view name) const {
+  const auto found = by_name_.find(name);
+  return found == by_name_.end() ? std::nullopt : std::optional{found->second};
+}
+
+void draft::add_alias(std::string_view name, port_ref port, const source_line& where) {
+  if (!aliases_.emplace(name, port).second) reject(where, fmt::format("the alias {} is already in use", quote(name)));
+}
+
+void draft::set_vantage(guid node, guid port, const source_line& where) {
+  if (!vantage_) vantage_ = {node, port, where};
+}
+
+std::string draft::label(port_ref at) const {
+  return fmt::format("{}[{}]", quote(fabric_.nodes[at.node].name), at.number);
+}
+
+port_ref draft::peer_of(const link_claim& claim) const {
+  const std::optional<node_index> peer = find(claim.peer_name);
+  if (!peer) {
+    if (const auto alias = aliases_.find(claim.peer_name); alias != aliases_.end()) return alias->second;
+    reject(claim.where, fmt::format("the peer {} is not defined anywhere; is the file cut short?", quote(claim.peer_name)));
+  }
+  if (const unsigned count = fabric_.nodes[*peer].port_count(); claim.peer_port == 0 || claim.peer_port > count) {
+    reject(claim.where, fmt::format("the peer {} has ports 1 to {}, so there is no port {}", quote(claim.peer_name),
+                                    count, claim.peer_port));
+  }
+  return {*peer, claim.peer_port};
+}
+
+void draft::connect() {
+  for (const link_claim& claim : claims_) {
+    const port_ref peer = peer_of(claim);
+    if (port(claim.near).linked()) reject(claim.where, fmt::format("{} is listed twice", label(claim.near)));
+    if (peer == claim.near) reject(claim.where, fmt::format("{} is linked to itself", label(claim.near)));
+    port(claim.near).peer = peer;
+  }
+  for (const link_claim& claim : claims_) {
+    const port_ref peer = port(claim.near).peer;
+    topology::port& far = port(peer);
+    // A module offers a port by alias without knowing who will use it.
+    if (!far.linked() && aliases_.contains(claim.peer_name)) far.peer = claim.near;
+    if (!far.linked()) {
+      reject(claim.where, fmt::format("{} does not list this link; a link is listed at both ends", label(peer)));
+    }
+    if (far.peer != claim.near) {
+      reject(claim.where, fmt::format("{} says that it is linked to {}, not to this port", label(peer), label(far.peer)));
+    }
+    if (claim.peer_port_guid == guid{} || fabric_.nodes[peer.node].is_switch()) continue;
+    if (far.guid != guid{} && far.guid != claim.peer_port_guid) {
+      reject(claim.where, fmt::format("{} has the port GUID {:#x} in its own record, but {:#x} here", label(peer),
+                                      raw(far.guid), raw(claim.peer_port_guid)));
+    }
+    far.guid = claim.peer_port_guid;
+  }
+}
+
+// A link trains to what both ends can do.
+void draft::settle_rates() {
+  boost::unordered_flat_map<std::uint64_t, link_rate> stated;
+  for (const link_claim& claim : claims_) {
+    topology::port& near = port(claim.near);
+    link_rate rate = claim.rate.value_or(near.rate);
+    if (const auto other = stated.find(key_of(near.peer)); other != stated.end()) {
+      const link_rate far = other->second;
+      stated.erase(other);
+      if (!claim.rate) continue;
+      if (far != rate) {
+        const link_rate lower{std::min(rate.lanes, far.lanes), std::min(rate.speed, far.speed)};
+        warn(claim.where, fmt::format("this link is {} here and {} at its other end; it runs at {}", to_string(rate),
+                                      to_string(far), to_string(lower)));
+        rate = lower;
+      }
+    } else if (claim.rate) {
+      stated.emplace(key_of(claim.near), rate);
+    }
+    near.rate = rate;
+    port(near.peer).rate = rate;
+  }
+}
+
+void draft::settle_guids() {
+  boost::unordered_flat_map<guid, node_index> node_owners;
+  boost::unordered_flat_map<guid, node_index> port_owners;
+  const auto claim = [this](auto& owners, std::string_view kind, guid id, node_index index) {
+    if (const auto [entry, fresh] = owners.emplace(id, index); !fresh) {
+      reject(defined_at_[index], fmt::format("the {} GUID {:#018x} is also that of {} on line {}", kind, raw(id),
+                                             quote(fabric_.nodes[entry->second].name), defined_at_[entry->second].number));
+    }
+  };
+  for (node_index index = 0; index < fabric_.nodes.size(); ++index) {
+    topology::node& node = fabric_.nodes[index];
+    if (node.guid == guid{}) reject(defined_at_[index], "a node's GUID cannot be zero");
+    claim(node_owners, "node", node.guid, index);
+    if (node.is_switch() && node.ports[0].guid == guid{}) node.ports[0].guid = node.guid;
+    for (const topology::port& end : node.ports) {
+      if (end.guid != guid{}) claim(port_owners, "port", end.guid, index);
+    }
+  }
+  // A port whose GUID the file does not give gets the customary one, unless a neighbour really has that.
+  for (node_index index = 0; index < fabric_.nodes.size(); ++index) {
+    topology::node& node = fabric_.nodes[index];
+    for (unsigned number = 1; !node.is_switch() && number <= node.port_count(); ++number) {
+      if (node.ports[number].guid != guid{}) continue;
+      std::uint64_t candidate = raw(node.guid) + number;
+      while (candidate == 0 || !port_owners.emplace(guid{candidate}, index).second) candidate += (std::uint64_t{1} << 32) + 1;
+      node.ports[number].guid = guid{candidate};
+    }
+  }
+}
+
+void draft::settle_vantage() {
+  if (!vantage_) return;
+  const auto node = std::ranges::find(fabric_.nodes, vantage_->node, &topology::node::guid);
+  if (node == fabric_.nodes.end()) return warn(vantage_->where, "the vantage point is not among the nodes");
+  auto end = std::ranges::find(node->ports, vantage_->port, &topology::port::guid);
+  if (end == node->ports.end() || vantage_->port == guid{}) end = std::ranges::find_if(node->ports, &topology::port::linked);
+  const auto number = end == node->ports.end() ? 1 : end - node->ports.begin();
+  fabric_.vantage = {static_cast<node_index>(node - fabric_.nodes.begin()),
+                     static_cast<std::uint8_t>(node->is_switch() ? 0 : number)};
+}
+
+topology draft::finish() {
+  connect();
+  settle_rates();
+  settle_guids();
+  settle_vantage();
+  if (warnings_omitted_ != 0) fabric_.warnings.push_back(fmt::format("and {} more warnings", warnings_omitted_));
+  return std::move(fabric_);
+}
+
+}  // namespace madbind::sim

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "transport/sim/topology/topology.hpp"
+
+namespace madbind::sim {
+
+struct source_line {
+  std::string_view file;
+  std::uint32_t number = 0;
+};
+
+/// Throws `failure` with the file, line and cause.
+[[noreturn]] void reject(const source_line& where, std::string_view cause);
+
+/// One end's account of a link.
+struct link_claim {
+  source_line where;
+  port_ref near;
+  std::string_view peer_name;  ///< A node, or the alias of a port.
+  std::uint8_t peer_port = 1;
+  guid peer_port_guid{};
+  std::optional<link_rate> rate;
+};
+
+/// A topology while it is being read. Links are settled at the end, since a file names peers before it defines them.
+class draft {
+public:
+  explicit draft(const limits& bounds) noexcept : most_nodes_{bounds.topology_nodes} {}
+
+  /// Keeps text alive for as long as the draft, for the views in source_line and link_claim.
+  std::string_view keep(std::string text) { return kept_.emplace_back(std::move(text)); }
+
+  node_index add_node(topology::node node, const source_line& where);
+  [[nodiscard]] topology::node& node(node_index index) noexcept { return fabric_.nodes[index]; }
+  [[nodiscard]] std::optional<node_index> find(std::string_view name) const;
+  [[nodiscard]] bool empty() const noexcept { return fabric_.nodes.empty(); }
+
+  void add_alias(std::string_view name, port_ref port, const source_line& where);
+  void add_claim(const link_claim& claim) { claims_.push_back(claim); }
+  /// The first call counts.
+  void set_vantage(guid node, guid port, const source_line& where);
+  void warn(const source_line& where, std::string_view cause);
+
+  topology finish();
+
+private:
+  struct vantage_claim {
+    guid node;
+    guid port;
+    source_line where;
+  };
+
+  topology::port& port(port_ref at) noexcept { return fabric_.nodes[at.node].ports[at.number]; }
+  [[nodiscard]] std::string label(port_ref at) const;
+  [[nodiscard]] port_ref peer_of(const link_claim& claim) const;
+  void connect();
+  void settle_rates();
+  void settle_guids();
+  void settle_vantage();
+
+  std::size_t most_nodes_;
+  topology fabric_;
+  std::deque<std::string> kept_;
+  std::vector<source_line> defined_at_;
+  boost::unordered_flat_map<std::string_view, node_index> by_name_;
+  boost::unordered_flat_map<std::string_view, port_ref> aliases_;
+  std::vector<link_claim> claims_;
+  std::optional<vantage_claim> vantage_;
+  std::size_t warnings_omitted_ = 0;
+};
+
+}  // namespace madbind::sim

@@ -1,0 +1,194 @@
+#include "transport/sim/topology/generate.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <string>
+#include <utility>
+
+#include "transport/support/text.hpp"
+
+namespace madbind::sim {
+namespace {
+
+[[noreturn]] void refuse(std::string cause) { throw failure{{errc::bad_topology, std::move(cause)}}; }
+
+constexpr std::size_t divide_up(std::size_t count, std::size_t each) noexcept { return (count + each - 1) / each; }
+
+/// What follows the generator's name: "SIZE,name=value,...".
+class arguments {
+public:
+  explicit arguments(std::string_view text) : size_{text.substr(0, text.find(','))} {
+    for (text.remove_prefix(size_.size()); !text.empty();) {
+      const std::string_view item = text.substr(1, text.find(',', 1) - 1);
+      const std::size_t equals = item.find('=');
+      if (equals == std::string_view::npos || !named_.emplace(item.substr(0, equals), item.substr(equals + 1)).second) {
+        refuse(fmt::format("{} is not a name=value of its own", support::quote(item)));
+      }
+      text.remove_prefix(item.size() + 1);
+    }
+  }
+
+  [[nodiscard]] std::string_view size() const noexcept { return size_; }
+
+  static std::size_t number(std::string_view what, std::string_view text, std::size_t least, std::size_t most) {
+    const auto value = support::parse_digits<std::size_t>(text);
+    if (!value || *value < least || *value > most) {
+      refuse(fmt::format("{} must be a number from {} to {}, not {}", what, least, most, support::quote(text)));
+    }
+    return *value;
+  }
+
+  /// Zero if it was not given.
+  std::size_t take_number(std::string_view name, std::size_t least, std::size_t most) {
+    const auto entry = named_.extract(name);
+    return entry ? number(name, entry.mapped(), least, most) : 0;
+  }
+
+  link_rate take_rate() {
+    const auto entry = named_.extract("rate");
+    const auto rate = parse_rate(entry ? entry.mapped() : "4xEDR");
+    if (!rate) refuse(fmt::format("{} is not a rate such as 4xHDR", support::quote(entry.mapped())));
+    return *rate;
+  }
+
+  void expect_no_more() const {
+    if (!named_.empty()) refuse(fmt::format("there is no option {}", support::quote(named_.begin()->first)));
+  }
+
+private:
+  std::string_view size_;
+  std::map<std::string_view, std::string_view> named_;
+};
+
+class assembly {
+public:
+  assembly(std::size_t node_count, link_rate rate, const limits& bounds) : rate_{rate} {
+    if (node_count > bounds.topology_nodes) {
+      refuse(fmt::format("that makes {} nodes, and the limit topology_nodes is {}", node_count, bounds.topology_nodes));
+    }
+    fabric_.nodes.reserve(node_count);
+  }
+
+  /// Both return the index of the first.
+  node_index add_hosts(std::size_t count) { return add(node_type::channel_adapter, "host", count, 1); }
+  node_index add_switches(std::string_view role, std::size_t count, std::size_t ports) {
+    return add(node_type::switch_node, role, count, ports);
+  }
+
+  void link(std::size_t one, std::size_t one_port, std::size_t other, std::size_t other_port) {
+    plug(one, one_port, other, other_port);
+    plug(other, other_port, one, one_port);
+  }
+
+  topology finish() { return std::move(fabric_); }
+
+private:
+  node_index add(node_type type, std::string_view role, std::size_t count, std::size_t ports) {
+    const auto first = static_cast<node_index>(fabric_.nodes.size());
+    const bool is_switch = type == node_type::switch_node;
+    for (std::size_t number = 1; number <= count; ++number) {
+      // From the range that IEEE leaves to local administration, so never a real device's.
+      const guid id{is_switch ? 0x0200'0000'0200'0000 + ++switches_ : 0x0200'0000'0100'0000 + (2 * number)};
+      const std::string name = fmt::format("{}{}", role, number);
+      topology::node& node = fabric_.nodes.emplace_back(
+          topology::node{.type = type, .guid = id, .system_guid = id, .name = name, .description = name});
+      node.ports.resize(ports + 1, {.rate = rate_});
+      node.ports[is_switch ? 0 : 1].guid = is_switch ? id : guid{raw(id) + 1};
+    }
+    return first;
+  }
+
+  void plug(std::size_t node, std::size_t port, std::size_t peer, std::size_t peer_port) {
+    fabric_.nodes.at(node).ports.at(port).peer = {static_cast<node_index>(peer), static_cast<std::uint8_t>(peer_port)};
+  }
+
+  topology fabric_;
+  link_rate rate_;
+  std::uint64_t switches_ = 0;
+};
+
+constexpr std::size_t fat_tree_capacity(std::size_t radix, std::size_t levels) noexcept {
+  return levels == 2 ? radix * radix / 2 : radix * radix * radix / 4;
+}
+
+// Sizes that real switches have. 36 ports serve for both depths before anything larger is tried.
+std::pair<std::size_t, std::size_t> fat_tree_shape(std::size_t hosts, std::size_t radix, std::size_t levels) {
+  constexpr std::array<std::pair<std::size_t, std::size_t>, 8> usual{
+      {{12, 2}, {24, 2}, {36, 2}, {36, 3}, {64, 2}, {64, 3}, {128, 2}, {128, 3}}};
+  for (const auto& [usual_radix, depth] : usual) {
+    const std::size_t ports = radix == 0 ? usual_radix : radix;
+    if ((levels == 0 || levels == depth) && hosts <= fat_tree_capacity(ports, depth)) return {ports, depth};
+  }
+  refuse(fmt::format("{} hosts do not fit; raise radix or levels", hosts));
+}
+
+topology fat_tree(arguments given, const limits& bounds) {
+  const std::size_t hosts = arguments::number("the number of hosts", given.size(), 1, UINT32_MAX);
+  const std::size_t wanted_radix = given.take_number("radix", 2, 254);
+  const std::size_t wanted_levels = given.take_number("levels", 2, 3);
+  const link_rate rate = given.take_rate();
+  given.expect_no_more();
+  if (wanted_radix % 2 != 0) refuse("radix must be even: half of a switch's ports lead up");
+  if (hosts > bounds.topology_nodes) refuse(fmt::format("the limit topology_nodes is {}", bounds.topology_nodes));
+  const auto [radix, levels] = fat_tree_shape(hosts, wanted_radix, wanted_levels);
+
+  const std::size_t half = radix / 2;
+  const std::size_t leaves = divide_up(hosts, half);
+  const std::size_t leaves_per_pod = levels == 2 ? leaves : half;
+  const std::size_t spines = divide_up(leaves, leaves_per_pod) * half;
+  const std::size_t cores = levels == 2 ? 0 : half * half;
+
+  assembly parts{hosts + leaves + spines + cores, rate, bounds};
+  const node_index first_host = parts.add_hosts(hosts);
+  const node_index first_leaf = parts.add_switches("leaf", leaves, radix);
+  const node_index first_spine = parts.add_switches("spine", spines, radix);
+  const node_index first_core = parts.add_switches("core", cores, radix);
+  for (std::size_t host = 0; host < hosts; ++host) {
+    parts.link(first_host + host, 1, first_leaf + (host / half), 1 + (host % half));
+  }
+  for (std::size_t up = 0; up < half; ++up) {
+    for (std::size_t leaf = 0; leaf < leaves; ++leaf) {
+      const std::size_t spine = (leaf / leaves_per_pod * half) + up;
+      parts.link(first_leaf + leaf, half + 1 + up, first_spine + spine, 1 + (leaf % leaves_per_pod));
+    }
+    for (std::size_t spine = 0; cores != 0 && spine < spines; ++spine) {
+      parts.link(first_spine + spine, half + 1 + up, first_core + (spine % half * half) + up, 1 + (spine / half));
+    }
+  }
+  return parts.finish();
+}
+
+struct generator {
+  std::string_view prefix;
+  topology (*make)(arguments, const limits&);
+  std::string_view usage;
+};
+
+constexpr std::array<generator, 1> generators{{
+    {"fat-tree:", fat_tree, "fat-tree:HOSTS[,radix=PORTS][,levels=2|3][,rate=4xEDR]"},
+}};
+
+const generator* generator_for(std::string_view spec) {
+  const auto* found = std::ranges::find_if(generators, [spec](const generator& one) { return spec.starts_with(one.prefix); });
+  return found == generators.end() ? nullptr : found;
+}
+
+}  // namespace
+
+bool is_generator(std::string_view spec) { return generator_for(spec) != nullptr; }
+
+result<topology> generate_topology(std::string_view spec, const limits& bounds) {
+  const generator* chosen = generator_for(spec);
+  if (chosen == nullptr) return error{errc::bad_topology, support::quote(spec) + " names no generator"};
+  try {
+    return chosen->make(arguments{spec.substr(chosen->prefix.size())}, bounds);
+  } catch (const failure& refusal) {
+    return error{errc::bad_topology,
+                 fmt::format("{}: {} (the form is {})", support::quote(spec), refusal.what(), chosen->usage)};
+  }
+}
+
+}  // namespace madbind::sim

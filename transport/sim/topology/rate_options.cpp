@@ -1,0 +1,79 @@
+#include "transport/sim/topology/rate_options.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <utility>
+
+#include "transport/support/text.hpp"
+
+namespace madbind::sim {
+namespace {
+
+/// The value of the best bit of `mask`, from a table in falling order. Empty if the mask is 0.
+template <class Value, std::size_t Size>
+std::optional<Value> best_of(const std::array<std::pair<unsigned, Value>, Size>& table, unsigned mask,
+                             std::string_view what, const source_line& where) {
+  std::optional<Value> best;
+  unsigned unknown = mask;
+  for (const auto& [bit, value] : table) {
+    if (!best && (mask & bit) != 0) best = value;
+    unknown &= ~bit;
+  }
+  if (unknown != 0) reject(where, fmt::format("{} is not a PortInfo code for {}", mask, what));
+  return best;
+}
+
+bool looks_like_rate(std::string_view word) noexcept {
+  const std::size_t cross = word.find_first_not_of("0123456789");
+  if (cross == 0 || cross > 2 || word.size() < cross + 2 || support::has_hex_prefix(word)) return false;
+  return word[cross] == 'x' || word[cross] == 'X';
+}
+
+}  // namespace
+
+bool rate_options::read(std::string_view word) {
+  if (looks_like_rate(word) || word.starts_with("??")) {
+    named_ = parse_rate(word);
+    if (named_) return true;
+    reject(where_, fmt::format("{} is not a known rate; widths are 1x, 2x, 4x, 8x and 12x, and speeds SDR, DDR, QDR, "
+                               "FDR10, FDR, EDR, HDR, NDR and XDR",
+                               support::quote(word)));
+  }
+  if (word.size() < 2 || word[1] != '=' || std::string_view{"wsev"}.find(word[0]) == std::string_view::npos) return false;
+  const auto value = support::parse_number<unsigned>(word.substr(2));
+  if (!value) reject(where_, fmt::format("{} needs a number after the =", support::quote(word)));
+  if (word[0] == 'w') set_width(*value);
+  if (word[0] == 's') set_speed(*value);
+  if (word[0] == 'e') set_extended_speed(*value);
+  return true;
+}
+
+void rate_options::set_width(unsigned mask) {
+  constexpr std::array<std::pair<unsigned, std::uint8_t>, 5> widths{{{8, 12}, {4, 8}, {2, 4}, {16, 2}, {1, 1}}};
+  lanes_ = best_of(widths, mask, "a width", where_);
+  width_is_ambiguous_ = mask == 4;
+}
+
+void rate_options::set_speed(unsigned mask) {
+  using enum link_speed;
+  constexpr std::array<std::pair<unsigned, link_speed>, 3> speeds{{{4, qdr}, {2, ddr}, {1, sdr}}};
+  speed_ = best_of(speeds, mask, "a speed", where_);
+}
+
+void rate_options::set_extended_speed(unsigned mask) {
+  using enum link_speed;
+  constexpr std::array<std::pair<unsigned, link_speed>, 5> speeds{{{32, xdr}, {8, ndr}, {4, hdr}, {2, edr}, {1, fdr}}};
+  extended_speed_ = best_of(speeds, mask, "an extended speed", where_);
+}
+
+std::optional<link_rate> rate_options::over(link_rate usual) const {
+  if (named_) return named_;
+  if (!lanes_ && !speed_ && !extended_speed_) return std::nullopt;
+  if (width_is_ambiguous_) {
+    fabric_.warn(where_, "a width of 4 is PortInfo's code for 8x, and ibsim reads it so; for four lanes write 2");
+  }
+  return link_rate{lanes_.value_or(usual.lanes), extended_speed_.value_or(speed_.value_or(usual.speed))};
+}
+
+}  // namespace madbind::sim

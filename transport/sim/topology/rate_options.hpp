@@ -1,0 +1,36 @@
+// The ways in which a file states a link's rate.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "transport/sim/topology/draft.hpp"
+
+namespace madbind::sim {
+
+/// Collects "4xEDR" and the PortInfo codes w=, s= and e= from the words of a line.
+class rate_options {
+public:
+  rate_options(draft& fabric, const source_line& where) noexcept : fabric_{fabric}, where_{where} {}
+
+  /// False if the word is not about the rate. Rejects one that is, but names none.
+  bool read(std::string_view word);
+
+  void set_width(unsigned mask);
+  void set_speed(unsigned mask);
+  void set_extended_speed(unsigned mask);
+
+  /// Empty if the line said nothing. What it left out comes from `usual`.
+  [[nodiscard]] std::optional<link_rate> over(link_rate usual) const;
+
+private:
+  draft& fabric_;
+  source_line where_;
+  std::optional<link_rate> named_;
+  std::optional<std::uint8_t> lanes_;
+  std::optional<link_speed> speed_;
+  std::optional<link_speed> extended_speed_;
+  bool width_is_ambiguous_ = false;
+};
+
+}  // namespace madbind::sim

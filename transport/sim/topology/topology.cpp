@@ -1,0 +1,103 @@
+#include "transport/sim/topology/topology.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "transport/sim/topology/generate.hpp"
+#include "transport/sim/topology/read.hpp"
+#include "transport/support/text.hpp"
+
+namespace madbind::sim {
+namespace {
+
+constexpr std::array<std::string_view, 9> speed_names{"SDR", "DDR", "QDR", "FDR10", "FDR", "EDR", "HDR", "NDR", "XDR"};
+
+port_ref usual_port(const topology& fabric, node_index index) {
+  const topology::node& node = fabric.nodes[index];
+  if (node.is_switch()) return {index, 0};
+  if (fabric.vantage.node == index) return fabric.vantage;
+  const auto linked = std::ranges::find_if(node.ports, &topology::port::linked);
+  return {index, static_cast<std::uint8_t>(linked == node.ports.end() ? 1 : linked - node.ports.begin())};
+}
+
+template <class Test>
+std::vector<node_index> nodes_where(const topology& fabric, Test test) {
+  std::vector<node_index> found;
+  for (node_index index = 0; index < fabric.nodes.size(); ++index) {
+    if (test(fabric.nodes[index])) found.push_back(index);
+  }
+  return found;
+}
+
+std::optional<port_ref> find_guid(const topology& fabric, guid wanted) {
+  for (node_index index = 0; index < fabric.nodes.size(); ++index) {
+    const auto& ports = fabric.nodes[index].ports;
+    const auto port = std::ranges::find(ports, wanted, &topology::port::guid);
+    if (port != ports.end() && port->linked()) return port_ref{index, static_cast<std::uint8_t>(port - ports.begin())};
+  }
+  const auto nodes = nodes_where(fabric, [wanted](const topology::node& node) { return node.guid == wanted; });
+  if (!nodes.empty()) return usual_port(fabric, nodes.front());
+  for (node_index index = 0; index < fabric.nodes.size(); ++index) {
+    const auto& ports = fabric.nodes[index].ports;
+    const auto port = std::ranges::find(ports, wanted, &topology::port::guid);
+    if (port != ports.end()) return port_ref{index, static_cast<std::uint8_t>(port - ports.begin())};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<link_rate> parse_rate(std::string_view text) {
+  const std::size_t cross = text.find_first_of("xX");
+  if (cross == std::string_view::npos) return std::nullopt;
+  const std::uint8_t lanes = support::parse_digits<std::uint8_t>(text.substr(0, cross)).value_or(0);
+  if (lanes != 1 && lanes != 2 && lanes != 4 && lanes != 8 && lanes != 12) return std::nullopt;
+  const auto* name = std::ranges::find_if(speed_names, [speed = text.substr(cross + 1)](std::string_view known) {
+    return std::ranges::equal(known, speed, {}, {}, [](unsigned char letter) { return std::toupper(letter); });
+  });
+  if (name == speed_names.end()) return std::nullopt;
+  return link_rate{lanes, static_cast<link_speed>(name - speed_names.begin())};
+}
+
+std::string to_string(link_rate rate) { return fmt::format("{}x{}", rate.lanes, speed_names.at(raw(rate.speed))); }
+
+result<port_ref> topology::find(std::string_view text) const {
+  if (text.empty()) {
+    if (vantage.node != no_node) return vantage;
+    const auto adapter = std::ranges::find(nodes, node_type::channel_adapter, &node::type);
+    return usual_port(*this, adapter == nodes.end() ? 0 : static_cast<node_index>(adapter - nodes.begin()));
+  }
+  auto found = nodes_where(*this, [text](const node& candidate) { return candidate.name == text; });
+  if (found.empty()) found = nodes_where(*this, [text](const node& candidate) { return candidate.description == text; });
+  if (found.empty()) {
+    // Real descriptions have stray spaces that nobody types.
+    found = nodes_where(*this, [wanted = support::trim(text)](const node& candidate) {
+      return support::trim(candidate.description) == wanted;
+    });
+  }
+  if (found.size() == 1) return usual_port(*this, found.front());
+  if (found.size() > 1) {
+    return error{errc::no_such_node,
+                 fmt::format("{} nodes are described as {}; name one by its GUID, such as {:#018x}", found.size(),
+                             support::quote(text), raw(nodes[found.front()].guid))};
+  }
+  if (const auto number = support::parse_guid_digits(support::trim(text)); number && *number != 0) {
+    if (const auto port = find_guid(*this, guid{*number})) return *port;
+  }
+  return error{errc::no_such_node,
+               fmt::format("the fabric has no node with the name, description or GUID {}; one that it has is {}",
+                           support::quote(text), support::quote(nodes.back().name))};
+}
+
+result<topology> load_topology(std::string_view spec, const limits& bounds) {
+  try {
+    return is_generator(spec) ? generate_topology(spec, bounds) : read_topology(std::string{spec}, bounds);
+  } catch (const std::bad_alloc&) {
+    return error{errc::bad_topology, fmt::format("{} is too large for the memory available", support::quote(spec))};
+  }
+}
+
+}  // namespace madbind::sim

@@ -1,0 +1,82 @@
+// A fabric's nodes and cables, with nothing of its state.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <madbind/error.hpp>
+#include <madbind/limits.hpp>
+#include <madbind/types.hpp>
+#include <madbind/wire/smp.hpp>
+
+namespace madbind::sim {
+
+using node_index = std::uint32_t;
+inline constexpr node_index no_node = UINT32_MAX;
+inline constexpr unsigned most_ports = 255;
+
+/// In rising order.
+enum class link_speed : std::uint8_t { sdr, ddr, qdr, fdr10, fdr, edr, hdr, ndr, xdr };
+
+struct link_rate {
+  std::uint8_t lanes = 4;
+  link_speed speed = link_speed::sdr;
+
+  friend bool operator==(const link_rate&, const link_rate&) = default;
+};
+
+/// As in "4xHDR".
+std::optional<link_rate> parse_rate(std::string_view text);
+std::string to_string(link_rate rate);
+
+struct port_ref {
+  node_index node = no_node;
+  std::uint8_t number = 0;
+
+  friend bool operator==(const port_ref&, const port_ref&) = default;
+};
+
+struct topology {
+  struct port {
+    madbind::guid guid{};  ///< Zero on a switch's external ports.
+    port_ref peer{};
+    madbind::lid lid{};  ///< As saved; it may be zero, invalid or another port's too.
+    std::uint8_t lmc = 0;
+    link_rate rate{};
+
+    [[nodiscard]] bool linked() const noexcept { return peer.node != no_node; }
+  };
+
+  struct node {
+    node_type type = node_type::channel_adapter;
+    bool enhanced_port0 = false;
+    std::uint16_t device_id = 0;
+    std::uint32_t vendor_id = 0;
+    madbind::guid guid{};
+    madbind::guid system_guid{};
+    std::string name{};
+    std::string description{};
+    std::vector<port> ports{};  ///< By number. Only a switch uses element 0.
+
+    [[nodiscard]] bool is_switch() const noexcept { return type == node_type::switch_node; }
+    [[nodiscard]] unsigned port_count() const noexcept { return static_cast<unsigned>(ports.size() - 1); }
+  };
+
+  /// The node with that name, GUID or description, and the port to prefer there: the one whose GUID it was, else
+  /// the first that is linked. Empty text is the vantage point, else the first channel adapter.
+  [[nodiscard]] result<port_ref> find(std::string_view text) const;
+
+  std::vector<node> nodes;
+  port_ref vantage{};
+  /// What was skipped or settled while reading, each with its file and line.
+  std::vector<std::string> warnings;
+};
+
+/// `spec` is a generator such as "fat-tree:648", or the path of a file.
+result<topology> load_topology(std::string_view spec, const limits& bounds);
+
+}  // namespace madbind::sim

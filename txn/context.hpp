@@ -1,0 +1,77 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include <madbind/counters.hpp>
+#include <madbind/limits.hpp>
+
+#include "txn/operation.hpp"
+#include "txn/outbox.hpp"
+#include "txn/reception.hpp"
+#include "txn/timer_wheel.hpp"
+
+namespace madbind::txn {
+
+struct settings {
+  madbind::limits limits{};
+  rmpp_timing rmpp{};
+  bool holds_tids = false;  ///< These two as in madbind::capabilities.
+  bool whole_messages = false;
+};
+
+/// What the engine needs to know of its port.
+struct port_facts {
+  bool carries_gmps = true;
+  std::uint8_t lmc = 0;
+  std::vector<pkey> pkeys{};
+};
+
+/// What the parts of an engine share.
+struct context {
+  static constexpr std::size_t batch_size = 64;
+
+  /// Hands the operation back to its owner. It must have left the requester's or responder's tables.
+  void finish(operation& done, outcome result, errc error = {}) noexcept;
+
+  void send_control(agent_id agent, const address& peer, const wire::mad& mad, duration reply_timeout = {});
+
+  /// Gives the receiver a packet, and sends whatever it answers.
+  void feed(reception& transfer, const wire::mad& mad, std::size_t bytes_allowed, time_point now);
+  void flush(reception& transfer);
+
+  /// Whether our own RMPP carries this message, rather than none or the transport's.
+  [[nodiscard]] bool segments(const message& outgoing) const noexcept {
+    return !settings.whole_messages && outgoing.is_rmpp();
+  }
+
+  /// Options for a transfer that expects no reply.
+  [[nodiscard]] rmpp::sender_options one_way_transfer() const noexcept {
+    return {.ack_timeout = settings.rmpp.ack_timeout, .retries = settings.rmpp.retries};
+  }
+
+  /// Ends the operation's outgoing transfer, telling the peer if it is not over. Returns the error, if it failed.
+  errc end_transfer(operation& owner, time_point now);
+
+  txn::settings settings;
+  port_facts port;
+  madbind::counters counters;
+  txn::outbox outbox;
+  timer_wheel operation_timers;
+  operation_queue finished;
+  std::size_t pending_smps = 0;
+  std::size_t pending_sends = 0;
+  std::size_t active_receivers = 0;
+
+  /// Packets from `batch_begin` to `batch_end` have been offered to the transport and not yet taken.
+  std::array<packet, batch_size> batch;
+  std::size_t batch_begin = 0;
+  std::size_t batch_end = 0;
+};
+
+/// The error for an incoming transfer that ended so.
+errc error_of(const rmpp::fault& why) noexcept;
+
+}  // namespace madbind::txn

@@ -1,0 +1,233 @@
+#include "txn/engine.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include <madbind/wire/smp.hpp>
+
+#include "txn/message_access.hpp"
+
+namespace madbind::txn {
+namespace {
+
+// A sweep can always start, however many other requests have piled up.
+constexpr std::size_t reserved_for_smps = 4096;
+
+// Enough for an empty queue to take a burst without allocating.
+constexpr std::size_t resting_inbox_capacity = 128;
+
+bool well_formed(const wire::mad& mad, std::size_t size, bool whole_messages) noexcept {
+  if (mad.header.base_version != wire::base_version) return false;
+  if (mad.header.mgmt_class == mgmt_class::subnet_directed && mad.header.hop_count > wire::max_hops) return false;
+  if (whole_messages && wire::is_rmpp(mad)) return size >= wire::data_offset(mad.header.mgmt_class);
+  return size == wire::mad_size;
+}
+
+bool sendable(const operation& op) noexcept {
+  const message& outgoing = op.message;
+  const mgmt_class of = outgoing.mgmt_class();
+  const std::size_t size = outgoing.bytes().size();
+  if (size < (outgoing.is_rmpp() ? wire::data_offset(of) : sizeof(wire::mad_header))) return false;
+  if (size > wire::mad_size && !has_rmpp(of)) return false;
+  if (of == mgmt_class::subnet_directed && outgoing.header().hop_count > wire::max_hops) return false;
+  return wire::is_response(outgoing.header()) == (op.kind == operation_kind::reply);
+}
+
+}  // namespace
+
+engine::engine(const settings& chosen) { shared_.settings = chosen; }
+
+void engine::open_agent(agent_id id, const method_set& methods) {
+  agent& opened = agents_[id];
+  opened.id = id;
+  opened.methods = methods;
+  if (methods.empty()) return;
+  const madbind::limits& limits = shared_.settings.limits;
+  const std::size_t most = limits.receive_backlog + limits.unsolicited_transfers;
+  opened.inbox.set_capacity({most, std::min(most, resting_inbox_capacity)});
+}
+
+void engine::close_agent(agent_id id, errc why, time_point now) {
+  const auto found = agents_.find(id);
+  if (found == agents_.end()) return;
+  agent& closing = found->second;
+  while (!closing.operations.empty()) end(closing.operations.front(), outcome::failed, why, now);
+  responder_.close(closing, now);
+  remnants_.erase_agent(id);
+  agents_.erase(found);
+}
+
+bool engine::has_room_for(const operation& op) const noexcept {
+  const std::size_t limit = shared_.settings.limits.pending_requests;
+  if (op.kind != operation_kind::request) return shared_.pending_sends < limit;
+  return shared_.counters.requests_pending < limit ||
+         (is_smp(op.message.mgmt_class()) && shared_.pending_smps < std::min(limit, reserved_for_smps));
+}
+
+errc engine::check(const operation& op) const noexcept {
+  if (!sendable(op)) return errc::invalid_message;
+  if (!op.policy.valid()) return errc::invalid_argument;
+  if (op.message.is_rmpp() && !rmpp::sender::can_carry(op.message.mgmt_class(), op.message.bytes().size())) {
+    return errc::message_too_large;
+  }
+  return has_room_for(op) ? errc{} : errc::queue_full;
+}
+
+void engine::submit(operation& op, time_point now) {
+  detail::message_access::tries(op.message) = 0;
+  detail::message_access::ending(op.message) = wire::rmpp_status::normal;
+  const auto owner = agents_.find(op.agent);
+  if (const errc refusal = owner == agents_.end() ? errc::unbound : check(op); refusal != errc{}) {
+    ++shared_.counters.refused;
+    return shared_.finish(op, outcome::failed, refusal);
+  }
+  op.message.set_rmpp(op.message.is_rmpp());  // Clears what a received message left in its RMPP header.
+  if (is_smp(op.message.mgmt_class())) detail::message_access::peer(op.message).qp = queue_pair{0};
+  owner->second.operations.push_back(op);
+  op.state.counted = true;
+  if (op.kind == operation_kind::request) {
+    ++shared_.counters.requests;
+    ++shared_.counters.requests_pending;
+    if (is_smp(op.message.mgmt_class())) ++shared_.pending_smps;
+  } else {
+    ++shared_.pending_sends;
+  }
+  if (op.kind == operation_kind::reply) {
+    responder_.submit(op);
+  } else {
+    requester_.submit(op, now);
+  }
+}
+
+void engine::end(operation& op, outcome result, errc error, time_point now) {
+  if (op.kind == operation_kind::reply) {
+    responder_.end(op, result, error, now);
+  } else {
+    requester_.end(op, result, error, now);
+  }
+}
+
+void engine::cancel(operation& op, time_point now) {
+  if (op.state.stage != operation::stage::idle) end(op, outcome::cancelled, {}, now);
+}
+
+void engine::handle_packet(agent_id id, const address& source, std::span<const std::byte> bytes, time_point now) {
+  ++shared_.counters.packets_received;
+  const std::size_t size = bytes.size();
+  std::optional<detail::buffer> padded;
+  if (size < wire::mad_size) bytes = {padded.emplace(bytes).data(), wire::mad_size};
+  const auto& mad = wire::view<wire::mad>(bytes);
+
+  if (!well_formed(mad, size, shared_.settings.whole_messages)) {
+    ++shared_.counters.dropped_malformed;
+  } else if (wire::is_response(mad.header)) {
+    requester_.handle(id, source, bytes, size, now);
+  } else if (const auto owner = agents_.find(id); owner != agents_.end()) {
+    responder_.handle(owner->second, source, bytes, size, now);
+  } else {
+    ++shared_.counters.dropped_unclaimed;
+  }
+}
+
+void engine::handle_expired(agent_id id, const wire::mad_header& sent, time_point now) {
+  requester_.handle_expired(id, sent, now);
+}
+
+void engine::handle_port(port_facts facts, time_point now) {
+  const bool lost = shared_.port.carries_gmps && !facts.carries_gmps;
+  shared_.port = std::move(facts);
+  if (!lost) return;
+  for (auto& [id, owner] : agents_) {
+    for (auto next = owner.operations.begin(); next != owner.operations.end();) {
+      operation& op = *next++;
+      if (!is_smp(op.message.mgmt_class())) end(op, outcome::failed, errc::port_down, now);
+    }
+  }
+}
+
+void engine::handle_time(time_point now) {
+  while (timer* due = shared_.operation_timers.pop_due(now)) {
+    auto& op = static_cast<operation&>(*due);
+    if (op.kind == operation_kind::reply) {
+      responder_.handle_timeout(op, now);
+    } else {
+      requester_.handle_timeout(op, now);
+    }
+  }
+  responder_.handle_time(now);
+  remnants_.handle_time(now);
+}
+
+time_point engine::next_deadline() noexcept {
+  return std::min({shared_.operation_timers.next_deadline(), responder_.next_deadline(), remnants_.next_deadline()});
+}
+
+bool engine::emit(operation& op, packet& out, time_point now) {
+  if (!shared_.port.carries_gmps && !is_smp(op.message.mgmt_class())) {
+    end(op, outcome::failed, errc::port_down, now);
+    return false;
+  }
+  out.agent = op.agent;
+  out.peer = op.message.peer();
+  out.reply_timeout = {};
+  out.origin = nullptr;
+  if (!(op.kind == operation_kind::reply ? responder_.emit(op, out, now) : requester_.emit(op, out, now))) return false;
+  if (out.bytes.size() < wire::mad_size && !op.message.is_rmpp()) out.bytes.resize(wire::mad_size);
+  out.origin = &op;
+  ++op.state.packets_in_batch;
+  return true;
+}
+
+std::span<const packet> engine::poll_packets(time_point now) {
+  if (shared_.batch_begin == shared_.batch_end) {
+    std::size_t count = 0;
+    // Half at most, so that a flood of packets that need answering cannot crowd out everything else.
+    while (count < context::batch_size / 2 && shared_.outbox.pop_control(shared_.batch[count])) ++count;
+    shared_.batch_begin = 0;
+    while (count < context::batch_size) {
+      operation* next = shared_.outbox.pop();
+      if (next == nullptr) break;
+      if (emit(*next, shared_.batch[count], now)) ++count;
+    }
+    shared_.batch_end = count;
+  }
+  return std::span{shared_.batch}.subspan(shared_.batch_begin, shared_.batch_end - shared_.batch_begin);
+}
+
+void engine::packets_sent(std::size_t count, time_point now) {
+  shared_.counters.packets_sent += count;
+  for (; count > 0; --count) {
+    packet& sent = shared_.batch[shared_.batch_begin++];
+    if (sent.bytes.size() > wire::mad_size) sent.bytes = {};  // Frees a whole message's copy.
+    operation* op = std::exchange(sent.origin, nullptr);
+    if (op == nullptr) continue;
+    --op->state.packets_in_batch;
+    if (op->kind != operation_kind::request && !op->sender) end(*op, outcome::success, {}, now);
+  }
+}
+
+operation* engine::packet_failed(time_point now) {
+  ++shared_.counters.send_failures;
+  packet& failed = shared_.batch[shared_.batch_begin++];
+  failed.bytes = {};
+  operation* op = std::exchange(failed.origin, nullptr);
+  if (op == nullptr) return nullptr;
+  --op->state.packets_in_batch;
+  op->state.held = false;
+  end(*op, outcome::send_failed, {}, now);
+  return op;
+}
+
+operation* engine::poll_finished() noexcept {
+  if (shared_.finished.empty()) return nullptr;
+  operation& next = shared_.finished.front();
+  shared_.finished.pop_front();
+  return &next;
+}
+
+std::optional<message> engine::poll_received(agent_id id) {
+  const auto owner = agents_.find(id);
+  return owner == agents_.end() ? std::nullopt : responder_.take_received(owner->second);
+}
+
+}  // namespace madbind::txn

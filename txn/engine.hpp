@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <span>
+
+#include "txn/agent.hpp"
+#include "txn/context.hpp"
+#include "txn/operation.hpp"
+#include "txn/remnant_table.hpp"
+#include "txn/requester.hpp"
+#include "txn/responder.hpp"
+
+namespace madbind::txn {
+
+/// All transactions of one port. It does no I/O, reads no clock and calls nothing back.
+///
+/// Operations, packets and the time go in. After any of them, take what poll_packets, poll_finished and
+/// poll_received have, and call handle_time again by next_deadline(). Time must not go backwards.
+class engine {
+public:
+  explicit engine(const settings& chosen);
+  engine(const engine&) = delete;
+  engine& operator=(const engine&) = delete;
+
+  void open_agent(agent_id id, const method_set& methods);
+  /// Its operations fail with `why`, and its peers are told. Send what poll_packets has before unregistering it.
+  void close_agent(agent_id id, errc why, time_point now);
+
+  /// The operation must stay in place until poll_finished returns it, which is also how a refusal is reported.
+  void submit(operation& op, time_point now);
+  /// Does nothing to an operation that has finished.
+  void cancel(operation& op, time_point now);
+
+  void handle_packet(agent_id id, const address& source, std::span<const std::byte> bytes, time_point now);
+  void handle_expired(agent_id id, const wire::mad_header& sent, time_point now);
+  void handle_port(port_facts facts, time_point now);
+  void handle_time(time_point now);
+  [[nodiscard]] time_point next_deadline() noexcept;
+
+  /// The packets to send. They are offered again until they are reported as sent or failed.
+  [[nodiscard]] std::span<const packet> poll_packets(time_point now);
+  void packets_sent(std::size_t count, time_point now);
+  /// The first packet on offer cannot be sent. Returns the operation that this has ended, if any.
+  operation* packet_failed(time_point now);
+
+  [[nodiscard]] operation* poll_finished() noexcept;
+  [[nodiscard]] std::optional<message> poll_received(agent_id id);
+
+  [[nodiscard]] const madbind::counters& counters() const noexcept { return shared_.counters; }
+
+private:
+  [[nodiscard]] errc check(const operation& op) const noexcept;
+  [[nodiscard]] bool has_room_for(const operation& op) const noexcept;
+  bool emit(operation& op, packet& out, time_point now);
+  void end(operation& op, outcome result, errc error, time_point now);
+
+  context shared_;
+  remnant_table remnants_{shared_};
+  requester requester_{shared_, remnants_};
+  responder responder_{shared_, remnants_};
+  std::map<agent_id, agent> agents_;
+};
+
+}  // namespace madbind::txn

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+#include <madbind/message.hpp>
+
+namespace madbind::detail {
+
+/// The parts of a message that only the library writes.
+struct message_access {
+  static message adopt(buffer bytes, const address& source) noexcept {
+    message adopted{std::move(bytes)};
+    adopted.peer_ = source;
+    return adopted;
+  }
+  static address& peer(message& of) noexcept { return of.peer_; }
+  static std::uint32_t& tries(message& of) noexcept { return of.tries_; }
+  /// The status of the STOP or ABORT that ended its transfer.
+  static wire::rmpp_status& ending(message& of) noexcept { return of.ending_; }
+  static wire::rmpp_status ending(const message& of) noexcept { return of.ending_; }
+};
+
+}  // namespace madbind::detail

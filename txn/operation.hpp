@@ -1,0 +1,93 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include <madbind/error.hpp>
+#include <madbind/message.hpp>
+#include <madbind/options.hpp>
+#include <madbind/types.hpp>
+
+#include "rmpp/sender.hpp"
+#include "txn/reception.hpp"
+#include "txn/timer_wheel.hpp"
+
+namespace madbind::txn {
+
+/// request_options with nothing left unset.
+struct request_policy {
+  duration timeout = std::chrono::milliseconds{250};
+  duration deadline = duration::max();
+  double backoff = 2;
+  unsigned retries = 3;
+  unsigned redirects = 4;
+  bool retry_busy = true;
+  bool validate = true;
+  bool keep_tid = false;
+
+  [[nodiscard]] request_policy with(const request_options& options) const noexcept;
+  [[nodiscard]] bool valid() const noexcept;
+  /// The wait after a request's `retry`-th repeat.
+  [[nodiscard]] duration wait_after(unsigned retry) const noexcept;
+};
+
+/// A wait this long is as good as endless, and adding a few of them to a time cannot overflow.
+inline constexpr duration longest_wait = std::chrono::hours{24 * 365 * 10};
+
+enum class operation_kind : std::uint8_t { request, one_way, reply };
+
+enum class outcome : std::uint8_t {
+  success,
+  cancelled,
+  send_failed,  ///< The transport refused a packet; its caller has the reason.
+  failed,       ///< See operation::error.
+};
+
+/// One submission, from engine::submit until engine::poll_finished returns it. The caller owns it, and fills in the
+/// first four fields; the engine allocates nothing for a message of one MAD.
+struct operation : timer {
+  agent_id agent{};
+  operation_kind kind = operation_kind::request;
+  request_policy policy;
+  /// What to send, with its destination as peer(). A request's reply replaces it.
+  madbind::message message;
+
+  txn::outcome outcome = outcome::success;
+  errc error{};
+
+  enum class stage : std::uint8_t {
+    idle,       ///< Not submitted, or finished.
+    queued,     ///< Behind its destination's window.
+    ready,      ///< Waiting for the transport.
+    sending,    ///< By RMPP.
+    awaiting,   ///< Sent; no reply yet.
+    pausing,    ///< Between a reply that would not do and the next try.
+    receiving,  ///< The reply, by RMPP.
+  };
+
+  struct progress {
+    operation::stage stage = stage::idle;
+    bool counted = false;
+    bool has_tid = false;
+    bool has_credit = false;
+    bool held = false;  ///< The transport is still waiting for a reply to this TID.
+    std::uint16_t packets_in_batch = 0;
+    errc setback = errc::timed_out;  ///< The error if the retries run out.
+    unsigned retries_used = 0;
+    unsigned redirects_used = 0;
+    std::uint64_t window = 0;
+    time_point step_due = never;
+    time_point final_due = never;
+  } state;
+
+  std::unique_ptr<rmpp::sender> sender;
+  std::unique_ptr<reception> incoming;
+  auto_hook queue_hook;  ///< A window's queue, the outbox, or the finished list.
+  auto_hook agent_hook;
+};
+
+using operation_queue = hooked_list<operation, &operation::queue_hook>;
+
+}  // namespace madbind::txn

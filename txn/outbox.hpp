@@ -1,0 +1,86 @@
+#pragma once
+
+#include <array>
+#include <boost/circular_buffer.hpp>
+#include <cstddef>
+#include <cstdint>
+
+#include <madbind/address.hpp>
+#include <madbind/detail/buffer.hpp>
+#include <madbind/wire/mad.hpp>
+
+#include "txn/operation.hpp"
+
+namespace madbind::txn {
+
+/// What the engine asks the transport to send.
+struct packet {
+  agent_id agent{};
+  address peer;
+  duration reply_timeout{};
+  detail::buffer bytes;
+  operation* origin = nullptr;  ///< Null for a control packet, and once the operation has finished.
+};
+
+/// A packet that belongs to no operation's own flow: an ACK, STOP or ABORT, or an automatic reply.
+struct control_packet {
+  agent_id agent;
+  address peer;
+  duration reply_timeout;
+  wire::mad mad;
+};
+
+/// Decides what is sent next. Each kind of traffic has its own lane and the lanes take turns, so that none can
+/// starve another when the transport is slow.
+class outbox {
+public:
+  /// Does nothing if the operation is already waiting.
+  void push(operation& waiting) noexcept {
+    if (!waiting.queue_hook.is_linked()) lanes_[lane_of(waiting)].push_back(waiting);
+  }
+
+  operation* pop() noexcept {
+    for (std::size_t tried = 0; tried < lanes_.size(); ++tried) {
+      operation_queue& lane = lanes_[turn_++ % lanes_.size()];
+      if (lane.empty()) continue;
+      operation& next = lane.front();
+      lane.pop_front();
+      return &next;
+    }
+    return nullptr;
+  }
+
+  /// False if there is no room. Control packets are all of a kind that the protocol can lose.
+  bool push_control(const control_packet& control) {
+    if (controls_.full()) return false;
+    controls_.push_back(control);
+    return true;
+  }
+
+  bool pop_control(packet& out) {
+    if (controls_.empty()) return false;
+    const control_packet& next = controls_.front();
+    out.agent = next.agent;
+    out.peer = next.peer;
+    out.reply_timeout = next.reply_timeout;
+    out.bytes.assign(wire::bytes_of(next.mad));
+    out.origin = nullptr;
+    controls_.pop_front();
+    return true;
+  }
+
+private:
+  enum lane : std::uint8_t { smps, replies, requests, segments, lane_count };
+
+  static lane lane_of(const operation& waiting) noexcept {
+    if (is_smp(waiting.message.mgmt_class())) return smps;
+    if (waiting.sender) return segments;
+    return waiting.kind == operation_kind::reply ? replies : requests;
+  }
+
+  std::array<operation_queue, lane_count> lanes_;
+  std::size_t turn_ = 0;
+  boost::circular_buffer_space_optimized<control_packet> controls_{{8192, 16}};
+};
+
+}  // namespace madbind::txn

@@ -1,0 +1,25 @@
+// Whether a packet answers a request, and what it tells the asker to do.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include <madbind/address.hpp>
+#include <madbind/message.hpp>
+
+namespace madbind::txn {
+
+/// Whether `source` is the port that `request` was sent to. With an LMC, a port may answer from any of its LIDs.
+bool comes_from_peer(const message& request, const address& source, std::uint8_t lmc) noexcept;
+
+/// Whether method, attribute and modifier are those of an answer to `request`.
+bool answers(const wire::mad_header& request, const wire::mad_header& reply) noexcept;
+
+bool is_busy(const message& reply) noexcept;
+bool is_redirect(const message& reply) noexcept;
+
+/// Where a redirect points, or nothing if this port cannot send there without asking the SA for a path.
+std::optional<address> redirect_target(const message& reply, const address& asked, std::span<const pkey> pkeys);
+
+}  // namespace madbind::txn

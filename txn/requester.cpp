@@ -1,0 +1,323 @@
+#include "txn/requester.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "txn/message_access.hpp"
+#include "txn/reply_rules.hpp"
+
+namespace madbind::txn {
+namespace {
+
+using detail::message_access;
+
+// A transport's own timer can start late, behind the kernel's flow control, and its report can be lost.
+duration patience_with_transport(duration timeout) noexcept {
+  return std::clamp<duration>(4 * timeout, std::chrono::seconds{2}, longest_wait);
+}
+
+// The kernel refuses an unclaimed request by sending it back, RMPP header and all, with this status.
+bool is_echoed_refusal(const wire::mad& mad) noexcept {
+  return mad.rmpp.type == rmpp::packet_type::data && mad.header.status == raw(mad_status::unsupported_attribute);
+}
+
+}  // namespace
+
+void requester::submit(operation& op, time_point now) {
+  if (op.policy.deadline < longest_wait) op.state.final_due = now + op.policy.deadline;
+  if (op.kind == operation_kind::request || shared_.segments(op.message)) {
+    admit(op);
+  } else {
+    make_ready(op);
+  }
+}
+
+void requester::admit(operation& op) {
+  const madbind::limits& limits = shared_.settings.limits;
+  op.state.stage = stage::queued;
+  arm(op, never);
+  if (windows_.acquire(op, is_smp(op.message.mgmt_class()) ? limits.smp_window : limits.gmp_window)) make_ready(op);
+}
+
+void requester::make_ready(operation& op) noexcept {
+  op.state.stage = stage::ready;
+  shared_.outbox.push(op);
+}
+
+void requester::release_credit(operation& op) noexcept {
+  if (operation* heir = windows_.release(op)) make_ready(*heir);
+}
+
+void requester::arm(operation& op, time_point step_due) noexcept {
+  op.state.step_due = step_due;
+  const time_point due = std::min(step_due, op.state.final_due);
+  if (due != op.due || !op.timer_hook.is_linked()) shared_.operation_timers.set(op, due);
+}
+
+bool requester::tid_in_use(const wire::mad_header& header) noexcept {
+  return by_tid_.contains(own_key(header)) || remnants_.find(transaction_key::started_by_us(header)) != nullptr;
+}
+
+void requester::claim_tid(operation& op) {
+  wire::mad_header& header = op.message.header();
+  // Only the first try may keep the caller's: a TID is given up because its packets could be mistaken.
+  const bool keep = op.policy.keep_tid && op.message.tries() == 0;
+  header.tid = keep ? header.tid & 0xffffffffU : next_tid_++;
+  while (tid_in_use(header)) header.tid = next_tid_++;
+  by_tid_.emplace(own_key(header), &op);
+  op.state.has_tid = true;
+}
+
+void requester::release_tid(operation& op, time_point now) {
+  if (!std::exchange(op.state.has_tid, false)) return;
+  by_tid_.erase(own_key(op.message.header()));
+  const auto key = transaction_key::started_by_us(op.message.header());
+  if (op.incoming && op.incoming->receiver) {
+    op.incoming->receiver->stop();
+    shared_.flush(*op.incoming);
+    --shared_.active_receivers;
+    ++(op.incoming->receiver->complete() ? shared_.counters.transfers_received : shared_.counters.transfers_failed);
+    remnants_.keep(std::move(op.incoming), now);
+  } else if (std::exchange(op.state.held, false)) {
+    const duration timeout = op.policy.wait_after(op.state.retries_used);
+    remnants_.block(key, op.agent, now + timeout + patience_with_transport(timeout));
+  } else if (op.policy.keep_tid && op.message.is_rmpp()) {
+    // The peer lingers, and would swallow a new message under this TID. Our own numbers do not come round so soon.
+    remnants_.block(key, op.agent, now + shared_.settings.rmpp.linger);
+  }
+}
+
+void requester::end(operation& op, outcome result, errc error, time_point now) {
+  if (op.sender) shared_.end_transfer(op, now);
+  release_tid(op, now);
+  release_credit(op);
+  shared_.finish(op, result, error);
+}
+
+bool requester::emit(operation& op, packet& out, time_point now) {
+  if (op.state.stage == stage::ready) {
+    if (now >= op.state.final_due) {
+      handle_timeout(op, now);
+      return false;
+    }
+    if (!shared_.segments(op.message)) {
+      emit_request(op, out, now);
+      return true;
+    }
+    claim_tid(op);
+    ++message_access::tries(op.message);
+    const rmpp::sender_options as_request{op.policy.timeout, op.policy.retries, 1, true};
+    op.sender = std::make_unique<rmpp::sender>(
+        op.message.bytes(), op.kind == operation_kind::request ? as_request : shared_.one_way_transfer());
+    op.state.stage = stage::sending;
+  }
+  out.bytes.resize(wire::mad_size);
+  const bool emitted = op.sender->poll(wire::view<wire::mad>(out.bytes.bytes()), now);
+  follow_sender(op, now);
+  return emitted;
+}
+
+void requester::emit_request(operation& op, packet& out, time_point now) {
+  if (op.kind == operation_kind::request) {
+    if (!op.state.has_tid) claim_tid(op);
+    out.reply_timeout = op.policy.wait_after(op.state.retries_used);
+    op.state.stage = stage::awaiting;
+    op.state.held = shared_.settings.holds_tids;
+    arm(op, now + out.reply_timeout + (op.state.held ? patience_with_transport(out.reply_timeout) : duration{}));
+  } else if (op.message.tid() == tid{0}) {
+    op.message.header().tid = next_tid_++;  // Any other is the caller's: a dialogue of Sends shares one TID.
+  }
+  ++message_access::tries(op.message);
+  out.bytes.assign(op.message.bytes());
+}
+
+void requester::follow_sender(operation& op, time_point now) {
+  if (!op.sender->finished() && !op.sender->failure()) {
+    if (op.sender->wants_to_send()) shared_.outbox.push(op);
+    return arm(op, op.sender->deadline());
+  }
+  const errc error = shared_.end_transfer(op, now);
+  if (error == errc::timed_out && op.kind == operation_kind::request) ++shared_.counters.timeouts;
+  if (error != errc{}) return fail(op, error, now);
+  if (op.kind != operation_kind::request) return end(op, outcome::success, {}, now);
+  op.state.stage = stage::awaiting;
+  arm(op, now + op.policy.wait_after(op.state.retries_used));
+}
+
+// ACK(0) opens the reply's window. Its timeout keeps umad listening, in case the reply is a plain one.
+void requester::turn_around(operation& op, time_point now) {
+  const wire::mad ack = rmpp::make_ack(op.message.bytes(), rmpp::role::data_sender, 0, 1);
+  shared_.send_control(op.agent, op.message.peer(), ack, std::max(op.state.step_due - now, duration{1}));
+}
+
+void requester::handle_timeout(operation& op, time_point now) {
+  if (now >= op.state.final_due) {
+    ++shared_.counters.timeouts;
+    return fail(op, errc::deadline_exceeded, now);
+  }
+  if (op.state.stage == stage::sending) {
+    op.sender->handle_timeout(now);
+    follow_sender(op, now);
+  } else if (op.state.stage == stage::receiving && op.incoming->receiver) {
+    op.incoming->receiver->handle_timeout(now);
+    shared_.flush(*op.incoming);
+    follow_receiver(op, now);
+  } else {
+    retry(op, now);
+  }
+}
+
+void requester::retry(operation& op, time_point now) {
+  if (op.state.retries_used == op.policy.retries) {
+    ++shared_.counters.timeouts;
+    return fail(op, op.state.setback, now);
+  }
+  ++op.state.retries_used;
+  ++shared_.counters.retries;
+  if (op.state.stage == stage::awaiting && shared_.segments(op.message)) {
+    // The peer has the request, so only the turn-around can need repeating.
+    ++message_access::tries(op.message);
+    arm(op, now + op.policy.wait_after(op.state.retries_used));
+    return turn_around(op, now);
+  }
+  // The transport never reported this TID as expired, or the peer lingers on it.
+  if (op.state.held || op.message.is_rmpp()) release_tid(op, now);
+  arm(op, never);
+  make_ready(op);
+}
+
+void requester::handle_expired(agent_id agent, const wire::mad_header& sent, time_point now) {
+  if (const auto found = by_tid_.find(own_key(sent)); found != by_tid_.end()) {
+    operation& op = *found->second;
+    if (op.agent == agent && std::exchange(op.state.held, false)) handle_timeout(op, now);
+  } else if (const reception* remnant = remnants_.find(transaction_key::started_by_us(sent))) {
+    if (!remnant->receiver && !has_rmpp(sent.mgmt_class)) remnants_.erase(*remnant);
+  }
+}
+
+void requester::handle(agent_id agent, const address& source, std::span<const std::byte> bytes, std::size_t size,
+                       time_point now) {
+  const auto& mad = wire::view<wire::mad>(bytes);
+  const auto found = by_tid_.find(own_key(mad.header));
+  if (found == by_tid_.end() || found->second->agent != agent) return handle_stray(agent, source, mad, now);
+  operation& op = *found->second;
+  if (std::exchange(op.state.held, false)) {
+    // Any packet ends the transport's wait, even one that we turn down, and so our own timer takes over.
+    arm(op, op.state.step_due - patience_with_transport(op.policy.wait_after(op.state.retries_used)));
+  }
+  if (!comes_from_peer(op.message, source, shared_.port.lmc)) {
+    ++shared_.counters.dropped_unmatched;
+  } else if (wire::is_rmpp(mad) && !shared_.settings.whole_messages) {
+    handle_segment(op, source, mad, now);
+  } else if (op.kind != operation_kind::request || op.state.stage == stage::receiving) {
+    ++shared_.counters.dropped_unmatched;
+  } else if (size > std::max(shared_.settings.limits.reply_bytes, wire::mad_size)) {
+    fail(op, errc::message_too_large, now);
+  } else {
+    handle_reply(op, message_access::adopt(detail::buffer{bytes.first(size)}, source), now);
+  }
+}
+
+void requester::handle_stray(agent_id agent, const address& source, const wire::mad& mad, time_point now) {
+  reception* remnant = wire::is_rmpp(mad) ? remnants_.find(transaction_key::started_by_us(mad.header)) : nullptr;
+  if (remnant != nullptr && remnant->agent == agent && peer_key::of(remnant->peer) == peer_key::of(source)) {
+    remnants_.handle(*remnant, mad, now);
+  } else {
+    ++shared_.counters.dropped_unmatched;
+  }
+}
+
+void requester::handle_segment(operation& op, const address& source, const wire::mad& mad, time_point now) {
+  const bool is_ack = mad.rmpp.type == rmpp::packet_type::ack;
+  if (op.state.stage == stage::sending) {
+    if (op.kind == operation_kind::request && !op.sender->sent_everything() && is_echoed_refusal(mad)) {
+      message refusal = message_access::adopt(detail::buffer{wire::bytes_of(mad)}, source);
+      refusal.set_rmpp(false);
+      return handle_reply(op, std::move(refusal), now);
+    }
+    op.sender->handle(mad, now);
+    follow_sender(op, now);
+    if (op.state.stage != stage::awaiting) return;
+  }
+  if (op.state.stage != stage::receiving) {
+    if (is_ack && op.state.stage == stage::awaiting && op.message.is_rmpp()) return turn_around(op, now);
+    if (!rmpp::starts_transfer(mad)) {
+      const auto refusal = rmpp::refusal_of(mad);
+      if (refusal) shared_.send_control(op.agent, source, *refusal);
+      ++(refusal ? shared_.counters.dropped_malformed : shared_.counters.dropped_unmatched);
+      return;
+    }
+    op.incoming = std::make_unique<reception>();
+    op.incoming->key = transaction_key::started_by_us(mad.header);
+    op.incoming->agent = op.agent;
+    op.incoming->peer = source;
+    op.incoming->receiver.emplace(mad, shared_.settings.rmpp, now);
+    ++shared_.active_receivers;
+    op.state.stage = stage::receiving;
+    op.queue_hook.unlink();  // A retry may have been waiting to go.
+  }
+  shared_.feed(*op.incoming, mad, shared_.settings.limits.reply_bytes, now);
+  follow_receiver(op, now);
+}
+
+void requester::follow_receiver(operation& op, time_point now) {
+  if (!op.incoming->receiver) return;
+  rmpp::receiver& receiver = *op.incoming->receiver;
+  if (const auto& why = receiver.failure()) {
+    message_access::ending(op.message) = why->status;
+    fail(op, error_of(*why), now);
+  } else if (receiver.complete()) {
+    message reply = message_access::adopt(receiver.take_message(), op.incoming->peer);
+    release_tid(op, now);
+    handle_reply(op, std::move(reply), now);
+  } else {
+    arm(op, receiver.deadline());
+  }
+}
+
+void requester::handle_reply(operation& op, message reply, time_point now) {
+  if (op.policy.retry_busy && is_busy(reply)) {
+    ++shared_.counters.busy_replies;
+    return pause(op, errc::busy, now);
+  }
+  if (op.policy.redirects > 0 && is_redirect(reply)) return redirect(op, reply, now);
+  if (op.policy.validate && !is_redirect(reply) && !answers(op.message.header(), reply.header())) {
+    ++shared_.counters.dropped_invalid_reply;
+    return pause(op, errc::invalid_reply, now);
+  }
+  if (op.sender) shared_.end_transfer(op, now);
+  release_tid(op, now);
+  message_access::tries(reply) = op.message.tries();
+  op.message = std::move(reply);
+  end(op, outcome::success, {}, now);
+}
+
+// The try runs its full time: that is the back-off, and the right answer may yet come. The credit is kept, since a
+// peer in this state should not get more work in the meantime.
+void requester::pause(operation& op, errc setback, time_point now) {
+  op.state.setback = setback;
+  const stage was = op.state.stage;
+  if (was == stage::ready) return;
+  if (op.sender) shared_.end_transfer(op, now);
+  op.state.stage = stage::pausing;
+  if (setback == errc::busy && op.state.retries_used == op.policy.retries) return fail(op, setback, now);
+  if (was == stage::sending || was == stage::receiving) arm(op, now + op.policy.wait_after(op.state.retries_used));
+}
+
+void requester::redirect(operation& op, const message& reply, time_point now) {
+  if (op.state.redirects_used == op.policy.redirects) return fail(op, errc::too_many_redirects, now);
+  const std::optional<address> target = redirect_target(reply, op.message.peer(), shared_.port.pkeys);
+  if (!target) return fail(op, errc::unusable_redirect, now);
+  ++op.state.redirects_used;
+  ++shared_.counters.redirects;
+  if (op.sender) shared_.end_transfer(op, now);
+  release_tid(op, now);
+  release_credit(op);
+  message_access::peer(op.message) = *target;
+  op.state.retries_used = 0;
+  op.state.setback = errc::timed_out;
+  admit(op);
+}
+
+}  // namespace madbind::txn

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <cstdint>
+#include <span>
+
+#include "txn/context.hpp"
+#include "txn/operation.hpp"
+#include "txn/remnant_table.hpp"
+#include "txn/window_table.hpp"
+
+namespace madbind::txn {
+
+/// The transactions that this port starts: requests and one-way messages.
+class requester {
+public:
+  requester(context& shared, remnant_table& remnants) noexcept : shared_{shared}, remnants_{remnants} {}
+
+  void submit(operation& op, time_point now);
+  /// Writes the operation's next packet. False if it has none after all.
+  bool emit(operation& op, packet& out, time_point now);
+  void end(operation& op, outcome result, errc error, time_point now);
+
+  /// `bytes` is at least one MAD long.
+  void handle(agent_id agent, const address& source, std::span<const std::byte> bytes, std::size_t size,
+              time_point now);
+  void handle_expired(agent_id agent, const wire::mad_header& sent, time_point now);
+  void handle_timeout(operation& op, time_point now);
+
+private:
+  using stage = operation::stage;
+
+  void admit(operation& op);
+  void make_ready(operation& op) noexcept;
+  void release_credit(operation& op) noexcept;
+  void arm(operation& op, time_point step_due) noexcept;
+  void fail(operation& op, errc error, time_point now) { end(op, outcome::failed, error, now); }
+
+  void claim_tid(operation& op);
+  void release_tid(operation& op, time_point now);
+  [[nodiscard]] bool tid_in_use(const wire::mad_header& header) noexcept;
+
+  void emit_request(operation& op, packet& out, time_point now);
+  void retry(operation& op, time_point now);
+  void follow_sender(operation& op, time_point now);
+  void turn_around(operation& op, time_point now);
+
+  void handle_stray(agent_id agent, const address& source, const wire::mad& mad, time_point now);
+  void handle_segment(operation& op, const address& source, const wire::mad& mad, time_point now);
+  void follow_receiver(operation& op, time_point now);
+  void handle_reply(operation& op, message reply, time_point now);
+  void redirect(operation& op, const message& reply, time_point now);
+  void pause(operation& op, errc setback, time_point now);
+
+  context& shared_;
+  remnant_table& remnants_;
+  window_table windows_;
+  boost::unordered_flat_map<std::uint64_t, operation*> by_tid_;
+  /// Far from the small numbers that callers who keep their own TIDs count up from.
+  std::uint32_t next_tid_ = 0x8000'0000;
+};
+
+}  // namespace madbind::txn

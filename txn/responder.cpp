@@ -1,0 +1,234 @@
+#include "txn/responder.hpp"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "txn/message_access.hpp"
+
+namespace madbind::txn {
+namespace {
+
+using detail::message_access;
+
+transaction_key key_of(const operation& reply) noexcept {
+  return transaction_key::started_by(reply.message.peer(), reply.message.header());
+}
+
+std::size_t room_left(std::size_t limit, std::size_t used) noexcept { return limit - std::min(limit, used); }
+
+// Single MADs are bounded by their number instead.
+std::size_t charge_for(std::size_t size) noexcept { return size > wire::mad_size ? size : 0; }
+
+}  // namespace
+
+void responder::submit(operation& reply) {
+  reception* request = has_rmpp(reply.message.mgmt_class()) ? remnants_.find(key_of(reply)) : nullptr;
+  if (shared_.segments(reply.message)) {
+    if (!replies_.emplace(key_of(reply), &reply).second) {
+      return shared_.finish(reply, outcome::failed, errc::duplicate_reply);
+    }
+    // No waiting for the requester's ACK(0): some never send it, and a late one still widens the window.
+    rmpp::sender_options options = shared_.one_way_transfer();
+    if (request != nullptr && request->receiver) options.opening_window = request->receiver->reply_window();
+    reply.sender = std::make_unique<rmpp::sender>(reply.message.bytes(), options);
+  } else if (request != nullptr) {
+    request->plain_reply = std::make_unique<wire::mad>(reply.message.headers<wire::mad>());
+  }
+  reply.state.stage = reply.sender ? operation::stage::sending : operation::stage::ready;
+  message_access::tries(reply.message) = 1;
+  shared_.outbox.push(reply);
+}
+
+bool responder::emit(operation& reply, packet& out, time_point now) {
+  if (!reply.sender) {
+    out.bytes.assign(reply.message.bytes());
+    return true;
+  }
+  out.bytes.resize(wire::mad_size);
+  const bool emitted = reply.sender->poll(wire::view<wire::mad>(out.bytes.bytes()), now);
+  follow_sender(reply, now);
+  return emitted;
+}
+
+void responder::follow_sender(operation& reply, time_point now) {
+  if (reply.sender->finished() || reply.sender->failure()) {
+    replies_.erase(key_of(reply));
+    const errc error = shared_.end_transfer(reply, now);
+    return shared_.finish(reply, error == errc{} ? outcome::success : outcome::failed, error);
+  }
+  if (reply.sender->wants_to_send()) shared_.outbox.push(reply);
+  shared_.operation_timers.set(reply, reply.sender->deadline());
+}
+
+void responder::end(operation& reply, outcome result, errc error, time_point now) {
+  if (reply.sender) {
+    replies_.erase(key_of(reply));
+    shared_.end_transfer(reply, now);
+  }
+  shared_.finish(reply, result, error);
+}
+
+void responder::handle_timeout(operation& reply, time_point now) {
+  reply.sender->handle_timeout(now);
+  follow_sender(reply, now);
+}
+
+void responder::handle(agent& owner, const address& source, std::span<const std::byte> bytes, std::size_t size,
+                       time_point now) {
+  const auto& mad = wire::view<wire::mad>(bytes);
+  if (wire::is_rmpp(mad) && !shared_.settings.whole_messages) {
+    handle_segment(owner, source, mad, now);
+  } else {
+    handle_whole(owner, source, bytes, size);
+  }
+}
+
+void responder::handle_whole(agent& owner, const address& source, std::span<const std::byte> bytes, std::size_t size) {
+  const auto& mad = wire::view<wire::mad>(bytes);
+  const madbind::limits& limits = shared_.settings.limits;
+  if (!replies_.empty() && replies_.contains(transaction_key::started_by(source, mad.header))) {
+    ++shared_.counters.dropped_duplicate;
+  } else if (!owner.methods.contains(mad.header.method)) {
+    refuse_unclaimed(owner, source, mad);
+  } else if (owner.inbox.size() >= limits.receive_backlog ||
+             charge_for(size) > room_left(limits.unsolicited_bytes, bytes_held_)) {
+    ++shared_.counters.dropped_overload;
+  } else {
+    deliver(owner, message_access::adopt(detail::buffer{bytes.first(size)}, source));
+  }
+}
+
+// The same answer as the kernel's. Such requests get here when a bind owns a method only for the ACKs of its replies.
+void responder::refuse_unclaimed(const agent& owner, const address& source, const wire::mad& mad) {
+  ++shared_.counters.dropped_unclaimed;
+  if (mad.header.method != method::get && mad.header.method != method::set) return;
+  message refusal = make_reply(message{wire::bytes_of(mad)}, mad_status::unsupported_attribute);
+  refusal.set_rmpp(false);
+  shared_.send_control(owner.id, source, refusal.headers<wire::mad>());
+}
+
+void responder::handle_segment(agent& owner, const address& source, const wire::mad& mad, time_point now) {
+  const auto key = transaction_key::started_by(source, mad.header);
+  if (const auto found = transfers_.find(key); found != transfers_.end() && found->second->agent == owner.id) {
+    return feed(owner, *found->second, mad, now);
+  }
+  const auto replying = mad.rmpp.type == rmpp::packet_type::data ? replies_.end() : replies_.find(key);
+  if (replying != replies_.end()) {
+    operation& reply = *replying->second;
+    reply.sender->handle(mad, now);
+    follow_sender(reply, now);
+  } else if (reception* remnant = remnants_.find(key)) {
+    remnants_.handle(*remnant, mad, now);
+  } else if (const auto refusal = rmpp::refusal_of(mad)) {
+    ++shared_.counters.dropped_malformed;
+    shared_.send_control(owner.id, source, *refusal);
+  } else if (!rmpp::starts_transfer(mad) || transfers_.contains(key)) {
+    ++shared_.counters.dropped_unmatched;
+  } else if (replies_.contains(key)) {
+    ++shared_.counters.dropped_duplicate;
+  } else if (owner.methods.contains(mad.header.method)) {
+    start_transfer(owner, source, mad, now);
+  } else {
+    refuse_unclaimed(owner, source, mad);
+  }
+}
+
+void responder::start_transfer(agent& owner, const address& source, const wire::mad& mad, time_point now) {
+  const madbind::limits& limits = shared_.settings.limits;
+  const auto key = transaction_key::started_by(source, mad.header);
+  const auto peer = usage_by_peer_.find(key.peer);
+  const std::size_t from_peer = peer == usage_by_peer_.end() ? 0 : peer->second.transfers;
+  if (transfers_.size() >= limits.unsolicited_transfers || from_peer >= limits.unsolicited_transfers_per_peer ||
+      owner.inbox.size() >= limits.receive_backlog) {
+    ++shared_.counters.dropped_overload;
+    const rmpp::fault full = rmpp::own_fault(rmpp::status::resources_exhausted);
+    shared_.send_control(owner.id, source, rmpp::make_ending(wire::bytes_of(mad), rmpp::role::data_receiver, full));
+    // A copy of this segment must not start a transfer that its sender has been told is over.
+    return remnants_.block(key, owner.id, now + shared_.settings.rmpp.ack_timeout);
+  }
+  reception& transfer = *transfers_.emplace(key, std::make_unique<reception>()).first->second;
+  transfer.key = key;
+  transfer.agent = owner.id;
+  transfer.peer = source;
+  transfer.receiver.emplace(mad, shared_.settings.rmpp, now);
+  ++usage_by_peer_[key.peer].transfers;
+  ++shared_.active_receivers;
+  feed(owner, transfer, mad, now);
+}
+
+void responder::feed(agent& owner, reception& transfer, const wire::mad& mad, time_point now) {
+  if (!transfer.receiver) return;
+  const madbind::limits& limits = shared_.settings.limits;
+  usage& peer = usage_by_peer_[transfer.key.peer];
+  const std::size_t spare = std::min(room_left(limits.unsolicited_bytes, bytes_held_),  //
+                                     room_left(limits.unsolicited_bytes_per_peer, peer.bytes));
+  shared_.feed(transfer, mad, transfer.bytes_charged + spare, now);
+
+  rmpp::receiver& receiver = *transfer.receiver;
+  if (receiver.failure()) return retire(transfer, now);
+  if (receiver.complete()) {
+    deliver(owner, message_access::adopt(receiver.take_message(), transfer.peer));
+    return retire(transfer, now);
+  }
+  const std::size_t growth = receiver.bytes_held() - std::exchange(transfer.bytes_charged, receiver.bytes_held());
+  peer.bytes += growth;
+  bytes_held_ += growth;
+  timers_.set(transfer, receiver.deadline());
+}
+
+void responder::retire(reception& transfer, time_point now) {
+  const auto peer = usage_by_peer_.find(transfer.key.peer);
+  peer->second.bytes -= transfer.bytes_charged;
+  if (--peer->second.transfers == 0) usage_by_peer_.erase(peer);
+  bytes_held_ -= transfer.bytes_charged;
+  --shared_.active_receivers;
+  const bool whole = transfer.receiver && transfer.receiver->complete();
+  ++(whole ? shared_.counters.transfers_received : shared_.counters.transfers_failed);
+
+  const auto found = transfers_.find(transfer.key);
+  std::unique_ptr<reception> ended = std::move(found->second);
+  transfers_.erase(found);
+  remnants_.keep(std::move(ended), now);
+}
+
+void responder::deliver(agent& owner, message request) {
+  bytes_held_ += charge_for(request.bytes().size());
+  owner.inbox.push_back(std::move(request));
+}
+
+std::optional<message> responder::take_received(agent& owner) {
+  if (owner.inbox.empty()) return std::nullopt;
+  std::optional<message> next{std::move(owner.inbox.front())};
+  owner.inbox.pop_front();
+  bytes_held_ -= charge_for(next->bytes().size());
+  return next;
+}
+
+void responder::handle_time(time_point now) {
+  while (timer* due = timers_.pop_due(now)) {
+    auto& transfer = static_cast<reception&>(*due);
+    if (!transfer.receiver) continue;
+    transfer.receiver->handle_timeout(now);
+    const bool failed = transfer.receiver->failure().has_value();
+    timers_.set(transfer, transfer.receiver->deadline());
+    shared_.flush(transfer);
+    if (failed) retire(transfer, now);
+  }
+}
+
+void responder::close(agent& owner, time_point now) {
+  std::vector<reception*> own;
+  for (const auto& [key, transfer] : transfers_) {
+    if (transfer->agent == owner.id) own.push_back(transfer.get());
+  }
+  for (reception* transfer : own) {
+    if (transfer->receiver) transfer->receiver->stop();
+    shared_.flush(*transfer);
+    retire(*transfer, now);
+  }
+  for (const message& waiting : owner.inbox) bytes_held_ -= charge_for(waiting.bytes().size());
+  owner.inbox.clear();
+}
+
+}  // namespace madbind::txn

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "txn/agent.hpp"
+#include "txn/context.hpp"
+#include "txn/operation.hpp"
+#include "txn/remnant_table.hpp"
+
+namespace madbind::txn {
+
+/// The transactions that peers start: their requests coming in, and our replies going out.
+class responder {
+public:
+  responder(context& shared, remnant_table& remnants) noexcept : shared_{shared}, remnants_{remnants} {}
+
+  void submit(operation& reply);
+  /// Writes the reply's next packet. False if it has none after all.
+  bool emit(operation& reply, packet& out, time_point now);
+  void end(operation& reply, outcome result, errc error, time_point now);
+  void handle_timeout(operation& reply, time_point now);
+
+  /// `bytes` is at least one MAD long.
+  void handle(agent& owner, const address& source, std::span<const std::byte> bytes, std::size_t size, time_point now);
+  void handle_time(time_point now);
+  [[nodiscard]] time_point next_deadline() noexcept { return timers_.next_deadline(); }
+
+  std::optional<message> take_received(agent& owner);
+  /// Stops the agent's incoming transfers and forgets its messages.
+  void close(agent& owner, time_point now);
+
+private:
+  struct usage {
+    std::size_t bytes = 0;
+    std::size_t transfers = 0;
+  };
+
+  void handle_whole(agent& owner, const address& source, std::span<const std::byte> bytes, std::size_t size);
+  void handle_segment(agent& owner, const address& source, const wire::mad& mad, time_point now);
+  void start_transfer(agent& owner, const address& source, const wire::mad& mad, time_point now);
+  void feed(agent& owner, reception& transfer, const wire::mad& mad, time_point now);
+  void retire(reception& transfer, time_point now);
+  void refuse_unclaimed(const agent& owner, const address& source, const wire::mad& mad);
+  void deliver(agent& owner, message request);
+  void follow_sender(operation& reply, time_point now);
+
+  context& shared_;
+  remnant_table& remnants_;
+  timer_wheel timers_;
+  boost::unordered_flat_map<transaction_key, operation*> replies_;
+  boost::unordered_flat_map<transaction_key, std::unique_ptr<reception>> transfers_;
+  boost::unordered_flat_map<peer_key, usage> usage_by_peer_;
+  std::size_t bytes_held_ = 0;  ///< In transfers, and in long messages that wait to be received.
+};
+
+}  // namespace madbind::txn

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <array>
+#include <boost/intrusive/list.hpp>
+#include <cstdint>
+
+#include <madbind/types.hpp>
+
+namespace madbind::txn {
+
+using auto_hook = boost::intrusive::list_member_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
+
+template <class Item, auto_hook Item::* Hook>
+using hooked_list = boost::intrusive::list<Item, boost::intrusive::member_hook<Item, auto_hook, Hook>,
+                                           boost::intrusive::constant_time_size<false>>;
+
+/// The base of whatever has a deadline. Destroying it cancels it.
+struct timer {
+  auto_hook timer_hook;
+  time_point due = never;
+};
+
+/// Exact deadlines at a cost that does not depend on how many there are.
+///
+/// A timer sits at the level of the highest six-bit digit in which its deadline differs from the present, and
+/// moves down when time reaches its slot: eleven moves at most, and usually it is cancelled before the first.
+class timer_wheel {
+public:
+  /// Replaces any earlier deadline; `never` cancels.
+  void set(timer& entry, time_point due) noexcept;
+
+  /// Removes and returns a timer that is due, or null.
+  timer* pop_due(time_point now) noexcept;
+
+  /// No later than the earliest deadline. It is earlier only if a timer has been cancelled, and pop_due moves it on.
+  [[nodiscard]] time_point next_deadline() noexcept;
+
+private:
+  static constexpr unsigned digit_bits = 6;
+  static constexpr unsigned slots_per_level = 1U << digit_bits;
+  static constexpr unsigned levels = 11;
+
+  struct slot {
+    hooked_list<timer, &timer::timer_hook> timers;
+    std::uint64_t earliest = 0;
+  };
+
+  slot* first_occupied() noexcept;
+
+  std::array<std::array<slot, slots_per_level>, levels> slots_;
+  std::array<std::uint64_t, levels> occupied_{};  ///< A bit outlives its slot's last timer until it is looked at.
+  hooked_list<timer, &timer::timer_hook> overdue_;
+  std::uint64_t present_ = 0;
+  std::uint64_t quiet_until_ = 0;  ///< Nothing is due before this, which makes most calls a comparison.
+};
+
+}  // namespace madbind::txn
