@@ -14,7 +14,8 @@ bool has_flag(const wire::mad& packet, std::uint8_t flag) noexcept { return (pac
 
 std::optional<fault> fault_for_receiver(const wire::mad& packet) noexcept {
   if (auto why = fault_in(packet)) return why;
-  if (packet.rmpp.type == packet_type::data && has_flag(packet, wire::rmpp_header::first) != (packet.rmpp.segment == 1)) {
+  if (packet.rmpp.type == packet_type::data &&
+      has_flag(packet, wire::rmpp_header::first) != (packet.rmpp.segment == 1)) {
     return own_fault(status::inconsistent_first);
   }
   return std::nullopt;

@@ -123,7 +123,8 @@ void sender::write_segment(std::uint32_t segment, wire::mad& packet) const noexc
   std::byte* out = wire::bytes_of(packet).data();
   std::memcpy(out, message_.data(), layout_.data_offset);
   std::memcpy(out + layout_.data_offset, message_.data() + offset, size);
-  if (size < layout_.data_per_segment) std::memset(out + layout_.data_offset + size, 0, layout_.data_per_segment - size);
+  if (size < layout_.data_per_segment)
+    std::memset(out + layout_.data_offset + size, 0, layout_.data_per_segment - size);
 
   std::uint8_t flags = wire::rmpp_header::no_response_time | wire::rmpp_header::active;
   std::size_t length = 0;

@@ -41,13 +41,15 @@ CLI::Option* add_number(CLI::App& to, const std::string& name, const std::string
 }
 
 CLI::Option* add_lid(CLI::App& to, const std::string& name, const std::string& help, std::optional<lid>& into) {
-  return add_checked(to, name, "LID", help, "a unicast LID, from 1 to 49151 (0xbfff)", [&into](const std::string& text) {
-    into = parse_lid(text);
-    return into && is_unicast(*into);
-  });
+  return add_checked(to, name, "LID", help, "a unicast LID, from 1 to 49151 (0xbfff)",
+                     [&into](const std::string& text) {
+                       into = parse_lid(text);
+                       return into && is_unicast(*into);
+                     });
 }
 
-CLI::Option* add_probability(CLI::App& to, const std::string& name, const std::string& help, std::optional<double>& into) {
+CLI::Option* add_probability(CLI::App& to, const std::string& name, const std::string& help,
+                             std::optional<double>& into) {
   return add_checked(to, name, "P", help, "a probability from 0 to 1, such as 0.02", [&into](const std::string& text) {
     double value = -1;
     const auto [stop, problem] = std::from_chars(text.data(), text.data() + text.size(), value);
@@ -56,9 +58,11 @@ CLI::Option* add_probability(CLI::App& to, const std::string& name, const std::s
   });
 }
 
-CLI::Option* add_text(CLI::App& to, const std::string& name, const std::string& kind, const std::string& help, std::string& into) {
+CLI::Option* add_text(CLI::App& to, const std::string& name, const std::string& kind, const std::string& help,
+                      std::string& into) {
   // An empty value is usually an unset shell variable, and must not pass for "the default".
-  return add_checked(to, name, kind, help, "a value", [&into](const std::string& text) { return !(into = text).empty(); });
+  return add_checked(to, name, kind, help, "a value",
+                     [&into](const std::string& text) { return !(into = text).empty(); });
 }
 
 void add_port_options(CLI::App& to, port_arguments& into) {
@@ -68,14 +72,16 @@ void add_port_options(CLI::App& to, port_arguments& into) {
     return text == "auto" || text == "sim";
   })->group(group);
   add_text(to, "--device", "NAME", "The local device", into.vendor.device)->group(group);
-  add_checked(to, "--port", "PORT", "The local port's number or GUID", "a port number or a GUID", [&into](const std::string& text) {
-    into.vendor.port_number = support::parse_digits<std::uint8_t>(text);
-    if (!into.vendor.port_number) into.vendor.port = parse_guid(text).value_or(guid{});
-    return into.vendor.port_number || into.vendor.port != guid{};
-  })->group(group);
-  add_number(to, "--timeout", "MS", "The wait for a reply; it doubles with each retry", 1U, [&into](unsigned milliseconds) {
-    into.requests.timeout = std::chrono::milliseconds{milliseconds};
-  })->group(group);
+  add_checked(to, "--port", "PORT", "The local port's number or GUID", "a port number or a GUID",
+              [&into](const std::string& text) {
+                into.vendor.port_number = support::parse_digits<std::uint8_t>(text);
+                if (!into.vendor.port_number) into.vendor.port = parse_guid(text).value_or(guid{});
+                return into.vendor.port_number || into.vendor.port != guid{};
+              })
+      ->group(group);
+  add_number(to, "--timeout", "MS", "The wait for a reply; it doubles with each retry", 1U,
+             [&into](unsigned milliseconds) { into.requests.timeout = std::chrono::milliseconds{milliseconds}; })
+      ->group(group);
   add_number(to, "--retries", "N", "How often a request is repeated", 0U, [&into](unsigned count) {
     into.requests.retries = count;
   })->group(group);
@@ -96,17 +102,24 @@ void add_run(CLI::App& app, action& chosen, std::vector<std::string> command) {
   given.command = std::move(command);
   add_text(run_app, "--fabric", "SPEC",
            "Start a private fabric from a topology file or a generator such as fat-tree:648. Without it: the "
-           "enclosing run's fabric, or else a small fat tree", given.fabric);
+           "enclosing run's fabric, or else a small fat tree",
+           given.fabric);
   add_text(run_app, "--node", "NODE",
-           "Attach at this name, description or GUID. Default: the file's vantage point, else its first CA", given.node);
-  CLI::Option* sm = run_app.add_flag("--sm", given.sm, "First start opensm at the default node, and wait until the subnet is up");
+           "Attach at this name, description or GUID. Default: the file's vantage point, else its first CA",
+           given.node);
+  CLI::Option* sm =
+      run_app.add_flag("--sm", given.sm, "First start opensm at the default node, and wait until the subnet is up");
   add_text(run_app, "--sm-log", "FILE", "Keep opensm's log", given.sm_log)->needs(sm);
   run_app.add_option("--sm-arg", given.sm_arguments, "Pass an option to opensm; may be repeated")
-      ->type_name("ARG")->allow_extra_args(false)->needs(sm);
-  add_probability(run_app, "--loss", "Drop each packet with this probability; with --sm, once the subnet is up", given.loss);
+      ->type_name("ARG")
+      ->allow_extra_args(false)
+      ->needs(sm);
+  add_probability(run_app, "--loss", "Drop each packet with this probability; with --sm, once the subnet is up",
+                  given.loss);
   add_number(run_app, "--seed", "N", "Decides which packets are dropped", std::uint64_t{0},
              [&given](std::uint64_t seed) { given.seed = seed; });
-  run_app.add_flag("--embedded", given.embedded, "Put the fabric inside the command's own process: fastest, for one program");
+  run_app.add_flag("--embedded", given.embedded,
+                   "Put the fabric inside the command's own process: fastest, for one program");
 }
 
 void add_sa(CLI::App& app, action& chosen) {
@@ -120,8 +133,10 @@ void add_sa(CLI::App& app, action& chosen) {
     add_port_options(table, given.port);
     return std::pair{&table, &given};
   };
-  add_table("nodes", "A record for each port of a CA or router, and for each switch", "madbind sa nodes --json", sa_nodes);
-  const auto [paths, filter] = add_table("paths", "The paths between all ports, or some", "madbind sa paths --slid 1 --dlid 7", sa_paths);
+  add_table("nodes", "A record for each port of a CA or router, and for each switch", "madbind sa nodes --json",
+            sa_nodes);
+  const auto [paths, filter] =
+      add_table("paths", "The paths between all ports, or some", "madbind sa paths --slid 1 --dlid 7", sa_paths);
   add_lid(*paths, "--slid", "Only paths from this LID", filter->source);
   add_lid(*paths, "--dlid", "Only paths to this LID", filter->destination);
 }

@@ -14,7 +14,8 @@ namespace madbind::tools {
 namespace {
 
 void write(std::string_view text) {
-  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size()) throw failure{support::errno_error("cannot write the output")};
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size())
+    throw failure{support::errno_error("cannot write the output")};
 }
 
 std::string plain(const cell& value) {

@@ -23,13 +23,16 @@ using variables = std::map<std::string, std::string>;
 constexpr std::string_view small_fabric = "fat-tree:36";
 
 void check_usage(const run_arguments& given, bool joins) {
-  if (given.command.empty()) throw usage_error{"there is no command to run; it goes after --, as in: madbind run --sm -- osmtest -f c"};
+  if (given.command.empty())
+    throw usage_error{"there is no command to run; it goes after --, as in: madbind run --sm -- osmtest -f c"};
   if (given.embedded && given.sm) {
-    throw usage_error{"--embedded puts the fabric inside one process, so --sm cannot add another; leave one of them out"};
+    throw usage_error{
+        "--embedded puts the fabric inside one process, so --sm cannot add another; leave one of them out"};
   }
   if (joins && (given.embedded || given.loss || given.seed)) {
-    throw usage_error{"--embedded, --loss and --seed need a fabric of this run's own; add --fabric, or give them to the "
-                      "run that started the fabric"};
+    throw usage_error{
+        "--embedded, --loss and --seed need a fabric of this run's own; add --fabric, or give them to the "
+        "run that started the fabric"};
   }
 }
 
@@ -59,7 +62,8 @@ variables environment_for(const std::string& fabric_name, const std::string& nod
 // The command reads the file for itself, perhaps from another folder.
 std::string spec_to_embed(const std::string& spec) {
   if (sim::is_generator(spec)) return spec;
-  if (!fs::is_regular_file(spec)) throw usage_error{"--embedded reads the topology twice, so it must be a regular file"};
+  if (!fs::is_regular_file(spec))
+    throw usage_error{"--embedded reads the topology twice, so it must be a regular file"};
   return fs::canonical(spec);
 }
 

@@ -48,7 +48,8 @@ void append_option(std::vector<std::string>& command, const std::string& option)
 subnet_manager::private_folder::private_folder() {
   const std::string parent = support::environment("TMPDIR");
   std::string pattern = fs::absolute(parent.empty() ? "/tmp" : parent) / "madbind-sm-XXXXXX";
-  if (::mkdtemp(pattern.data()) == nullptr) throw failure{support::errno_error("cannot make a folder for opensm in TMPDIR")};
+  if (::mkdtemp(pattern.data()) == nullptr)
+    throw failure{support::errno_error("cannot make a folder for opensm in TMPDIR")};
   path = pattern;
 }
 
@@ -57,14 +58,17 @@ subnet_manager::private_folder::~private_folder() {
   fs::remove_all(path, ignored);
 }
 
-subnet_manager::subnet_manager(supervisor& processes, const run_arguments& given, std::map<std::string, std::string> environment)
+subnet_manager::subnet_manager(supervisor& processes, const run_arguments& given,
+                               std::map<std::string, std::string> environment)
     : processes_{processes}, log_{given.sm_log.empty() ? folder_.path / "opensm.log" : fs::absolute(given.sm_log)} {
-  if (!std::ofstream{log_}) throw failure{support::errno_error("cannot write opensm's log " + support::quote(log_.native()))};
+  if (!std::ofstream{log_})
+    throw failure{support::errno_error("cannot write opensm's log " + support::quote(log_.native()))};
   if (fs::is_regular_file(log_)) log_reader_.open(log_);
   // Nothing of the machine's own OpenSM set-up is read or written. -d2 flushes the log after each line.
   std::ofstream{folder_.path / "opensm.conf"} << "partition_config_file " << (folder_.path / "partitions.conf").native()
                                               << "\nqos_policy_file " << (folder_.path / "qos-policy.conf").native()
-                                              << "\nprefix_routes_file " << (folder_.path / "prefix-routes.conf").native() << '\n';
+                                              << "\nprefix_routes_file "
+                                              << (folder_.path / "prefix-routes.conf").native() << '\n';
   std::vector<std::string> command{find_opensm(), "-f", log_, "-d2"};
   const bool has_config = std::ranges::any_of(given.sm_arguments, [](const std::string& option) {
     return option.starts_with("-F") || option.starts_with("--config");

@@ -117,7 +117,8 @@ message make_reply(const message& request, mad_status status) {
 
   wire::mad_header& header = reply.header();
   header.method = reply_method(of, request.method());
-  header.status = static_cast<std::uint16_t>(raw(status) | (of == mgmt_class::subnet_directed ? wire::direction_bit : 0));
+  header.status =
+      static_cast<std::uint16_t>(raw(status) | (of == mgmt_class::subnet_directed ? wire::direction_bit : 0));
   if (of == mgmt_class::baseboard) header.modifier |= 1U;
   if (of == mgmt_class::subnet_admin) {
     reply.headers<wire::sa_header>().sm_key = 0;  // The SA never reveals a key.

@@ -101,7 +101,8 @@ arrival forward(port& origin, packet& traveller) {
   const wire::mad_header& header = traveller.mad.header;
   if (traveller.is_smp() && header.mgmt_class == mgmt_class::subnet_directed) {
     if (header.hop_count > wire::max_hops) return dropped(drop_cause::bad_directed_route);
-    return (header.status & wire::direction_bit) == 0 ? route_outwards(origin, traveller) : route_back(origin, traveller);
+    return (header.status & wire::direction_bit) == 0 ? route_outwards(origin, traveller)
+                                                      : route_back(origin, traveller);
   }
   if (!traveller.is_smp() && origin.state() != port_state::active) return dropped(drop_cause::port_not_active);
   return route_by_lid(origin, traveller);

@@ -133,9 +133,11 @@ bool train(port& end) noexcept {
   const port& other = end.peer == nullptr ? end : *end.peer;
   const unsigned widths = own.width_enabled & other.info.width_enabled;
   const unsigned speeds = own.speed_active_enabled & other.info.speed_active_enabled & 0xfU;
-  const unsigned extended = own.speed_ext_enabled & other.info.speed_ext_enabled & own.speed_ext_active_supported & 0xfU;
+  const unsigned extended =
+      own.speed_ext_enabled & other.info.speed_ext_enabled & own.speed_ext_active_supported & 0xfU;
   const unsigned extended2 = own.speed_ext2 & other.info.speed_ext2 & 0x2U;
-  const auto* width = std::ranges::find_if(width_bits, [widths](const auto& entry) { return (widths & entry.second) != 0; });
+  const auto* width =
+      std::ranges::find_if(width_bits, [widths](const auto& entry) { return (widths & entry.second) != 0; });
   if (width == width_bits.end() || speeds == 0) return false;
 
   own.width_active = width->second;

@@ -50,7 +50,9 @@ struct port {
   bool fdr10_active = false;
   std::vector<pkey> pkeys;  ///< Empty until the SM writes it: then only entry 0 is set, to the default key.
 
-  [[nodiscard]] port_state state() const noexcept { return port_state{static_cast<std::uint8_t>(info.speed_supported_state & 0xf)}; }
+  [[nodiscard]] port_state state() const noexcept {
+    return port_state{static_cast<std::uint8_t>(info.speed_supported_state & 0xf)};
+  }
   void set_state(port_state next) noexcept {
     info.speed_supported_state = static_cast<std::uint8_t>((info.speed_supported_state & 0xf0) | raw(next));
   }
@@ -58,7 +60,8 @@ struct port {
     return physical_state{static_cast<std::uint8_t>(info.physical_state_down_default >> 4)};
   }
   void set_physical(physical_state next) noexcept {
-    info.physical_state_down_default = static_cast<std::uint8_t>(raw(next) << 4 | (info.physical_state_down_default & 0xf));
+    info.physical_state_down_default =
+        static_cast<std::uint8_t>(raw(next) << 4 | (info.physical_state_down_default & 0xf));
   }
 
   [[nodiscard]] madbind::lid lid() const noexcept { return madbind::lid{info.lid.value()}; }

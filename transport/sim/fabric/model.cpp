@@ -32,7 +32,8 @@ std::optional<std::uint16_t> admitting_index(const port& end, pkey key) noexcept
 std::optional<std::uint8_t> gid_index(const port& end, const gid& wanted) {
   for (std::uint8_t index = 0; index < guids_per_port; ++index) {
     const gid own = gid_at(end, index);
-    if (own != gid{} && own.guid == wanted.guid && (own == wanted || wanted.prefix == default_subnet_prefix)) return index;
+    if (own != gid{} && own.guid == wanted.guid && (own == wanted || wanted.prefix == default_subnet_prefix))
+      return index;
   }
   return std::nullopt;
 }
@@ -57,7 +58,8 @@ packet wrap(const port& origin, const address& to, const wire::mad& mad) {
 
 }  // namespace
 
-model::model(topology layout, std::uint64_t seed) : layout_{std::move(layout)}, nodes_{power_on(layout_)}, random_{seed} {}
+model::model(topology layout, std::uint64_t seed)
+    : layout_{std::move(layout)}, nodes_{power_on(layout_)}, random_{seed} {}
 
 port* model::end_port(port_ref at) noexcept {
   if (at.node >= nodes_.size() || at.number >= nodes_[at.node].ports.size()) return nullptr;
@@ -100,7 +102,8 @@ result<void> model::set_sm(client& asking, port& end, bool is_sm) {
 }
 
 void model::change_sm_bit(port& end, bool is_sm) {
-  end.info.capabilities = is_sm ? end.info.capabilities | capability::is_sm : end.info.capabilities & ~capability::is_sm;
+  end.info.capabilities =
+      is_sm ? end.info.capabilities | capability::is_sm : end.info.capabilities & ~capability::is_sm;
   // A master that is leaving has nobody to tell.
   if (is_sm || !end.owns(lid{end.info.sm_lid.value()})) send_trap(end, capability_trap(end));
   run();
@@ -215,7 +218,8 @@ void model::send_trap(port& end, const wire::smp& trap) {
 
 void model::act_on_consequences() {
   for (port* end : after_.links_to_retrain) retrain_link(*end, after_);
-  for (node* reporting : after_.switches_to_report) send_trap(reporting->ports[0], link_state_trap(reporting->ports[0]));
+  for (node* reporting : after_.switches_to_report)
+    send_trap(reporting->ports[0], link_state_trap(reporting->ports[0]));
   for (const auto& [end, reregister] : after_.changed_ports) {
     for (client* watching : agents_.clients_at(*end)) watching->port_changed(reregister);
   }

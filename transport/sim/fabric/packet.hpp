@@ -53,8 +53,9 @@ enum class drop_cause : std::uint8_t {
 };
 
 inline constexpr std::array<std::string_view, 12> drop_cause_names{
-    "loss",       "link_down", "port_not_active", "no_route",      "routing_loop", "wrong_destination", "bad_directed_route",
-    "wrong_partition", "wrong_qkey", "malformed",       "unclaimed", "client_overrun"};
+    "loss",         "link_down",         "port_not_active",    "no_route",
+    "routing_loop", "wrong_destination", "bad_directed_route", "wrong_partition",
+    "wrong_qkey",   "malformed",         "unclaimed",          "client_overrun"};
 
 struct statistics {
   std::uint64_t packets = 0;

@@ -59,17 +59,21 @@ void apply_addressing(wire::port_info& now, const wire::port_info& wanted) noexc
 }
 
 void apply_link_settings(wire::port_info& now, const wire::port_info& wanted) noexcept {
-  now.width_enabled = static_cast<std::uint8_t>(enabled(now.width_enabled, wanted.width_enabled, now.width_supported, 0xff));
+  now.width_enabled =
+      static_cast<std::uint8_t>(enabled(now.width_enabled, wanted.width_enabled, now.width_supported, 0xff));
   now.speed_active_enabled = merge(
       now.speed_active_enabled,
       enabled(now.speed_active_enabled, low(wanted.speed_active_enabled), high(now.speed_supported_state), 0xf), 0xf);
   const unsigned extended = wanted.speed_ext_enabled & 0x1fU;
-  now.speed_ext_enabled = static_cast<std::uint8_t>(
-      extended == no_extended_speeds ? 0 : enabled(now.speed_ext_enabled, extended, low(now.speed_ext_active_supported), 0x1f));
+  now.speed_ext_enabled =
+      static_cast<std::uint8_t>(extended == no_extended_speeds ? 0
+                                                               : enabled(now.speed_ext_enabled, extended,
+                                                                         low(now.speed_ext_active_supported), 0x1f));
   if (low(wanted.physical_state_down_default) != 0) {
     now.physical_state_down_default = merge(now.physical_state_down_default, wanted.physical_state_down_default, 0xf);
   }
-  if (high(wanted.neighbor_mtu_sm_sl) != 0) now.neighbor_mtu_sm_sl = merge(now.neighbor_mtu_sm_sl, wanted.neighbor_mtu_sm_sl, 0xf0);
+  if (high(wanted.neighbor_mtu_sm_sl) != 0)
+    now.neighbor_mtu_sm_sl = merge(now.neighbor_mtu_sm_sl, wanted.neighbor_mtu_sm_sl, 0xf0);
   now.operational_vls_enforcement = merge(now.operational_vls_enforcement, wanted.operational_vls_enforcement,
                                           high(wanted.operational_vls_enforcement) == 0 ? 0x0f : 0xff);
   now.vl_high_limit = wanted.vl_high_limit;

@@ -42,7 +42,8 @@ result<protocol::reply> connection::ask(const protocol::request& question, suppo
       return give_up("has ended");
     } else if (*size > 1) {
       if (answer.error != 0) return error{static_cast<errc>(answer.error), std::string{answer.explanation.view()}};
-      if (*size != sizeof(answer) || answer.version != protocol::version) return give_up("is of another madbind version");
+      if (*size != sizeof(answer) || answer.version != protocol::version)
+        return give_up("is of another madbind version");
       return answer;
     }
   }

@@ -21,16 +21,22 @@ public:
   }
   embedded_channel(const embedded_channel&) = delete;
   embedded_channel& operator=(const embedded_channel&) = delete;
-  ~embedded_channel() override { embedded_fabric::access{*fabric_}->detach(*this, end_); }
+  ~embedded_channel() override {
+    embedded_fabric::access { *fabric_ } -> detach(*this, end_);
+  }
 
   [[nodiscard]] madbind::capabilities capabilities() const override { return {.qp0 = true, .qp1 = true}; }
   [[nodiscard]] port_info port() const override { return opened_as_; }
 
   result<agent_id> register_agent(const agent_spec& spec) override {
-    return embedded_fabric::access{*fabric_}->register_agent(*this, end_, spec);
+    return embedded_fabric::access { *fabric_ } -> register_agent(*this, end_, spec);
   }
-  void unregister_agent(agent_id agent) override { embedded_fabric::access{*fabric_}->unregister_agent(*this, agent); }
-  result<void> set_sm(bool is_sm) override { return embedded_fabric::access{*fabric_}->set_sm(*this, end_, is_sm); }
+  void unregister_agent(agent_id agent) override {
+    embedded_fabric::access { *fabric_ } -> unregister_agent(*this, agent);
+  }
+  result<void> set_sm(bool is_sm) override {
+    return embedded_fabric::access { *fabric_ } -> set_sm(*this, end_, is_sm);
+  }
 
   send_result send(std::span<const outgoing_packet> packets) override {
     const embedded_fabric::access model{*fabric_};
@@ -112,15 +118,18 @@ private:
 
 class embedded_transport final : public transport {
 public:
-  embedded_transport(std::shared_ptr<embedded_fabric> fabric, port_ref home) : fabric_{std::move(fabric)}, home_{home} {}
+  embedded_transport(std::shared_ptr<embedded_fabric> fabric, port_ref home)
+      : fabric_{std::move(fabric)}, home_{home} {}
 
   [[nodiscard]] std::string_view name() const override { return "sim"; }
   [[nodiscard]] std::shared_ptr<time_source> time() override { return fabric_->time(); }
 
-  result<std::vector<port_info>> ports() override { return embedded_fabric::access{*fabric_}->ports_at(home_); }
+  result<std::vector<port_info>> ports() override {
+    return embedded_fabric::access { *fabric_ } -> ports_at(home_);
+  }
 
   result<std::unique_ptr<channel>> open(const port_info& which, std::function<void()> wake) override {
-    port* end = embedded_fabric::access{*fabric_}->end_port({home_.node, which.number});
+    port* end = embedded_fabric::access { *fabric_ } -> end_port({home_.node, which.number});
     if (end == nullptr) return error{errc::no_such_port, "the simulated node has no such port"};
     return std::make_unique<embedded_channel>(fabric_, *end, std::move(wake));
   }
@@ -143,7 +152,7 @@ embedded_fabric::access::~access() {
 }
 
 result<std::shared_ptr<transport>> attach_embedded(std::shared_ptr<embedded_fabric> fabric, std::string_view node) {
-  const result<port_ref> home = embedded_fabric::access{*fabric}->layout().find(node);
+  const result<port_ref> home = embedded_fabric::access { *fabric } -> layout().find(node);
   if (!home) return home.error();
   return std::make_shared<embedded_transport>(std::move(fabric), *home);
 }

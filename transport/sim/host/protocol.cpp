@@ -27,7 +27,11 @@ address restore(const flat_address& from) noexcept {
              .service_level = from.service_level,
              .path_bits = from.path_bits};
   if (from.has_grh != 0) {
-    to.grh = {{from.gid_prefix, guid{from.gid_guid}}, from.flow_label, from.traffic_class, from.hop_limit, from.local_gid_index};
+    to.grh = {{from.gid_prefix, guid{from.gid_guid}},
+              from.flow_label,
+              from.traffic_class,
+              from.hop_limit,
+              from.local_gid_index};
   }
   return to;
 }
@@ -65,7 +69,8 @@ port_info restore(const flat_port& from) {
 }
 
 flat_agent flatten(const agent_spec& from) {
-  flat_agent to{.methods = {}, .oui = from.oui, .mgmt_class = raw(from.mgmt_class), .class_version = from.class_version};
+  flat_agent to{
+      .methods = {}, .oui = from.oui, .mgmt_class = raw(from.mgmt_class), .class_version = from.class_version};
   for (std::uint8_t number = 0; number < 128; ++number) {
     if (from.methods.contains(method{number})) to.methods[number / 64] |= std::uint64_t{1} << number % 64;
   }

@@ -68,7 +68,8 @@ public:
     for (std::uint32_t taken = 0; taken < count; ++taken) report(in_.take(), sink);
     if (count != 0 && in_.release()) ring_doorbell(link_.socket());
     if (count == 0 && hung_up_) {
-      sink.on_gone({errc::port_gone, fmt::format("the simulated fabric {} has ended", support::quote(link_.fabric_name()))});
+      sink.on_gone(
+          {errc::port_gone, fmt::format("the simulated fabric {} has ended", support::quote(link_.fabric_name()))});
     }
     return count == protocol::ring::capacity;
   }
@@ -165,7 +166,7 @@ result<std::shared_ptr<embedded_fabric>> embed(std::string_view fabric_name, int
   if (!layout) return layout.error();
   auto fabric = std::make_shared<embedded_fabric>(std::move(*layout), plan->seed, nullptr,
                                                   std::shared_ptr<statistics>{plan, &plan->stats});
-  if (const auto set = embedded_fabric::access{*fabric}->set_loss(plan->loss); !set) return set.error();
+  if (const auto set = embedded_fabric::access { *fabric } -> set_loss(plan->loss); !set) return set.error();
   return process.fabrics.emplace(fabric_name, std::move(fabric)).first->second;
 }
 

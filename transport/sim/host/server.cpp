@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
@@ -107,20 +108,19 @@ void server::accept_clients() {
     unique_fd socket = accept();
     if (!socket && (errno == EMFILE || errno == ENFILE)) {
       spare_.reset();
-      send_reply(accept().get(), error{errc::queue_full, "the fabric's process is out of descriptors; raise its ulimit -n"});
+      send_reply(accept().get(),
+                 error{errc::queue_full, "the fabric's process is out of descriptors; raise its ulimit -n"});
       spare_ = unique_fd{::eventfd(0, EFD_CLOEXEC)};
     }
     if (!socket) return;
     const int descriptor = socket.get();
     const std::optional<pid_t> process = peer_of_same_user(descriptor);
     if (!process) continue;
+    if (sessions_.size() >= most_clients_) close_departed(nullptr);
     if (sessions_.size() >= most_clients_) {
-      // One that has just left may not have been noticed yet.
-      for (auto next = sessions_.begin(); next != sessions_.end();) read_socket(next++->second);
-    }
-    if (sessions_.size() >= most_clients_) {
-      send_reply(descriptor, error{errc::queue_full, fmt::format("the fabric has {} clients already (the limit fabric_clients)",
-                                                                 most_clients_)});
+      send_reply(descriptor,
+                 error{errc::queue_full,
+                       fmt::format("the fabric has {} clients already (the limit fabric_clients)", most_clients_)});
     } else if (watch(poller_.get(), descriptor)) {
       sessions_.try_emplace(descriptor, model_, std::move(socket), *process, unflushed_);
     }
@@ -139,7 +139,11 @@ void server::read_socket(session& from) {
     return close(from);
   }
   unique_fd attached;
-  const auto answer = serve(from, question, attached);
+  auto answer = serve(from, question, attached);
+  if (!answer && answer.error().code() == errc::in_use) {
+    close_departed(&from);
+    answer = serve(from, question, attached);
+  }
   if (!send_reply(from.socket(), answer, attached.get())) close(from);
 }
 
@@ -179,6 +183,18 @@ void server::move_packets() {
   for (session* next : unflushed_) next->flush();
   unflushed_.clear();
   std::erase_if(awake_, [](session* next) { return next->sleep(); });
+}
+
+// Before a refusal: what stands in the way may have left a moment ago, and not been noticed yet.
+void server::close_departed(const session* except) {
+  std::vector<pollfd> sockets;
+  for (const auto& [socket, client] : sessions_) {
+    if (&client != except) sockets.push_back({.fd = socket, .events = POLLRDHUP, .revents = 0});
+  }
+  ::poll(sockets.data(), sockets.size(), 0);
+  for (const pollfd& next : sockets) {
+    if (next.revents != 0) close(sessions_.at(next.fd));
+  }
 }
 
 void server::close(session& ended) {

@@ -49,6 +49,7 @@ private:
   result<protocol::reply> serve(session& from, const protocol::request& question, support::unique_fd& attached);
   result<protocol::reply> locate(const session& from, const protocol::request& question, support::unique_fd& attached);
   void move_packets();
+  void close_departed(const session* except);
   void close(session& ended);
 
   std::mutex mutex_;  ///< For the calls from other threads.

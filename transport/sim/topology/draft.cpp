@@ -72,7 +72,8 @@ port_ref draft::peer_of(const link_claim& claim) const {
   const std::optional<node_index> peer = find(claim.peer_name);
   if (!peer) {
     if (const auto alias = aliases_.find(claim.peer_name); alias != aliases_.end()) return alias->second;
-    reject(claim.where, fmt::format("the peer {} is not defined anywhere; is the file cut short?", quote(claim.peer_name)));
+    reject(claim.where,
+           fmt::format("the peer {} is not defined anywhere; is the file cut short?", quote(claim.peer_name)));
   }
   if (const unsigned count = fabric_.nodes[*peer].port_count(); claim.peer_port == 0 || claim.peer_port > count) {
     reject(claim.where, fmt::format("the peer {} has ports 1 to {}, so there is no port {}", quote(claim.peer_name),
@@ -97,7 +98,8 @@ void draft::connect() {
       reject(claim.where, fmt::format("{} does not list this link; a link is listed at both ends", label(peer)));
     }
     if (far.peer != claim.near) {
-      reject(claim.where, fmt::format("{} says that it is linked to {}, not to this port", label(peer), label(far.peer)));
+      reject(claim.where,
+             fmt::format("{} says that it is linked to {}, not to this port", label(peer), label(far.peer)));
     }
     if (claim.peer_port_guid == guid{} || fabric_.nodes[peer.node].is_switch()) continue;
     if (far.guid != guid{} && far.guid != claim.peer_port_guid) {
@@ -137,8 +139,9 @@ void draft::settle_guids() {
   boost::unordered_flat_map<guid, node_index> port_owners;
   const auto claim = [this](auto& owners, std::string_view kind, guid id, node_index index) {
     if (const auto [entry, fresh] = owners.emplace(id, index); !fresh) {
-      reject(defined_at_[index], fmt::format("the {} GUID {:#018x} is also that of {} on line {}", kind, raw(id),
-                                             quote(fabric_.nodes[entry->second].name), defined_at_[entry->second].number));
+      reject(defined_at_[index],
+             fmt::format("the {} GUID {:#018x} is also that of {} on line {}", kind, raw(id),
+                         quote(fabric_.nodes[entry->second].name), defined_at_[entry->second].number));
     }
   };
   for (node_index index = 0; index < fabric_.nodes.size(); ++index) {
@@ -156,7 +159,8 @@ void draft::settle_guids() {
     for (unsigned number = 1; !node.is_switch() && number <= node.port_count(); ++number) {
       if (node.ports[number].guid != guid{}) continue;
       std::uint64_t candidate = raw(node.guid) + number;
-      while (candidate == 0 || !port_owners.emplace(guid{candidate}, index).second) candidate += (std::uint64_t{1} << 32) + 1;
+      while (candidate == 0 || !port_owners.emplace(guid{candidate}, index).second)
+        candidate += (std::uint64_t{1} << 32) + 1;
       node.ports[number].guid = guid{candidate};
     }
   }
@@ -167,7 +171,8 @@ void draft::settle_vantage() {
   const auto node = std::ranges::find(fabric_.nodes, vantage_->node, &topology::node::guid);
   if (node == fabric_.nodes.end()) return warn(vantage_->where, "the vantage point is not among the nodes");
   auto end = std::ranges::find(node->ports, vantage_->port, &topology::port::guid);
-  if (end == node->ports.end() || vantage_->port == guid{}) end = std::ranges::find_if(node->ports, &topology::port::linked);
+  if (end == node->ports.end() || vantage_->port == guid{})
+    end = std::ranges::find_if(node->ports, &topology::port::linked);
   const auto number = end == node->ports.end() ? 1 : end - node->ports.begin();
   fabric_.vantage = {static_cast<node_index>(node - fabric_.nodes.begin()),
                      static_cast<std::uint8_t>(node->is_switch() ? 0 : number)};

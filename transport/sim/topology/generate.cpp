@@ -172,7 +172,8 @@ constexpr std::array<generator, 1> generators{{
 }};
 
 const generator* generator_for(std::string_view spec) {
-  const auto* found = std::ranges::find_if(generators, [spec](const generator& one) { return spec.starts_with(one.prefix); });
+  const auto* found =
+      std::ranges::find_if(generators, [spec](const generator& one) { return spec.starts_with(one.prefix); });
   return found == generators.end() ? nullptr : found;
 }
 

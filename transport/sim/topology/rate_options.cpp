@@ -40,7 +40,8 @@ bool rate_options::read(std::string_view word) {
                                "FDR10, FDR, EDR, HDR, NDR and XDR",
                                support::quote(word)));
   }
-  if (word.size() < 2 || word[1] != '=' || std::string_view{"wsev"}.find(word[0]) == std::string_view::npos) return false;
+  if (word.size() < 2 || word[1] != '=' || std::string_view{"wsev"}.find(word[0]) == std::string_view::npos)
+    return false;
   const auto value = support::parse_number<unsigned>(word.substr(2));
   if (!value) reject(where_, fmt::format("{} needs a number after the =", support::quote(word)));
   if (word[0] == 'w') set_width(*value);

@@ -23,10 +23,11 @@ result<std::string> read_file(const std::string& path, std::size_t most_bytes, c
     return error{errc::bad_topology, fmt::format("{}: {}", support::printable(path), cause)};
   };
   const auto too_large = [&] {
-    return problem(fmt::format("the topology has more than {} bytes (the limit topology_bytes)", bounds.topology_bytes));
+    return problem(
+        fmt::format("the topology has more than {} bytes (the limit topology_bytes)", bounds.topology_bytes));
   };
   const support::unique_fd file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
-  struct stat status {};
+  struct stat status{};
   if (!file || ::fstat(file.get(), &status) != 0) return problem(support::errno_code().message());
   if (static_cast<std::size_t>(status.st_size) > most_bytes) return too_large();
 
@@ -70,7 +71,8 @@ std::string as_plain_text(std::string bytes, std::string_view file) {
   if (bytes.starts_with("\x1f\x8b")) reject({file, 1}, "this is compressed; unpack it first");
   if (const std::size_t nul = bytes.find('\0'); nul != std::string::npos) {
     const std::string_view before = std::string_view{bytes}.substr(0, nul);
-    reject({file, static_cast<std::uint32_t>(std::ranges::count(before, '\n')) + 1}, "a NUL byte: this is not a text file");
+    reject({file, static_cast<std::uint32_t>(std::ranges::count(before, '\n')) + 1},
+           "a NUL byte: this is not a text file");
   }
   return bytes;
 }
@@ -133,7 +135,8 @@ result<topology> read_topology(const std::string& path, const limits& bounds) {
   auto text = read_file(path, bounds.topology_bytes, bounds);
   if (text) return parse_topology(std::move(*text), path, bounds);
   if (::access(path.c_str(), F_OK) == 0) return text.error();
-  return error{errc::bad_topology, text.error().message() + "; give a topology file, or a generator such as fat-tree:648"};
+  return error{errc::bad_topology,
+               text.error().message() + "; give a topology file, or a generator such as fat-tree:648"};
 }
 
 }  // namespace madbind::sim

@@ -172,14 +172,15 @@ void record_reader::read_header_comment(line_cursor line, topology::node& node) 
 
 port_ref record_reader::read_own_port(line_cursor& line) {
   if (current_ == no_node && interruption_) {
-    reject(line.where(), fmt::format("this port belongs to no node: line {} is not a node's header", interruption_->number));
+    reject(line.where(),
+           fmt::format("this port belongs to no node: line {} is not a node's header", interruption_->number));
   }
   if (current_ == no_node) reject(line.where(), "this port has no Switch, Ca, Hca or Rt line before it");
   const std::uint8_t number = read_port_number(line);
   const topology::node& node = fabric_.node(current_);
   if (number == 0 || number > node.port_count()) {
-    reject(line.where(), fmt::format("{} has ports 1 to {}, so there is no port {}", quote(node.name),
-                                     node.port_count(), number));
+    reject(line.where(),
+           fmt::format("{} has ports 1 to {}, so there is no port {}", quote(node.name), node.port_count(), number));
   }
   return {current_, number};
 }
@@ -218,7 +219,8 @@ void record_reader::read_port_comment(line_cursor line, link_claim& claim) {
     if (own.starts_with("lid")) read_addresses({own, line.where()}, node.ports[claim.near.number]);
   }
   rate_options options{fabric_, line.where()};
-  for (line_cursor words{parts ? parts->after : line.rest(), line.where()}; !words.at_end();) options.read(words.word());
+  for (line_cursor words{parts ? parts->after : line.rest(), line.where()}; !words.at_end();)
+    options.read(words.word());
   if (!claim.rate) claim.rate = options.over(default_rate_);
 }
 

@@ -71,7 +71,8 @@ result<port_ref> topology::find(std::string_view text) const {
     return usual_port(*this, adapter == nodes.end() ? 0 : static_cast<node_index>(adapter - nodes.begin()));
   }
   auto found = nodes_where(*this, [text](const node& candidate) { return candidate.name == text; });
-  if (found.empty()) found = nodes_where(*this, [text](const node& candidate) { return candidate.description == text; });
+  if (found.empty())
+    found = nodes_where(*this, [text](const node& candidate) { return candidate.description == text; });
   if (found.empty()) {
     // Real descriptions have stray spaces that nobody types.
     found = nodes_where(*this, [wanted = support::trim(text)](const node& candidate) {
@@ -80,9 +81,8 @@ result<port_ref> topology::find(std::string_view text) const {
   }
   if (found.size() == 1) return usual_port(*this, found.front());
   if (found.size() > 1) {
-    return error{errc::no_such_node,
-                 fmt::format("{} nodes are described as {}; name one by its GUID, such as {:#018x}", found.size(),
-                             support::quote(text), raw(nodes[found.front()].guid))};
+    return error{errc::no_such_node, fmt::format("{} nodes are described as {}; name one by its GUID, such as {:#018x}",
+                                                 found.size(), support::quote(text), raw(nodes[found.front()].guid))};
   }
   if (const auto number = support::parse_guid_digits(support::trim(text)); number && *number != 0) {
     if (const auto port = find_guid(*this, guid{*number})) return *port;

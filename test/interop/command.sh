@@ -1,0 +1,120 @@
+#!/bin/bash
+# The madbind command, as a script sees it.
+# shellcheck disable=SC2016 # The commands in single quotes are for the shell inside the run.
+# shellcheck source=test/interop/common.sh
+source "$(dirname "$0")/common.sh"
+needs opensm jq
+
+alive() { kill -0 "$1" 2>/dev/null && [[ $(ps -o stat= -p "$1") != Z* ]]; }
+dead() { ! alive "$1"; }
+
+case_run_passes_on_the_exit_code_input_and_output_and_adds_nothing() {
+  exits 7 madbind run --sm -- sh -c 'cat; echo "$1" >&2; exit 7' sh '--loss two words' <<<typed
+  same stdout "$(cat out)" typed
+  same stderr "$(cat err)" '--loss two words'
+  exits 137 madbind run -- sh -c 'kill -9 $$'
+  exits 127 madbind run -- no-such-program
+  has err 'cannot run "no-such-program"'
+}
+
+case_run_adds_to_the_callers_library_path() {
+  LD_LIBRARY_PATH=/mine LD_PRELOAD=libm.so.6 exits 0 madbind run -- sh -c 'echo "$LD_LIBRARY_PATH $LD_PRELOAD"'
+  has out '/lib/madbind/osmvendor:.*/mine .*libm.so.6'
+}
+
+case_run_passes_signals_on() {
+  madbind run -- sh -c 'trap "exit 9" TERM; touch ready; while :; do sleep 0.05; done' &
+  eventually test -e ready
+  kill $!
+  exits 9 wait $!
+}
+
+case_run_leaves_no_process_or_file_behind() {
+  exits 0 madbind run --sm -- sh -c 'pgrep -P $PPID -x opensm >sm; (trap "" TERM; exec setsid sleep 600) & echo $! >daemon'
+  dead "$(cat sm)" && dead "$(cat daemon)" || fail "a process is left"
+  same "what is left in TMPDIR" "$(ls -A tmp)" ""
+
+  madbind run --sm -- sh -c 'pgrep -P $PPID -x opensm >sm; echo $$ >command.new; mv command.new command; exec sleep 600' &
+  eventually test -e command
+  kill -9 $!
+  eventually dead "$(cat sm)"
+  eventually dead "$(cat command)"
+}
+
+case_a_nested_run_joins_the_enclosing_fabric_at_its_own_node() {
+  exits 0 madbind run --fabric fat-tree:5 --sm -- madbind run --node 0x020000000100000a -- madbind sa nodes --json --port 0x020000000100000b
+  same "the number of hosts" "$(jq 'map(select(.type == "ca")) | length' out)" 5
+  exits 1 madbind run --fabric fat-tree:5 -- madbind run --node host6 -- true
+  has err 'no node with the name, description or GUID "host6"'
+}
+
+case_an_embedded_fabric_serves_one_process() {
+  exits 0 madbind run --embedded -- sh -c 'opensm -o -f first.log; madbind sa nodes || true'
+  has first.log 'SUBNET UP'
+  has err 'embedded in process [0-9]+, and no other can attach'
+}
+
+case_wrong_usage_exits_2_and_says_why() {
+  local arguments pattern
+  while IFS='|' read -r arguments pattern; do
+    read -ra words <<<"$arguments"
+    exits 2 madbind "${words[@]}" </dev/null
+    has err "$pattern"
+    same stdout "$(cat out)" ""
+  done <<'CASES'
+|subcommand is required
+frobnicate|"frobnicate" was not expected
+run|goes after --
+run true|goes after --
+run --embedded --sm -- true|leave one of them out
+run --loss 2 -- true|probability from 0 to 1
+run --loss nan -- true|probability from 0 to 1
+run --loss 2% -- true|probability from 0 to 1
+run --seed -1 -- true|whole number
+run --sm-log file -- true|requires --sm
+run -- madbind run --loss 0.1 -- true|add --fabric
+sa|subcommand is required
+sa nodes --timeout 0|whole number from 1
+sa nodes --transport pigeon|--transport takes
+sa paths --slid 49152|unicast LID
+CASES
+}
+
+case_failures_exit_1_and_name_the_way_out() {
+  exits 1 madbind sa nodes --transport sim
+  has err 'madbind run'
+  exits 1 madbind run -- madbind sa nodes
+  has err 'subnet manager.*--sm'
+  exits 1 madbind run --sm --loss 1 -- madbind sa nodes --timeout 5 --retries 2
+  has err 'SubnAdmGetTable\(NodeRecord\) to LID 1: no reply after 3 tries'
+  MADBIND_LIMITS=reply_bytes=1K exits 1 madbind run --sm -- madbind sa nodes
+  has err 'too large.*reply_bytes'
+  exits 1 madbind run --sm -- sh -c 'madbind sa nodes >/dev/full'
+  has err 'cannot write the output'
+  exits 1 madbind run --sm --sm-arg --no-such-option -- true
+  has err 'opensm.*no-such-option'
+  printf 'Switch 8 "a"\n[1] "b"[1]\n' >broken.topo
+  exits 1 madbind run --fabric broken.topo -- true
+  has err 'broken.topo:2: the peer "b" is not defined'
+}
+
+case_options_reach_opensm() {
+  exits 0 madbind run --sm --sm-arg -l --sm-arg 2 --sm-arg '-R ftree' --sm-arg=--reassign_lids --sm-log sm.log -- madbind sa nodes --json
+  same "the host LIDs that are not multiples of 4" "$(jq 'map(select(.type == "ca" and .lid % 4 != 0)) | length' out)" 0
+  has sm.log 'SUBNET UP'
+  has sm.log 'ftree'
+}
+
+case_sa_paths_filters_by_lid() {
+  exits 0 madbind run --sm -- madbind sa paths --slid 1 --dlid 0x2 --json
+  same "the path" "$(jq -c 'map([.slid, .dlid, .sgid, .mtu, .rate_gbps])' out)" '[[1,2,"fe80::200:0:100:3",4096,100]]'
+}
+
+case_a_description_stays_text() {
+  printf 'Hca 1 "a" # "say "hi" \\ \033[2J \377"\n[1] "b"[1]\n\nHca 1 "b"\n[1] "a"[1]\n' >odd.topo
+  exits 0 madbind run --fabric odd.topo --sm -- sh -c 'madbind sa nodes --json >json; madbind sa nodes'
+  same description "$(jq -ac '.[0].description' json)" '"say \"hi\" \\ \u001b[2J \ufffd"'
+  has out 'say "hi" \\ \\x1b\[2J \\xff$'
+}
+
+run_case "$1"

@@ -1,0 +1,66 @@
+# shellcheck shell=bash
+# Sourced by each script here. A case runs in a scratch folder, and stock tools are judged by what they print,
+# because they often exit 0 on failure.
+set -euo pipefail
+
+source_dir=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+export source_dir PATH="$MADBIND_BUILD/bin:$PATH:/usr/sbin:/sbin"
+unset MADBIND_FABRIC MADBIND_NODE MADBIND_LIMITS
+
+fail() {
+  echo "FAILED: $*" >&2
+  exit 1
+}
+
+skip() {
+  [[ -z ${CI:-} ]] || fail "CI must run every test, but $*"
+  echo "skipped: $*"
+  exit 77
+}
+
+needs() {
+  local program
+  for program; do command -v "$program" >/dev/null || skip "$program is not installed"; done
+}
+
+# same WHAT ACTUAL EXPECTED
+same() { [[ $2 == "$3" ]] || fail "$1 is '$2', not '$3'"; }
+
+# has FILE PATTERN, and lacks FILE PATTERN
+has() { grep -qE -- "$2" "$1" || fail "$1 lacks /$2/:"$'\n'"$(tail -n 30 "$1")"; }
+lacks() { [[ -f $1 ]] && ! grep -E -m 10 -- "$2" "$1" >&2 || fail "$1 is missing or has /$2/"; }
+
+# exits CODE COMMAND...: runs it with its output in the files out and err.
+exits() {
+  local expected=$1 code=0
+  shift
+  "$@" >out 2>err || code=$?
+  [[ $code == "$expected" ]] || fail "exit code $code, not $expected, from: $*"$'\n'"$(tail -n 30 out err)"
+}
+
+# eventually COMMAND...: waits until it succeeds.
+eventually() {
+  local deadline=$((SECONDS + 120))
+  until "$@"; do
+    ((SECONDS < deadline)) || fail "this never held: $*"
+    sleep 0.05
+  done
+}
+
+# madbind run, with the sanitizer's runtime preloaded in a sanitized build. Stock programs leak, so that is not checked.
+run() {
+  if [[ -n ${MADBIND_TEST_PRELOAD:-} ]]; then
+    LD_PRELOAD=$MADBIND_TEST_PRELOAD ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0 madbind run "$@"
+  else
+    madbind run "$@"
+  fi
+}
+
+run_case() {
+  scratch=$(mktemp -d)
+  trap 'jobs -p | xargs -r kill 2>/dev/null || true; rm -rf "$scratch"' EXIT
+  cd "$scratch"
+  mkdir tmp
+  export TMPDIR=$scratch/tmp OSM_CACHE_DIR=$scratch OSM_TMP_DIR=$scratch
+  "case_$1"
+}

@@ -1,0 +1,19 @@
+#!/bin/bash
+# Dumps of real fabrics, which are not part of this repository: see docs/contributing.md.
+# shellcheck source=test/interop/common.sh
+source "$(dirname "$0")/common.sh"
+needs opensm jq
+[[ -d ${MADBIND_TEST_TOPOLOGIES:-} ]] || skip "MADBIND_TEST_TOPOLOGIES names no folder"
+
+case_opensm_brings_up_5007_nodes_whose_table_survives_loss() {
+  local file=$MADBIND_TEST_TOPOLOGIES/ufm-selene-compute.topo
+  exits 0 madbind run --fabric "$file" --sm --sm-log sm.log --node 0x1c34da0300608820 --loss 0.02 -- madbind sa nodes --json
+  same records "$(jq length out)" 5007
+  diff <(jq -r '.[] | .node_guid[2:] + " " + .description' out | sort) \
+    <(sed -nE 's/^(Switch|Ca)[^"]*"[SH]-([0-9a-f]+)"[^"]*"(.*)".*/\2 \3/p' "$file" | sort)
+  has err '^madbind: dropped [1-9][0-9]+ of'
+  has sm.log 'SUBNET UP'
+  lacks sm.log 'ERR '
+}
+
+run_case "$1"

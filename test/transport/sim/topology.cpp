@@ -1,0 +1,242 @@
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "testing.hpp"
+#include "transport/sim/topology/read.hpp"
+
+namespace madbind::test {
+namespace {
+
+using sim::topology;
+
+constexpr std::string_view discovered = R"(#
+# Initiated from node 0002c90300000020 port 0002c90300000022
+
+Non-Chassis Nodes
+
+vendid=0x2c9
+devid=0xd2f0
+sysimgguid=0x2c90300000001
+switchguid=0x2c90300000010(2c90300000010)
+Switch	41 "S-0002c90300000010"		# "MF0;core #1 "row=0 w=9":U1" enhanced port 0 lid 12 lmc 0
+[1]	"H-0002c90300000020"[2](2c90300000022) 		# "old  host " lid 4 4xFDR10 s=4 w=2 v=4
+[7][ext 3]	"H-0002c90300000030"[1](2c90300000030) 		# "new host" lid 65535 2xNDR s=0 w=16 v=4 e=8
+[8]	"S-0002c90300000010"[9]		# "self" lid 12 4xXDR
+[9]	"S-0002c90300000010"[8]		# "self" lid 12 4xXDR
+
+caguid=0x2c90300000020
+Ca	2 "H-0002c90300000020"		# "old  host "
+[2](2c90300000022) 	"S-0002c90300000010"[1]		# lid 4 lmc 1 "core" lid 12 4xFDR10
+
+Ca	1 "H-0002c90300000030"		# "new host"
+[1](2c90300000030) 	"S-0002c90300000010"[7][ext 3]		# lid 65535 lmc 0 "core" lid 12 1xNDR
+)";
+
+constexpr std::string_view net_file = R"(Switch 8 "Switch1"
+[1] "Hca1"
+[2] "Hca2" [2] w=8 s=4
+
+Hca 2 "Hca1" # the first host
+[1] "Switch1"[1] 4xEDR
+Hca 2 "Hca2"
+[2] "Switch1"[2]
+)";
+
+result<topology> parse(std::string_view text, const limits& bounds = {}) {
+  return sim::parse_topology(std::string{text}, "my.topo", bounds);
+}
+
+std::string replaced(std::string_view original, std::string_view from, std::string_view to) {
+  std::string text{original};
+  for (std::size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size())
+    text.replace(at, from.size(), to);
+  return text;
+}
+
+std::string summary(const topology& fabric) {
+  std::ostringstream text;
+  for (const topology::node& node : fabric.nodes) {
+    text << node.name << '|' << node.description << '|' << raw(node.guid) << '|' << node.vendor_id << '\n';
+    for (const topology::port& port : node.ports) {
+      text << raw(port.guid) << ' ' << raw(port.lid) << ' ' << port.peer.node << ' ' << +port.peer.number
+           << to_string(port.rate) << '\n';
+    }
+  }
+  return text.str();
+}
+
+struct scratch_folder {
+  scratch_folder() { std::filesystem::create_directories(path); }
+  scratch_folder(const scratch_folder&) = delete;
+  scratch_folder& operator=(const scratch_folder&) = delete;
+  ~scratch_folder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path, ignored);
+  }
+  std::string write(const std::string& name, std::string_view text) const {
+    std::ofstream{path / name} << text;
+    return path / name;
+  }
+
+  std::filesystem::path path = std::filesystem::temp_directory_path() / ("madbind-test-" + std::to_string(::getpid()));
+};
+
+BOOST_AUTO_TEST_SUITE(topologies)
+
+BOOST_AUTO_TEST_CASE(the_output_of_ibnetdiscover_keeps_guids_descriptions_lids_and_rates) {
+  const topology fabric = parse(discovered).value();
+  BOOST_TEST_REQUIRE(fabric.nodes.size() == 3U);
+  const topology::node& core = fabric.nodes[0];
+  BOOST_TEST(core.description == R"(MF0;core #1 "row=0 w=9":U1)");
+  BOOST_TEST((core.enhanced_port0 && core.port_count() == 41 && core.vendor_id == 0x2c9 && core.device_id == 0xd2f0));
+  BOOST_TEST(core.system_guid == guid{0x2c90300000001});
+  BOOST_TEST(core.ports[0].lid == lid{12});
+  BOOST_TEST(to_string(core.ports[1].rate) == "4xFDR10");
+  BOOST_TEST(to_string(core.ports[8].rate) == "4xXDR");
+  BOOST_TEST((core.ports[8].peer == sim::port_ref{0, 9}));
+  BOOST_TEST(fabric.nodes[1].ports[2].guid == guid{0x2c90300000022});
+  BOOST_TEST((fabric.nodes[1].ports[2].lid == lid{4} && fabric.nodes[1].ports[2].lmc == 1));
+  BOOST_TEST(fabric.nodes[2].ports[1].guid == fabric.nodes[2].guid);
+  BOOST_TEST((fabric.vantage == sim::port_ref{1, 2}));
+}
+
+BOOST_AUTO_TEST_CASE(ends_that_disagree_run_at_the_lower_rate_and_say_so) {
+  const topology fabric = parse(discovered).value();
+  BOOST_TEST(to_string(fabric.nodes[0].ports[7].rate) == "1xNDR");
+  BOOST_TEST_REQUIRE(fabric.warnings.size() == 1U);
+  BOOST_TEST(mentions(fabric.warnings[0], "my.topo:21: this link is 1xNDR here and 2xNDR"));
+}
+
+BOOST_AUTO_TEST_CASE(a_net_file_gets_ibsims_guids_and_defaults) {
+  const topology fabric = parse(net_file).value();
+  BOOST_TEST(fabric.nodes[0].guid == guid{0x200000});
+  BOOST_TEST(fabric.nodes[1].guid == guid{0x100000});
+  BOOST_TEST(fabric.nodes[2].ports[2].guid == guid{0x100005});
+  BOOST_TEST(fabric.nodes[1].description == "the first host");
+  BOOST_TEST(fabric.nodes[2].description == "Hca2");
+  BOOST_TEST(to_string(fabric.nodes[0].ports[1].rate) == "4xEDR");
+  BOOST_TEST(to_string(fabric.nodes[2].ports[2].rate) == "12xQDR");
+}
+
+BOOST_AUTO_TEST_CASE(directives_modules_and_aliases_apply) {
+  const topology fabric = parse(R"(width=2
+extspeed=4
+module="rack"
+switchguid=0x500
+Switch 2 "leaf"
+@[1] "uplink"
+module=""
+switchguid+0x10
+Switch 2 "leaf"
+[2] "rack@uplink"
+)")
+                              .value();
+  BOOST_TEST(fabric.nodes[0].name == "rack#leaf");
+  BOOST_TEST(fabric.nodes[1].guid == guid{0x510});
+  BOOST_TEST((fabric.nodes[0].ports[1].peer == sim::port_ref{1, 2}));
+  BOOST_TEST(to_string(fabric.nodes[0].ports[1].rate) == "4xHDR");
+}
+
+BOOST_AUTO_TEST_CASE(it_reads_the_same_however_the_file_was_saved) {
+  const std::string text{discovered};
+  std::string utf16 = "\xff\xfe";
+  for (const char letter : text) utf16 += {letter, '\0'};
+  for (const std::string& saved :
+       {replaced(text, "\n", "\r\n"), replaced(text, "\n", "\r"), "\xef\xbb\xbf" + text, utf16,
+        replaced(text, "\t", "    "), replaced(text, "\t", ""), replaced(text, "\n", " \n  \n  "),
+        text + "[root@head ~]# ",
+        "=~=~= PuTTY log =~=~=\n[root@head ~]# ibnetdiscover\nibwarn: [123] mad_rpc: failed\n" + text}) {
+    BOOST_TEST(summary(parse(saved).value()) == summary(parse(text).value()));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(what_is_broken_gets_its_file_line_and_cause) {
+  struct damage {
+    std::string_view from;
+    std::string_view to;
+    std::string_view message;
+  };
+  for (const auto& [from, to, expected] : std::initializer_list<damage>{
+           {"[1] \"Hca1\"", "[1] \"Hca9\"", "my.topo:2: the peer \"Hca9\" is not defined"},
+           {"[1] \"Hca1\"", "[9] \"Hca1\"", "my.topo:2: \"Switch1\" has ports 1 to 8"},
+           {"[1] \"Hca1\"", "[1] \"Hca1\"[3]", "my.topo:2: the peer \"Hca1\" has ports 1 to 2"},
+           {"[1] \"Hca1\"", "[1] Hca1", "my.topo:2: expected the peer's name in double quotes"},
+           {"[1] \"Hca1\"", "[2] \"Hca1\"", "my.topo:3: \"Switch1\"[2] is listed twice"},
+           {"[1] \"Hca1\"\n", "", "my.topo:5: \"Switch1\"[1] does not list this link"},
+           {"[2] \"Switch1\"[2]", "[2] \"Switch1\"[1]",
+            "my.topo:3: \"Hca2\"[2] says that it is linked to \"Switch1\"[1]"},
+           {"4xEDR", "4xZDR", "my.topo:6: \"4xZDR\" is not a known rate"},
+           {"4xEDR", "# \"d\" lid 1 4x???", "my.topo:6: \"4x???\" is not a known rate"},
+           {"4xEDR", "fast", "my.topo:6: expected a rate"},
+           {"s=4", "s=64", "my.topo:3: 64 is not a PortInfo code"},
+           {"Hca 2 \"Hca2\"", "Hca 2 \"Hca1\"", "my.topo:7: \"Hca1\" is already defined on line 5"},
+           {"Hca 2 \"Hca2\"", "Hac 2 \"Hca2\"", "my.topo:8: this port belongs to no node: line 7"},
+           {"Hca 2 \"Hca2\"", "Hca 256 \"Hca2\"", "my.topo:7: expected the number of ports"},
+           {"Hca 2 \"Hca2\"", "caguid=0x100000\nHca 2 \"Hca2\"", "my.topo:8: the node GUID 0x0000000000100000 is also"},
+           {"Hca 2 \"Hca2\"", "caguid=0xzz\nHca 2 \"Hca2\"", "my.topo:7: expected a GUID"}}) {
+    const auto outcome = parse(replaced(net_file, from, to));
+    BOOST_TEST_REQUIRE(outcome.has_error(), expected);
+    BOOST_TEST(mentions(outcome.error().message(), expected));
+  }
+  BOOST_TEST(mentions(parse("").error().message(), "no nodes found"));
+  BOOST_TEST(mentions(parse({"ELF\0", 4}).error().message(), "not a text file"));
+}
+
+BOOST_FIXTURE_TEST_CASE(includes_and_sizes_stop_at_their_limits, scratch_folder) {
+  write("inner", net_file);
+  const std::string outer = write("outer", "include \"inner\"\n");
+  BOOST_TEST(sim::load_topology(outer, {.include_depth = 1}).value().nodes.size() == 3U);
+  BOOST_TEST(mentions(sim::load_topology(write("loop", "include \"loop\"\n"), {}).error().message(),
+                      "loop:1: includes go more than 16 deep"));
+  BOOST_TEST(mentions(sim::load_topology(write("lost", "\ninclude \"none\"\n"), {}).error().message(),
+                      "lost:2: cannot include"));
+  BOOST_TEST(
+      mentions(sim::load_topology("/dev/zero", {.topology_bytes = 100'000}).error().message(), "topology_bytes"));
+  BOOST_TEST(sim::load_topology(path.native() + "/inner", {.topology_bytes = net_file.size(), .topology_nodes = 3})
+                 .has_value());
+  BOOST_TEST(mentions(parse(net_file, {.topology_nodes = 2}).error().message(), "my.topo:7: more than 2 nodes"));
+  BOOST_TEST(mentions(sim::load_topology(path.native(), {}).error().message(), "directory"));
+}
+
+BOOST_AUTO_TEST_CASE(a_node_is_found_by_name_description_or_guid) {
+  const topology fabric = parse(discovered).value();
+  for (const char* text : {"", "H-0002c90300000020", "old  host", "0x2c90300000020", "0002:c903:0000:0022"}) {
+    BOOST_TEST((fabric.find(text).value() == sim::port_ref{1, 2}), text);
+  }
+  BOOST_TEST(fabric.find("nobody").error().code() == errc::no_such_node);
+  BOOST_TEST(mentions(parse(replaced(discovered, "old  host ", "new host")).value().find("new host").error().message(),
+                      "2 nodes"));
+  BOOST_TEST((parse(net_file).value().find("").value() == sim::port_ref{1, 1}));
+}
+
+BOOST_AUTO_TEST_CASE(fat_trees_have_the_usual_shapes_and_every_link_has_two_ends) {
+  for (const auto& [spec, hosts, switches, radix] : {std::tuple{"fat-tree:1", 1, 7, 12U},
+                                                     {"fat-tree:36", 36, 12, 12U},
+                                                     {"fat-tree:648", 648, 54, 36U},
+                                                     {"fat-tree:3888", 3888, 756, 36U},
+                                                     {"fat-tree:16,radix=4,rate=4xNDR", 16, 20, 4U}}) {
+    const topology fabric = sim::load_topology(spec, {}).value();
+    BOOST_TEST(std::ranges::count_if(fabric.nodes, &topology::node::is_switch) == switches);
+    BOOST_TEST(std::ssize(fabric.nodes) == hosts + switches);
+    BOOST_TEST(fabric.nodes.back().port_count() == radix);
+    for (const topology::node& node : fabric.nodes) {
+      for (const topology::port& port : node.ports) {
+        if (!port.linked()) continue;
+        const sim::port_ref back = fabric.nodes[port.peer.node].ports[port.peer.number].peer;
+        if (&fabric.nodes[back.node].ports[back.number] != &port) BOOST_FAIL("a link has one end");
+      }
+    }
+  }
+  for (const char* spec :
+       {"fat-tree:", "fat-tree:0", "fat-tree:-1", "fat-tree:4000000000", "fat-tree:199999", "fat-tree:9,radix=5",
+        "fat-tree:99,radix=4", "fat-tree:9,colour=red", "fat-tree:9,", "fat-tree:9,rate=9"}) {
+    BOOST_TEST(mentions(sim::load_topology(spec, {}).error().message(), "the form is fat-tree:HOSTS"));
+  }
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace
+}  // namespace madbind::test

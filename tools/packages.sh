@@ -1,0 +1,37 @@
+# shellcheck shell=bash
+# Sourced by the scripts beside it, from the top of the tree.
+
+# install_packages GROUP: installs what that group of packages.txt, and those above it, still lack.
+install_packages() {
+  local package missing=() as_root=()
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian, so nothing is installed; tools/packages.txt lists what is needed." >&2
+    return
+  fi
+  while read -r package; do
+    dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed || missing+=("$package")
+  done < <(awk -v last="[$1]" '/^\[/ { if (done) exit; done = $0 == last; next } /^[a-z]/' tools/packages.txt)
+  ((${#missing[@]} > 0)) || return 0
+
+  echo "Installing the Debian packages that are missing: ${missing[*]}"
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || {
+      echo "That needs root, and sudo is not installed. As root, run: apt-get install ${missing[*]}" >&2
+      return 1
+    }
+    as_root=(sudo)
+  fi
+  # Debian would start opensm as a service, and on a machine with InfiniBand that would join the real fabric.
+  local masks_opensm=
+  if [[ " ${missing[*]} " == *" opensm "* && -d /run/systemd/system ]]; then
+    masks_opensm=yes
+    "${as_root[@]}" systemctl mask --quiet opensm.service
+  fi
+  "${as_root[@]}" apt-get update -qq
+  local log
+  log=$("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" 2>&1) || {
+    echo "$log" >&2
+    return 1
+  }
+  [[ -z $masks_opensm ]] || echo "The opensm service is masked, so that it manages no real fabric; systemctl unmask opensm undoes that."
+}
