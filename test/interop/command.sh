@@ -31,7 +31,8 @@ case_run_passes_signals_on() {
 
 case_run_leaves_no_process_or_file_behind() {
   exits 0 madbind run --sm -- sh -c 'pgrep -P $PPID -x opensm >sm; (trap "" TERM; exec setsid sleep 600) & echo $! >daemon'
-  dead "$(cat sm)" && dead "$(cat daemon)" || fail "a process is left"
+  if alive "$(<sm)" || alive "$(<daemon)"; then fail "a process is left"; fi
+  has sm '^[0-9]+$'
   same "what is left in TMPDIR" "$(ls -A tmp)" ""
 
   madbind run --sm -- sh -c 'pgrep -P $PPID -x opensm >sm; echo $$ >command.new; mv command.new command; exec sleep 600' &

@@ -28,7 +28,7 @@ same() { [[ $2 == "$3" ]] || fail "$1 is '$2', not '$3'"; }
 
 # has FILE PATTERN, and lacks FILE PATTERN
 has() { grep -qE -- "$2" "$1" || fail "$1 lacks /$2/:"$'\n'"$(tail -n 30 "$1")"; }
-lacks() { [[ -f $1 ]] && ! grep -E -m 10 -- "$2" "$1" >&2 || fail "$1 is missing or has /$2/"; }
+lacks() { if [[ ! -f $1 ]] || grep -E -m 10 -- "$2" "$1" >&2; then fail "$1 is missing or has /$2/"; fi; }
 
 # exits CODE COMMAND...: runs it with its output in the files out and err.
 exits() {

@@ -42,8 +42,9 @@ CMAKE
   has out '^48 nodes$'
 }
 
+compiles() { echo "#include \"$2\"" | c++ -std=c++20 -fsyntax-only -x c++ "-I$source_dir/include" "-I$MADBIND_BUILD/layers/$1" -; }
+
 case_a_layer_cannot_include_one_above_it() {
-  compiles() { echo "#include \"$2\"" | c++ -std=c++20 -fsyntax-only -x c++ "-I$source_dir/include" "-I$MADBIND_BUILD/layers/$1" -; }
   exits 0 compiles rmpp rmpp/protocol.hpp
   exits 1 compiles rmpp txn/timer_wheel.hpp
 }
