@@ -35,4 +35,25 @@ if(TARGET osmvendor)
   madbind_test(osmvendor SOURCES vendor/abi/osmvendor.cpp USES osmvendor madbind madbind_host madbind_opensm_headers osmcomp)
 endif()
 
+# One program for the suites of the real transports. Those that need a guest or ibsim are run by interop/.
+find_library(MADBIND_UMAD_LIBRARY ibumad REQUIRED)
+find_library(MADBIND_VERBS_LIBRARY ibverbs REQUIRED)
+add_executable(test_transports
+  guest/devices.cpp transport/conformance.cpp transport/umad/on_ibsim.cpp transport/umad/on_odd_machine.cpp)
+target_link_libraries(test_transports PRIVATE madbind_test_main madbind ${MADBIND_VERBS_LIBRARY})
+target_precompile_headers(test_transports REUSE_FROM test_vendor)
+add_test(NAME conformance_on_sim COMMAND test_transports --run_test=conformance --report_level=short)
+
+add_library(odd_machine SHARED transport/umad/odd_machine.cpp)
+set_target_properties(odd_machine PROPERTIES OUTPUT_NAME ibumad SOVERSION 3 LIBRARY_OUTPUT_DIRECTORY odd_machine)
+add_test(NAME umad_on_odd_machine COMMAND test_transports --run_test=on_odd_machine --report_level=short)
+set_tests_properties(umad_on_odd_machine PROPERTIES
+  ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:odd_machine>)
+set_tests_properties(conformance_on_sim umad_on_odd_machine PROPERTIES TIMEOUT 300)
+
+add_executable(kernel_peer guest/kernel_peer.cpp)
+target_link_libraries(kernel_peer PRIVATE ${MADBIND_UMAD_LIBRARY})
+add_executable(madbind_peer guest/madbind_peer.cpp)
+target_link_libraries(madbind_peer PRIVATE madbind)
+
 add_subdirectory(interop)

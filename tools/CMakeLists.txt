@@ -3,7 +3,7 @@ find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS json)
 
 # The subcommands that open ports use the public API alone. `run` also hosts a fabric.
 madbind_layer(tools
-  SOURCES command_line.cpp output.cpp processes.cpp run.cpp sa.cpp subnet_manager.cpp
+  SOURCES command_line.cpp echo.cpp output.cpp ports.cpp processes.cpp run.cpp sa.cpp subnet_manager.cpp
   USES madbind madbind_host Boost::json)
 target_link_libraries(madbind_tools PRIVATE CLI11::CLI11)
 target_compile_definitions(madbind_tools PRIVATE MADBIND_VERSION="${PROJECT_VERSION}")

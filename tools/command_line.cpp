@@ -7,6 +7,7 @@
 #include <functional>
 #include <limits>
 #include <span>
+#include <sstream>
 
 #include <madbind/text.hpp>
 
@@ -67,10 +68,19 @@ CLI::Option* add_text(CLI::App& to, const std::string& name, const std::string& 
 
 void add_port_options(CLI::App& to, port_arguments& into) {
   const std::string group = "Port";
-  add_checked(to, "--transport", "NAME", "auto (the default) or sim", "auto or sim", [&into](const std::string& text) {
+  const auto take_transports = [&into](const std::string& text) {
     into.vendor.transport = text;
-    return text == "auto" || text == "sim";
-  })->group(group);
+    std::istringstream names{text + ','};
+    for (std::string name; text != "auto" && std::getline(names, name, ',');) {
+      if (name != "umad" && name != "verbs" && name != "sim") return false;
+    }
+    return true;
+  };
+  add_checked(to, "--transport", "NAME",
+              "auto (the default), umad, verbs or sim; or several in order, as in verbs,umad",
+              "auto, umad, verbs or sim", take_transports)
+      ->group(group);
+  to.add_flag("--kernel-rmpp", into.vendor.kernel_rmpp, "With umad, leave RMPP to the kernel")->group(group);
   add_text(to, "--device", "NAME", "The local device", into.vendor.device)->group(group);
   add_checked(to, "--port", "PORT", "The local port's number or GUID", "a port number or a GUID",
               [&into](const std::string& text) {
@@ -118,6 +128,12 @@ void add_run(CLI::App& app, action& chosen, std::vector<std::string> command) {
                   given.loss);
   add_number(run_app, "--seed", "N", "Decides which packets are dropped", std::uint64_t{0},
              [&given](std::uint64_t seed) { given.seed = seed; });
+  add_checked(run_app, "--transport", "NAME",
+              "umad: no fabric; only libosmvendor is replaced, and it uses the machine's own ports", "umad or sim",
+              [&given](const std::string& text) {
+                given.on_umad = text == "umad";
+                return given.on_umad || text == "sim";
+              });
   run_app.add_flag("--embedded", given.embedded,
                    "Put the fabric inside the command's own process: fastest, for one program");
 }
@@ -141,6 +157,37 @@ void add_sa(CLI::App& app, action& chosen) {
   add_lid(*paths, "--dlid", "Only paths to this LID", filter->destination);
 }
 
+void add_ports(CLI::App& app, action& chosen) {
+  CLI::App& ports_app = *app.add_subcommand("ports", "List the local ports by transport, and why any cannot be used");
+  ports_app.footer("Example:\n  madbind ports --transport umad --json");
+  ports_arguments& given = performs(ports_app, ports, chosen);
+  ports_app.add_flag("--json", given.json, "Print one array, with an object for each port and transport");
+  add_port_options(ports_app, given.port);
+}
+
+void add_echo(CLI::App& app, action& chosen) {
+  CLI::App& echo_app = *app.add_subcommand("echo", "Test a path with a message of any size");
+  echo_app.footer("Example, on two nodes:\n  madbind echo --serve\n  madbind echo 7 --size 1000000");
+  echo_arguments& given = performs(echo_app, echo, chosen);
+  add_checked(echo_app, "DEST", "", "The server's LID or GID", "a unicast LID or a GID",
+              [&given](const std::string& text) {
+                given.to_lid = parse_lid(text);
+                given.to_gid = parse_gid(text);
+                return given.to_gid || (given.to_lid && is_unicast(*given.to_lid));
+              });
+  CLI::Option* serve = echo_app.add_flag("--serve", given.serve, "Answer until stopped; prints ready once it does");
+  add_number(echo_app, "--size", "N", "The bytes to send. Default: 64", std::size_t{0}, [&given](std::size_t size) {
+    given.size = size;
+  })->excludes(serve);
+  add_checked(echo_app, "--qp", "N", "The queue pair of a server on verbs. Default: 1", "a number of 24 bits",
+              [&given](const std::string& text) {
+                given.qp = queue_pair{support::parse_number<std::uint32_t>(text).value_or(0)};
+                return given.qp > queue_pair{0} && given.qp < queue_pair{0xffffff};
+              })
+      ->excludes(serve);
+  add_port_options(echo_app, given.port);
+}
+
 int dispatch(std::span<char*> words) {
   // What follows -- is another program's command line, and none of CLI11's business.
   const bool runs = words.size() > 1 && std::string_view{words[1]} == "run";
@@ -151,7 +198,9 @@ int dispatch(std::span<char*> words) {
   app.require_subcommand(1);
   action chosen;
   add_run(app, chosen, {dashes == words.end() ? dashes : dashes + 1, words.end()});
+  add_ports(app, chosen);
   add_sa(app, chosen);
+  add_echo(app, chosen);
   try {
     app.parse(static_cast<int>(dashes - words.begin()), words.data());
   } catch (const CLI::Success& request) {

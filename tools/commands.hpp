@@ -32,6 +32,7 @@ struct run_arguments {
   std::optional<double> loss;
   std::optional<std::uint64_t> seed;
   bool embedded = false;
+  bool on_umad = false;
   std::vector<std::string> command;
 };
 
@@ -42,9 +43,25 @@ struct sa_arguments {
   std::optional<lid> destination;
 };
 
+struct ports_arguments {
+  port_arguments port;
+  bool json = false;
+};
+
+struct echo_arguments {
+  port_arguments port;
+  bool serve = false;
+  std::optional<lid> to_lid;
+  std::optional<gid> to_gid;
+  queue_pair qp{1};
+  std::size_t size = 64;
+};
+
 /// Each returns the exit code.
 int run_command_line(int argc, char** argv) noexcept;
 int run(const run_arguments& given);
+int ports(const ports_arguments& given);
+int echo(const echo_arguments& given);
 int sa_nodes(const sa_arguments& given);
 int sa_paths(const sa_arguments& given);
 

@@ -19,10 +19,14 @@ void write(std::string_view text) {
 }
 
 std::string plain(const cell& value) {
-  return std::visit([](const auto& held) { return fmt::format("{}", held); }, value);
+  if (const auto* whole = std::get_if<std::uint64_t>(&value)) return std::to_string(*whole);
+  if (const auto* real = std::get_if<double>(&value)) return fmt::format("{}", *real);
+  if (const auto* flag = std::get_if<bool>(&value)) return *flag ? "true" : "false";
+  return "null";
 }
 
 std::string for_people(const cell& value) {
+  if (std::holds_alternative<std::monostate>(value)) return "-";
   if (const auto* flag = std::get_if<bool>(&value)) return *flag ? "yes" : "no";
   const auto* text = std::get_if<std::string>(&value);
   return text == nullptr ? plain(value) : support::printable(*text);
@@ -59,7 +63,8 @@ void print_table(std::span<const column> columns, std::size_t rows, const row_ma
     for (std::size_t at = 0; at < columns.size(); ++at) {
       if (columns[at].heading.empty()) continue;
       widths[at] = std::max(widths[at], for_people(row[at]).size());
-      numeric[at] = std::holds_alternative<std::uint64_t>(row[at]) || std::holds_alternative<double>(row[at]);
+      numeric[at] =
+          numeric[at] || std::holds_alternative<std::uint64_t>(row[at]) || std::holds_alternative<double>(row[at]);
     }
   }
   for (std::size_t index = 0; index <= rows; ++index) {

@@ -19,7 +19,7 @@ void say(std::string_view text) noexcept;
 void finish_output();
 
 /// Text may be anything that a fabric holds. Each form of output escapes it in its own way.
-using cell = std::variant<std::uint64_t, double, bool, std::string>;
+using cell = std::variant<std::monostate, std::uint64_t, double, bool, std::string>;
 
 struct column {
   std::string_view key;      ///< In JSON.

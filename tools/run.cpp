@@ -25,6 +25,11 @@ constexpr std::string_view small_fabric = "fat-tree:36";
 void check_usage(const run_arguments& given, bool joins) {
   if (given.command.empty())
     throw usage_error{"there is no command to run; it goes after --, as in: madbind run --sm -- osmtest -f c"};
+  if (given.on_umad &&
+      (!given.fabric.empty() || !given.node.empty() || given.sm || given.embedded || given.loss || given.seed)) {
+    throw usage_error{
+        "--transport umad uses the machine's own ports, so the options of a simulated fabric do not apply"};
+  }
   if (given.embedded && given.sm) {
     throw usage_error{
         "--embedded puts the fabric inside one process, so --sm cannot add another; leave one of them out"};
@@ -113,6 +118,12 @@ int run(const run_arguments& given) {
   std::string name = given.fabric.empty() ? support::environment(support::fabric_variable) : "";
   const bool joins = !name.empty();
   check_usage(given, joins);
+  if (given.on_umad) {
+    variables environment = environment_for("", "");
+    environment[support::transport_variable] = "umad";
+    supervisor processes;
+    return supervise(processes, {given.command, environment}, nullptr);
+  }
   if (joins) check_node(name, given.node);
   // The random part keeps it apart from runs in other PID namespaces, and from what an earlier one left in a variable.
   if (!joins) name = fmt::format("run-{}-{:08x}", ::getpid(), std::random_device{}());

@@ -1,5 +1,16 @@
 madbind_layer(transport SOURCES error.cpp port.cpp)
-madbind_layer(support FOLDER support SOURCES environment.cpp text.cpp USES madbind_transport fmt::fmt Threads::Threads)
+madbind_layer(support FOLDER support SOURCES environment.cpp rdma.cpp text.cpp
+  USES madbind_transport fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+
+# Only their headers are needed: libibumad and libibverbs are loaded when they are first used.
+find_path(MADBIND_UMAD_INCLUDE_DIR infiniband/umad.h REQUIRED)
+find_path(MADBIND_VERBS_INCLUDE_DIR infiniband/verbs.h REQUIRED)
+madbind_layer(umad FOLDER umad
+  SOURCES device_file.cpp direct_file.cpp port_list.cpp threaded_file.cpp umad.cpp
+  USES madbind_support)
+target_include_directories(madbind_umad SYSTEM PRIVATE ${MADBIND_UMAD_INCLUDE_DIR})
+madbind_layer(verbs FOLDER verbs SOURCES address_cache.cpp devices.cpp ud_queue.cpp verbs.cpp USES madbind_support)
+target_include_directories(madbind_verbs SYSTEM PRIVATE ${MADBIND_VERBS_INCLUDE_DIR})
 
 madbind_layer(topology FOLDER sim/topology
   SOURCES draft.cpp generate.cpp rate_options.cpp read.cpp record_reader.cpp topology.cpp

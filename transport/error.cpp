@@ -36,7 +36,6 @@ const char* text_of(errc code) noexcept {
   return "unknown madbind error";
 }
 
-// NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): as in its base, which is never deleted.
 struct category final : boost::system::error_category {
   // With an id, codes compare equal even in a process that holds two copies of this file.
   constexpr category() noexcept : error_category{0x6d616462696e6401} {}

@@ -1,8 +1,20 @@
 #include <algorithm>
 
 #include <madbind/port.hpp>
+#include <madbind/transport.hpp>
 
 namespace madbind {
+
+bool agent_spec::claims(const wire::mad& request) const {
+  const wire::mad_header& header = request.header;
+  return header.mgmt_class == mgmt_class && header.class_version == class_version && methods.contains(header.method) &&
+         (!has_oui(mgmt_class) || wire::view<wire::vendor_header>(wire::bytes_of(request)).oui == oui);
+}
+
+bool agent_spec::conflicts_with(const agent_spec& other) const noexcept {
+  return other.mgmt_class == mgmt_class && other.class_version == class_version && methods.overlaps(other.methods) &&
+         (!has_oui(mgmt_class) || other.oui == oui);
+}
 
 address port_info::sm_address() const noexcept {
   // The SA is in the default partition. Full membership if this port has it, else limited.

@@ -58,7 +58,7 @@ void context::feed(reception& transfer, const wire::mad& mad, std::size_t bytes_
 }
 
 void context::flush(reception& transfer) {
-  wire::mad answer;  // NOLINT(cppcoreguidelines-pro-type-member-init): clearing it would cost every segment.
+  wire::mad answer;  // Not cleared, which would cost every segment.
   if (transfer.receiver && transfer.receiver->poll(answer)) send_control(transfer.agent, transfer.peer, answer);
 }
 

@@ -12,17 +12,19 @@ namespace {
 
 using detail::message_access;
 
-// A transport's own timer can start late, behind the kernel's flow control, and its report can be lost.
-duration patience_with_transport(duration timeout) noexcept {
-  return std::clamp<duration>(4 * timeout, std::chrono::seconds{2}, longest_wait);
-}
-
 // The kernel refuses an unclaimed request by sending it back, RMPP header and all, with this status.
 bool is_echoed_refusal(const wire::mad& mad) noexcept {
   return mad.rmpp.type == rmpp::packet_type::data && mad.header.status == raw(mad_status::unsupported_attribute);
 }
 
 }  // namespace
+
+// A transport's own timer can start late, behind the kernel's flow control or a whole transfer, and its report can be
+// lost.
+duration requester::patience_with_transport(duration timeout) const noexcept {
+  const duration least = shared_.settings.whole_messages ? std::chrono::seconds{60} : std::chrono::seconds{2};
+  return std::clamp<duration>(4 * timeout, least, longest_wait);
+}
 
 void requester::submit(operation& op, time_point now) {
   if (op.policy.deadline < longest_wait) op.state.final_due = now + op.policy.deadline;

@@ -36,6 +36,7 @@ private:
   void arm(operation& op, time_point step_due) noexcept;
   void fail(operation& op, errc error, time_point now) { end(op, outcome::failed, error, now); }
 
+  [[nodiscard]] duration patience_with_transport(duration timeout) const noexcept;
   void claim_tid(operation& op);
   void release_tid(operation& op, time_point now);
   [[nodiscard]] bool tid_in_use(const wire::mad_header& header) noexcept;

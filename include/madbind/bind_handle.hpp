@@ -129,6 +129,11 @@ public:
   /// Sets or clears the port's IsSM bit, which one bind at a time can hold.
   result<void> set_sm(bool is_sm);
 
+  /// Has the port's private queue pair receive a multicast group, until it is detached or the bind ends. Joining the
+  /// group at the SA is a separate step.
+  result<void> attach_group(const gid& group, lid group_lid);
+  void detach_group(const gid& group, lid group_lid);
+
   /// The port as it is now. The reference lasts as long as the handle.
   [[nodiscard]] const port_info& port() const;
   /// Those of the whole port.

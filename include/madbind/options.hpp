@@ -9,6 +9,7 @@
 
 #include <madbind/detail/config.hpp>
 #include <madbind/limits.hpp>
+#include <madbind/port.hpp>
 #include <madbind/types.hpp>
 
 namespace madbind {
@@ -21,10 +22,18 @@ enum class log_level : std::uint8_t { debug, info, warning, error };
 using log_sink = std::function<void(log_level, std::string_view)>;
 
 struct vendor_options {
-  /// "auto" or the name of a transport.
+  /// "umad", "verbs" or "sim"; or several, between commas, of which the first that works is used. "auto" is sim
+  /// inside `madbind run`, else what MADBIND_TRANSPORT says, else "umad,verbs".
   std::string transport = "auto";
   /// Used instead of `transport` if set: one of your own, or a node of a simulated fabric.
   std::shared_ptr<madbind::transport> custom_transport{};
+
+  /// A transport that lacks any of these on the default port is passed over.
+  capabilities needs{};
+  /// For umad: leave RMPP to the kernel. MADBIND_RMPP=kernel or madbind overrides it.
+  bool kernel_rmpp = false;
+  /// For verbs: the partition of the queue pair, whatever an address's P_Key index says.
+  pkey partition = default_pkey;
 
   /// The default port is the first that fits whichever of these three are set; an active InfiniBand one if possible.
   guid port{};

@@ -13,6 +13,22 @@ namespace madbind {
 
 enum class link_layer : std::uint8_t { infiniband, ethernet };
 
+/// What a transport can do on a port. The last three concern only those who write one.
+struct capabilities {
+  bool qp0 = false;         ///< Sends and receives SMPs.
+  bool qp1 = false;         ///< Receives the requests that are sent to the port's QP1.
+  bool private_qp = false;  ///< Has a queue pair of its own.
+  bool multicast = false;
+  /// RMPP runs below the transport: a packet with the Active flag is a whole message, in both directions.
+  bool whole_messages = false;
+  /// A plain request that carries a reply timeout holds its TID until a packet answers it or on_expired reports it.
+  /// It is not sent again before then, and the TID of a cancelled one stays out of use.
+  bool holds_tids = false;
+  /// It notices changes of the port late, so a port that seems inactive is no reason to refuse a message.
+  bool polls_port = false;
+  detail::room<2> room{};
+};
+
 /// A local port as it was at one moment.
 struct port_info {
   std::string device{};
@@ -27,6 +43,7 @@ struct port_info {
   std::uint8_t sm_service_level = 0;
   madbind::gid gid{};  ///< The one at index 0.
   std::vector<pkey> pkeys{};
+  queue_pair qp{1};  ///< Where peers reach the binds of an open port, SMPs apart.
   detail::room<8> room{};
 
   /// Where the subnet administrator listens.

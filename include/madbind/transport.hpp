@@ -19,19 +19,6 @@
 
 namespace madbind {
 
-struct capabilities {
-  bool qp0 = false;         ///< Sends and receives SMPs.
-  bool qp1 = false;         ///< Receives the requests that are sent to the port's QP1.
-  bool private_qp = false;  ///< Has a queue pair of its own.
-  bool multicast = false;
-  /// RMPP runs below the transport: a packet with the Active flag is a whole message, in both directions.
-  bool whole_messages = false;
-  /// A plain request that carries a reply timeout holds its TID until a packet answers it or on_expired reports it.
-  /// It is not sent again before then, and the TID of a cancelled one stays out of use.
-  bool holds_tids = false;
-  detail::room<2> room{};
-};
-
 /// Which requests an agent receives. One without methods only asks.
 struct agent_spec {
   madbind::mgmt_class mgmt_class{};
@@ -39,6 +26,10 @@ struct agent_spec {
   method_set methods{};
   std::uint32_t oui = 0;
   detail::room<2> room{};
+
+  /// For a transport that routes requests itself.
+  [[nodiscard]] MADBIND_API bool claims(const wire::mad& request) const;
+  [[nodiscard]] MADBIND_API bool conflicts_with(const agent_spec& other) const noexcept;
 };
 
 struct outgoing_packet {
@@ -93,6 +84,12 @@ public:
 
   /// Sets or clears the port's IsSM bit. Destroying the channel clears it too.
   virtual result<void> set_sm(bool is_sm) = 0;
+
+  /// For a channel with the multicast capability. Each attach is undone by one detach.
+  virtual result<void> attach_group(const gid& /*group*/, lid /*group_lid*/) {
+    return error{errc::unsupported, "multicast needs a private queue pair, as the verbs transport has"};
+  }
+  virtual void detach_group(const gid& /*group*/, lid /*group_lid*/) {}
 
   /// A packet of an agent that is not registered fails.
   virtual send_result send(std::span<const outgoing_packet> packets) = 0;

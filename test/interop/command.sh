@@ -78,6 +78,11 @@ sa|subcommand is required
 sa nodes --timeout 0|whole number from 1
 sa nodes --transport pigeon|--transport takes
 sa paths --slid 49152|unicast LID
+run --transport umad --sm -- true|do not apply
+echo|either --serve or
+echo --serve 7|either --serve or
+echo host7|unicast LID or a GID
+echo 7 --size 2000000000|under 1 GiB
 CASES
 }
 
@@ -109,6 +114,21 @@ case_options_reach_opensm() {
 case_sa_paths_filters_by_lid() {
   exits 0 madbind run --sm -- madbind sa paths --slid 1 --dlid 0x2 --json
   same "the path" "$(jq -c 'map([.slid, .dlid, .sgid, .mtu, .rate_gbps])' out)" '[[1,2,"fe80::200:0:100:3",4096,100]]'
+}
+
+case_echo_carries_any_size_by_lid_or_gid_and_ports_lists_the_port() {
+  cat >script <<'SCRIPT'
+madbind ports --json >ports
+madbind run --node host2 -- madbind echo --serve >ready 2>hint &
+until grep -qsx ready ready; do sleep 0.05; done
+for size in 0 216 217 3000000; do $(sed 's/.*test it with: //' hint) --size $size --timeout 100 --retries 8; done
+madbind echo fe80::200:0:100:5 --timeout 100 --retries 8
+madbind echo 1 --timeout 100 --retries 8 || echo refused
+SCRIPT
+  exits 0 madbind run --sm --loss 0.03 -- sh -e script
+  same "the port" "$(jq -c '.[] | [.transport, .state, .lid, .usable, .problem]' ports)" '["sim","active",1,true,null]'
+  same "the sizes" "$(awk '{ printf "%s ", $1 }' out)" '0 216 217 3000000 64 refused '
+  has err 'LID 1 refused with status 0x000c'
 }
 
 case_a_description_stays_text() {

@@ -56,9 +56,19 @@ run() {
   fi
 }
 
+# kill_tree PID...
+kill_tree() {
+  local process
+  for process; do
+    # shellcheck disable=SC2046 # One word for each child.
+    kill_tree $(pgrep -P "$process")
+    kill -9 "$process" 2>/dev/null || true
+  done
+}
+
 run_case() {
   scratch=$(mktemp -d)
-  trap 'jobs -p | xargs -r kill 2>/dev/null || true; rm -rf "$scratch"' EXIT
+  trap 'kill_tree $(jobs -p); wait 2>/dev/null; rm -rf "$scratch"' EXIT
   cd "$scratch"
   mkdir tmp
   export TMPDIR=$scratch/tmp OSM_CACHE_DIR=$scratch OSM_TMP_DIR=$scratch

@@ -41,7 +41,8 @@ BOOST_AUTO_TEST_CASE(it_agrees_with_a_linear_search_under_random_use) {
     if (random() % 3 != 0) continue;
     now = random() % 2 == 0 && wheel.next_deadline() != never ? std::max(now, wheel.next_deadline())
                                                               : now + any_span() / 64;
-    for (; const txn::timer* due = wheel.pop_due(now); ++fired) {
+    while (const txn::timer* due = wheel.pop_due(now)) {
+      ++fired;
       time_point& when = expected.at(static_cast<std::size_t>(due - timers.data()));
       if (std::exchange(when, never) > now) BOOST_FAIL("a timer fired early, or after being cancelled");
     }

@@ -10,6 +10,8 @@ namespace madbind::support {
 
 inline constexpr const char* fabric_variable = "MADBIND_FABRIC";
 inline constexpr const char* node_variable = "MADBIND_NODE";
+inline constexpr const char* transport_variable = "MADBIND_TRANSPORT";
+inline constexpr const char* rmpp_variable = "MADBIND_RMPP";
 inline constexpr const char* limits_variable = "MADBIND_LIMITS";
 
 /// Empty if it is unset, and in a program that runs with raised privileges.

@@ -138,7 +138,7 @@ BOOST_AUTO_TEST_CASE(requests_go_to_the_owner_of_their_method_and_replies_to_the
   BOOST_TEST(fabric.register_agent(server, server.end, {mgmt_class{0x32}, 1, {method::get}, 0x2c9}).has_value());
   second.send(vendor_get(), {.lid = lid{2}});
   const message request = must(server.take());
-  BOOST_TEST(raw(request.tid()) >> 32 == raw(second.agent));
+  BOOST_TEST((raw(request.tid()) >> 32) == raw(second.agent));
   server.send(make_reply(request), request.peer());
   BOOST_TEST((first.inbox.empty() && second.inbox.size() == 1));
   BOOST_TEST(!fabric.send(first, second.agent, {.lid = lid{2}}, vendor_get().headers<wire::mad>()));

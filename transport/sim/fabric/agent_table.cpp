@@ -9,10 +9,6 @@ namespace {
 
 constexpr std::size_t most_agents_per_client = 1024;
 
-bool same_traffic(const agent_spec& spec, mgmt_class of, std::uint8_t version, std::uint32_t oui) noexcept {
-  return spec.mgmt_class == of && spec.class_version == version && (!has_oui(of) || spec.oui == oui);
-}
-
 }  // namespace
 
 void agent_table::attach(client& joining, port& end) { ports_[&end].clients.push_back(&joining); }
@@ -42,8 +38,7 @@ result<agent_id> agent_table::add(client& owner, port& end, const agent_spec& sp
   }
   std::vector<agent_id>& responders = ports_[&end].responders;
   for (const agent_id other : responders) {
-    const agent_spec& theirs = agents_.at(other).spec;
-    if (same_traffic(theirs, spec.mgmt_class, spec.class_version, spec.oui) && theirs.methods.overlaps(spec.methods)) {
+    if (agents_.at(other).spec.conflicts_with(spec)) {
       return error{errc::in_use, "another bind on this port already receives one of those methods"};
     }
   }
@@ -75,13 +70,8 @@ const agent_table::agent* agent_table::recipient(const port& end, const wire::ma
   }
   const auto here = ports_.find(&end);
   if (here == ports_.end()) return nullptr;
-  const std::uint32_t oui = wire::view<wire::vendor_header>(wire::bytes_of(mad)).oui;
   for (const agent_id id : here->second.responders) {
-    const agent* candidate = find(id);
-    if (same_traffic(candidate->spec, header.mgmt_class, header.class_version, oui) &&
-        candidate->spec.methods.contains(header.method)) {
-      return candidate;
-    }
+    if (const agent* candidate = find(id); candidate->spec.claims(mad)) return candidate;
   }
   return nullptr;
 }

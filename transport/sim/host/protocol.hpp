@@ -74,7 +74,6 @@ address restore(const flat_address& from) noexcept;
 port_info restore(const flat_port& from);
 agent_spec restore(const flat_agent& from);
 
-// NOLINTNEXTLINE(performance-enum-size): its size is part of the layout.
 enum class verb : std::uint32_t {
   locate = 1,  ///< `name` and `number` give the node's port of that rank, or the plan of an embedded fabric.
   open,        ///< `node` and `number` give the rings.

@@ -11,7 +11,6 @@
 
 namespace madbind::sim::protocol {
 
-// NOLINTNEXTLINE(performance-enum-size): its size is part of the layout.
 enum class slot_kind : std::uint32_t { packet, port_changed, port_changed_reregister };
 
 struct alignas(64) slot {

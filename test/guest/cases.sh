@@ -1,0 +1,88 @@
+#!/bin/bash
+# cases.sh BUILD CASE: one boot's worth of tests, inside the guest.
+# shellcheck source=test/guest/inside.sh
+source "$(dirname "$0")/inside.sh"
+
+suite() {
+  echo "$1 to $2: $3"
+  MADBIND_TEST_CLIENT=$1 MADBIND_TEST_SERVER=$2 test_transports --run_test="$3"
+}
+
+case_conformance() {
+  suite umad umad conformance,devices,umad_only
+  suite verbs verbs conformance,devices,verbs_only
+  suite kernel kernel conformance
+  suite verbs umad conformance
+  suite umad verbs conformance
+}
+
+# against_the_kernel SIZE...: every kind of transfer in both classes, to and from the kernel, over umad and verbs.
+# All at once, because the kernel takes 2 s over each packet that it loses.
+against_the_kernel() {
+  local transport class clients=()
+  start_server kernel rxe1
+  for transport in umad verbs; do
+    start_server $transport rxe0
+    for class in sa vendor; do
+      peer kernel ask rxe1 fe80::ff:fe00:1 "$qp" $class rds "$@" >"to-$transport-$class" 2>&1 &
+      clients+=($!)
+      peer $transport ask rxe0 fe80::ff:fe00:2 1 $class rds "$@" >"from-$transport-$class" 2>&1 &
+      clients+=($!)
+    done
+  done
+  wait "${clients[@]}" || true
+  local report
+  for report in to-* from-*; do
+    grep -v '^ok' "$report" || true
+    same "the number of matches $report" "$(grep -c '^ok' "$report")" $((3 * $#))
+  done
+  jobs -p | xargs -r kill
+  wait
+}
+
+# A segment holds 200 bytes in the SA class and 216 in a vendor class. The first windows end at segments 65 and 129.
+boundaries=(0 1 199 200 201 215 216 217 400 432 12999 13000 13001 14039 14040 14041 25800 25801 27864 27865)
+
+case_kernel_peer_clean() {
+  against_the_kernel "${boundaries[@]}" 1000000
+}
+
+case_kernel_peer_with_faults() {
+  netem delay 1ms loss 1% duplicate 2% reorder 10%
+  against_the_kernel 0 200 201 216 217 13000 13001 14040 14041
+  tc -s qdisc show dev veth0 >statistics
+  has statistics 'dropped [1-9]'
+  # At 1%, the kernel cannot send a megabyte within the 40 s that it allows a transfer.
+  netem delay 1ms loss 0.05% duplicate 2% reorder 10%
+  against_the_kernel 1000000
+}
+
+case_command() {
+  exits 0 madbind ports
+  has out '^umad +rxe0 +1 +0x000000fffe000001 +ethernet +active +0 +0 +qp1'
+  has out '^verbs +rxe1 .* private_qp,multicast'
+  local transport words
+  for transport in umad verbs; do
+    madbind echo --serve --device rxe1 --transport $transport >"ready-$transport" 2>hint &
+    eventually grep -qsx ready "ready-$transport"
+    read -ra words <<<"$(sed 's/.*test it with: //' hint)"
+    exits 0 "${words[@]}" --size 100000 --device rxe0
+    has out '^100000 bytes to GID fe80::ff:fe00:2.* over umad'
+  done
+
+  chmod 600 /dev/infiniband/*
+  cp -r "$MADBIND_BUILD"/{bin,lib} .
+  LD_LIBRARY_PATH=lib exits 1 setpriv --reuid 65534 --regid 65534 --clear-groups bin/madbind echo fe80::ff:fe00:2
+  has err 'umad: cannot open rxe0 port 1: /dev/infiniband/umad\*: Permission denied; run as root, or'
+
+  jobs -p | xargs -r kill
+  wait
+  for device in rxe0 rxe1; do rdma link delete $device; done
+  exits 1 madbind sa nodes
+  has err 'this machine has no RDMA device.*load its driver.*madbind run'
+  exits 1 madbind ports --json
+  has out '"transport":"umad".*"usable":false,"problem":"this machine has no RDMA device'
+}
+
+"case_$2"
+echo "guest case passed"

@@ -1,0 +1,296 @@
+#include "transport/umad/umad.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <boost/circular_buffer.hpp>
+#include <climits>
+#include <cstring>
+#include <utility>
+
+#include "transport/umad/device_file.hpp"
+
+namespace madbind::umad {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The device reports no port events, so the port is read again this often.
+constexpr duration between_looks = 500ms;
+
+// With a timeout of 1 to 2,000 ms the kernel stops resending an RMPP message after its first ACK.
+constexpr std::uint32_t shortest_kernel_rmpp_timeout_ms = 2001;
+constexpr std::uint32_t kernel_rmpp_retries = 3;
+
+ib_mad_addr_t device_address(const address& to, bool smp) noexcept {
+  ib_mad_addr_t made{};
+  made.qpn = htobe32(smp ? 0 : raw(to.qp));
+  made.qkey = htobe32(smp ? 0 : to.qkey);
+  made.lid = htobe16(raw(to.lid));
+  made.sl = to.service_level;
+  made.path_bits = to.path_bits;
+  made.pkey_index = to.pkey_index;
+  if (!to.grh || smp) return made;
+  made.grh_present = 1;
+  made.gid_index = to.grh->local_gid_index;
+  made.hop_limit = to.grh->hop_limit;
+  made.traffic_class = to.grh->traffic_class;
+  made.flow_label = htobe32(to.grh->flow_label);
+  made.ib_gid.global.subnet_prefix = htobe64(to.grh->gid.prefix);
+  made.ib_gid.global.interface_id = htobe64(raw(to.grh->gid.guid));
+  return made;
+}
+
+address source_of(const ib_mad_addr_t& from, bool smp) noexcept {
+  address made{.lid = lid{be16toh(from.lid)},
+               .qp = queue_pair{smp ? 0 : be32toh(from.qpn)},
+               .qkey = smp ? 0 : general_services_qkey,
+               .pkey_index = from.pkey_index,
+               .service_level = from.sl,
+               .path_bits = from.path_bits};
+  if (from.grh_present == 0) return made;
+  const gid peer{be64toh(from.ib_gid.global.subnet_prefix), guid{be64toh(from.ib_gid.global.interface_id)}};
+  made.grh = {peer, be32toh(from.flow_label), from.traffic_class, from.hop_limit, from.gid_index};
+  return made;
+}
+
+class umad_channel final : public channel {
+public:
+  umad_channel(const library& umad, local_port where, bool kernel_rmpp, support::signal_set signals,
+               std::function<void()> wake)
+      : umad_{umad},
+        where_{std::move(where)},
+        kernel_rmpp_{kernel_rmpp},
+        signals_{std::move(signals)},
+        wake_{std::move(wake)} {}
+
+  result<device_file*> open_file(const device_port& which) {
+    auto opened = device_file::open(umad_, which, kernel_rmpp_, wake_);
+    if (!opened) return opened.error();
+    if (const int descriptor = (*opened)->descriptor(); descriptor >= 0 && !signals_.add(descriptor)) {
+      return support::errno_error("cannot wait for the device");
+    }
+    return files_.emplace_back(std::move(*opened)).get();
+  }
+
+  [[nodiscard]] madbind::capabilities capabilities() const override {
+    return {.qp0 = where_.info.link_layer == link_layer::infiniband,
+            .qp1 = true,
+            .whole_messages = kernel_rmpp_,
+            .holds_tids = files_.front()->acts_as_kernel(),
+            .polls_port = true};
+  }
+  [[nodiscard]] port_info port() const override { return where_.info; }
+  [[nodiscard]] int descriptor() const override { return signals_.descriptor(); }
+
+  result<agent_id> register_agent(const agent_spec& spec) override {
+    result<device_file*> file = files_.front().get();
+    const bool on_smi_half = is_smp(spec.mgmt_class) && where_.smi && where_.smi->device != where_.info.device;
+    if (on_smi_half) file = files_.size() > 1 ? files_.back().get() : open_file(*where_.smi);
+    if (!file) return file.error();
+    const auto number = (*file)->register_agent(spec, kernel_rmpp_);
+    if (!number) return number.error();
+    // The device gives a number out again as soon as it is free, so the vendor gets one of ours.
+    return agents_.emplace_back(agent{agent_id{++last_id_}, *file, *number, spec.mgmt_class}).id;
+  }
+
+  void unregister_agent(agent_id id) override {
+    const auto found = std::ranges::find(agents_, id, &agent::id);
+    if (found == agents_.end()) return;
+    found->file->unregister_agent(found->number);
+    agents_.erase(found);
+  }
+
+  result<void> set_sm(bool is_sm) override {
+    if (!is_sm) issm_.reset();
+    if (!is_sm || issm_) return {};
+    const device_port at = where_.smi.value_or(device_port{where_.info.device, where_.info.number});
+    std::array<char, PATH_MAX> path{};
+    if (umad_.get_issm_path(at.device.c_str(), at.number, path.data(), path.size()) < 0) {
+      return error{errc::unsupported, "the port has no issm device"};
+    }
+    issm_ = support::unique_fd{::open(path.data(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)};
+    if (issm_) return {};
+    if (errno == EAGAIN) return error{errc::in_use, "another subnet manager is running on this port"};
+    return support::open_error(path.data(), errno);
+  }
+
+  send_result send(std::span<const outgoing_packet> packets) override {
+    send_result outcome;
+    while (outcome.accepted < packets.size() && !outcome.error) {
+      const std::span<const outgoing_packet> rest = packets.subspan(outcome.accepted);
+      device_file* file = encode_for_one_file(rest);
+      if (file == nullptr) return {outcome.accepted, errc::unbound};
+      const send_result written = file->write(records_);
+      for (const outgoing_packet& sent : rest.first(written.accepted)) note_reply(sent);
+      outcome = {outcome.accepted + written.accepted, written.error};
+    }
+    // The kernel refuses a reply while its twin, the answer to a repeated request, is still being sent.
+    if (outcome.error == support::errno_code(EINVAL) &&
+        std::ranges::count(recent_replies_, reply_key_of(packets[outcome.accepted])) != 0) {
+      outcome.error = errc::duplicate_reply;
+    }
+    if (encoded_.capacity() > std::size_t{1} << 20) std::vector<std::byte>{}.swap(encoded_);
+    return outcome;
+  }
+
+  bool receive(channel_sink& sink) override {
+    bool more = false;
+    for (const auto& file : files_) {
+      const std::pair<device_file*, channel_sink*> route{file.get(), &sink};
+      more = file->read([this, &route](std::span<const std::byte> record) {
+        report(*route.first, record, *route.second);
+      }) || more;
+      if (const error_code cause = file->failure()) {
+        sink.on_gone({errc::port_gone, "the device has gone: " + cause.message()});
+        return false;
+      }
+    }
+    if (!signals_.ticked()) return more;
+    // A failed look says little: the device's own file tells when it has really gone.
+    if (const auto now = read_again(umad_, where_.info)) {
+      where_.info = *now;
+      sink.on_port_changed(*now, false);
+    }
+    return more;
+  }
+
+  bool arm() override {
+    return std::ranges::all_of(files_, [](const auto& file) { return file->arm(); });
+  }
+
+private:
+  struct agent {
+    agent_id id;
+    device_file* file;
+    std::uint32_t number;
+    mgmt_class of;
+  };
+  using reply_key = std::tuple<std::uint64_t, mgmt_class, address>;
+
+  static reply_key reply_key_of(const outgoing_packet& packet) noexcept {
+    const auto& header = wire::view<wire::mad_header>(packet.bytes);
+    return {header.tid, header.mgmt_class, packet.peer};
+  }
+
+  void note_reply(const outgoing_packet& sent) {
+    if (wire::is_response(wire::view<wire::mad_header>(sent.bytes))) recent_replies_.push_back(reply_key_of(sent));
+  }
+
+  [[nodiscard]] record_header header_for(const outgoing_packet& packet, const agent& sender) const noexcept {
+    const auto& header = wire::view<wire::mad_header>(packet.bytes);
+    const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(packet.reply_timeout).count();
+    record_header made{.agent = sender.number,
+                       .status = 0,
+                       .timeout_ms = static_cast<std::uint32_t>(std::min<std::int64_t>(timeout, INT_MAX)),
+                       .retries = 0,  // The engine retries, so that it can back off and be cancelled.
+                       .length = 0,
+                       .address = device_address(packet.peer, is_smp(header.mgmt_class))};
+    const bool whole = kernel_rmpp_ && has_rmpp(header.mgmt_class) &&
+                       (wire::view<wire::vendor_header>(packet.bytes).rmpp.flags & wire::rmpp_header::active) != 0;
+    if (whole) made.retries = kernel_rmpp_retries;
+    if (whole && timeout != 0) made.timeout_ms = std::max(made.timeout_ms, shortest_kernel_rmpp_timeout_ms);
+    return made;
+  }
+
+  /// Fills `records_` with the leading packets that go to one file. Null if the first has no agent.
+  device_file* encode_for_one_file(std::span<const outgoing_packet> packets) {
+    std::size_t total = 0;
+    for (const outgoing_packet& next : packets) total += sizeof(record_header) + next.bytes.size();
+    encoded_.resize(std::max(encoded_.size(), total));
+    records_.clear();
+    device_file* file = nullptr;
+    std::span<std::byte> room = encoded_;
+    for (const outgoing_packet& next : packets) {
+      const auto sender = std::ranges::find(agents_, next.agent, &agent::id);
+      if (sender == agents_.end() || (file != nullptr && file != sender->file)) break;
+      file = sender->file;
+      file->expect_replies_in(wire::view<wire::mad_header>(next.bytes).mgmt_class);
+      const record_header header = header_for(next, *sender);
+      std::memcpy(room.data(), &header, sizeof(header));
+      std::ranges::copy(next.bytes, room.begin() + sizeof(header));
+      room = room.subspan(records_.emplace_back(room.first(sizeof(header) + next.bytes.size())).size());
+    }
+    return file;
+  }
+
+  void report(const device_file& from, std::span<const std::byte> record, channel_sink& sink) const {
+    if (record.size() < sizeof(record_header)) return sink.on_packet({}, {}, {});  // So that it is counted.
+    record_header header{};
+    std::memcpy(&header, record.data(), sizeof(header));
+    std::span<const std::byte> bytes = record.subspan(sizeof(header));
+    wire::mad padded{};
+    std::memcpy(&padded, bytes.data(), std::min(bytes.size(), sizeof(padded)));
+
+    const auto owner = std::ranges::find_if(
+        agents_, [&](const agent& one) { return one.file == &from && one.number == header.agent; });
+    // A request of another class was queued for an earlier agent with this number.
+    const bool known = owner != agents_.end() && (header.status != 0 || wire::is_response(padded.header) ||
+                                                  owner->of == padded.header.mgmt_class);
+    const agent_id id = known ? owner->id : agent_id{};
+    if (header.status != 0) return sink.on_expired(id, padded.header);
+    // A wire pads short MADs, but ibsim does not.
+    if (bytes.size() < sizeof(padded) && !(kernel_rmpp_ && wire::is_rmpp(padded))) bytes = wire::bytes_of(padded);
+    sink.on_packet(id, source_of(header.address, is_smp(padded.header.mgmt_class)), bytes);
+  }
+
+  const library& umad_;
+  local_port where_;
+  bool kernel_rmpp_;
+  support::signal_set signals_;
+  std::function<void()> wake_;
+  std::vector<std::unique_ptr<device_file>> files_;  ///< The port's own, then a split adapter's SMI half.
+  support::unique_fd issm_;
+  std::vector<agent> agents_;
+  std::uint32_t last_id_ = 0;
+  std::vector<std::byte> encoded_;
+  std::vector<std::span<std::byte>> records_;
+  boost::circular_buffer<reply_key> recent_replies_ = boost::circular_buffer<reply_key>(128);
+};
+
+class umad_transport final : public transport {
+public:
+  umad_transport(const library& umad, bool kernel_rmpp) noexcept : umad_{umad}, kernel_rmpp_{kernel_rmpp} {}
+
+  [[nodiscard]] std::string_view name() const override { return "umad"; }
+
+  result<std::vector<port_info>> ports() override {
+    auto found = list_ports(umad_);
+    if (!found) return found.error();
+    listed_ = std::move(*found);
+    std::vector<port_info> infos;
+    std::ranges::transform(listed_, std::back_inserter(infos), &local_port::info);
+    return infos;
+  }
+
+  result<std::unique_ptr<channel>> open(const port_info& which, std::function<void()> wake) override {
+    const auto found = std::ranges::find_if(listed_, [&which](const local_port& one) {
+      return one.info.device == which.device && one.info.number == which.number;
+    });
+    if (found == listed_.end() || !found->readable) {
+      return error{errc::no_such_port, "libibumad cannot read its attributes in /sys/class/infiniband"};
+    }
+    auto signals = support::signal_set::make(between_looks);
+    if (!signals) return signals.error();
+    auto made = std::make_unique<umad_channel>(umad_, *found, kernel_rmpp_, std::move(*signals), std::move(wake));
+    if (const auto file = made->open_file({which.device, which.number}); !file) return file.error();
+    return made;
+  }
+
+private:
+  const library& umad_;
+  bool kernel_rmpp_;
+  std::vector<local_port> listed_;
+};
+
+}  // namespace
+
+result<std::shared_ptr<transport>> make_transport(bool kernel_rmpp) {
+  const auto umad = library::load();
+  if (!umad) return umad.error();
+  return std::make_shared<umad_transport>(**umad, kernel_rmpp);
+}
+
+}  // namespace madbind::umad

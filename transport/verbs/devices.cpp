@@ -1,0 +1,95 @@
+#include "transport/verbs/devices.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+
+namespace madbind::verbs {
+namespace {
+
+class device_list {
+public:
+  explicit device_list(const library& verbs) : list_{verbs.get_device_list(&count_), verbs.free_device_list} {}
+
+  [[nodiscard]] std::span<ibv_device*> devices() const noexcept {
+    return {list_.get(), list_ ? static_cast<std::size_t>(count_) : 0};
+  }
+
+private:
+  int count_ = 0;
+  std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list_;
+};
+
+}  // namespace
+
+ibv_gid to_verbs(const gid& from) noexcept {
+  ibv_gid made{};
+  made.global.subnet_prefix = htobe64(from.prefix);
+  made.global.interface_id = htobe64(raw(from.guid));
+  return made;
+}
+
+result<owned<ibv_context>> open_device(const library& verbs, const std::string& name) {
+  const device_list all{verbs};
+  for (ibv_device* device : all.devices()) {
+    if (name != std::data(device->name)) continue;
+    owned<ibv_context> opened{verbs.open_device(device), verbs.close_device};
+    if (!opened) return support::open_error("/dev/infiniband/uverbs*", errno);
+    return opened;
+  }
+  return error{errc::no_such_port, "the device has gone"};
+}
+
+std::optional<port_info> read_port(const library& verbs, ibv_context& device, std::uint8_t number) {
+  ibv_device_attr adapter{};
+  ibv_port_attr port{};
+  ibv_gid first{};
+  // The exported function fills in the start of the struct, which has all that is needed here.
+  if (verbs.query_port(&device, number, reinterpret_cast<_compat_ibv_port_attr*>(&port)) != 0 ||
+      verbs.query_device(&device, &adapter) != 0) {
+    return std::nullopt;
+  }
+  verbs.query_gid(&device, number, 0, &first);  // An Ethernet port that is down has none.
+  const guid own{be64toh(first.global.interface_id)};
+  port_info info{
+      .device = std::data(device.device->name),
+      .number = number,
+      .guid = own,
+      .node_guid = guid{be64toh(adapter.node_guid)},
+      .link_layer = port.link_layer == IBV_LINK_LAYER_ETHERNET ? link_layer::ethernet : link_layer::infiniband,
+      .state = port_state{static_cast<std::uint8_t>(std::clamp(port.state, IBV_PORT_DOWN, IBV_PORT_ACTIVE))},
+      .lid = lid{port.lid},
+      .lmc = port.lmc,
+      .sm_lid = lid{port.sm_lid},
+      .sm_service_level = port.sm_sl,
+      .gid = {be64toh(first.global.subnet_prefix), own},
+      .qp = {}};
+  for (int index = 0; index < port.pkey_tbl_len; ++index) {
+    __be16 key = 0;
+    verbs.query_pkey(&device, number, index, &key);
+    info.pkeys.push_back(pkey{be16toh(key)});
+  }
+  return info;
+}
+
+result<std::vector<port_info>> list_ports(const library& verbs) {
+  std::vector<port_info> ports;
+  const device_list all{verbs};
+  for (ibv_device* device : all.devices()) {
+    if (device->transport_type != IBV_TRANSPORT_IB) continue;
+    const owned<ibv_context> opened{verbs.open_device(device), verbs.close_device};
+    ibv_device_attr adapter{};
+    if (!opened || verbs.query_device(opened.get(), &adapter) != 0)
+      ports.push_back({.device = std::data(device->name), .number = 1});
+    for (unsigned number = 1; number <= adapter.phys_port_cnt; ++number) {
+      if (auto port = read_port(verbs, *opened, static_cast<std::uint8_t>(number))) ports.push_back(std::move(*port));
+    }
+  }
+  if (ports.empty()) return support::no_device_error("ib_uverbs");
+  std::ranges::stable_sort(ports, [](const port_info& one, const port_info& other) {
+    return ::strverscmp(one.device.c_str(), other.device.c_str()) < 0;
+  });
+  return ports;
+}
+
+}  // namespace madbind::verbs
