@@ -23,6 +23,10 @@ madbind_test(engine
           txn/timer_wheel.cpp txn/transfers.cpp
   USES madbind_txn madbind_transport
   PRECOMPILE support/testing.hpp)
+# Apart, since it replaces operator new, and would blind the sanitizers in the other suites.
+if(NOT MADBIND_SANITIZE)
+  madbind_test(costs SOURCES txn/costs.cpp USES madbind_txn madbind_transport)
+endif()
 madbind_test(sim
   SOURCES transport/sim/fabric.cpp transport/sim/served.cpp transport/sim/topology.cpp transport/support.cpp
   USES madbind_host madbind_txn

@@ -32,6 +32,16 @@ case_it_brings_up_an_embedded_fabric_and_exits_cleanly() {
   lacks sm.log 'ERR '
 }
 
+case_it_brings_up_each_generated_shape() {
+  local spec nodes
+  for spec in fat-tree:16,radix=4=36 dragonfly+:5=120 torus:4x3x2,hosts=2=72; do
+    nodes=${spec##*=}
+    exits 0 run --fabric "${spec%=*}" --sm --sm-log sm.log -- madbind sa nodes --json
+    same "the nodes of $spec" "$(jq length out)" "$nodes"
+    lacks sm.log 'ERR '
+  done
+}
+
 case_it_needs_no_pacing_and_no_callbacks_inside_send() {
   MADBIND_CALLBACKS=background exits 0 run --fabric fat-tree:648 --embedded -- opensm -o -f background.log
   exits 0 run --fabric fat-tree:648 -- opensm -o --maxsmps 0 -f unpaced.log

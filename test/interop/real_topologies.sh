@@ -16,4 +16,20 @@ case_opensm_brings_up_5007_nodes_whose_table_survives_loss() {
   lacks sm.log 'ERR '
 }
 
+case_each_smaller_dump_loads_with_no_option_and_comes_up() {
+  local file switches adapters
+  while read -r file switches adapters; do
+    exits 0 madbind run --fabric "$MADBIND_TEST_TOPOLOGIES/$file" --sm --sm-log sm.log -- madbind sa nodes --json </dev/null
+    same "the nodes of $file" "$(jq -r 'unique_by(.node_guid) | group_by(.type) | map(length) | join(" ")' out)" "$adapters $switches"
+    lacks sm.log 'ERR '
+  done <<'FILES'
+ufm-small.topo 2 13
+topograph-example.topo 40 582
+loginoff.topo 8 144
+ibtopotool-1.topo 2 4
+ibtopotool-3.topo 2 6
+hwloc-plafrim.ports 9 125
+FILES
+}
+
 run_case "$1"

@@ -120,6 +120,28 @@ BOOST_AUTO_TEST_CASE(a_net_file_gets_ibsims_guids_and_defaults) {
   BOOST_TEST(to_string(fabric.nodes[2].ports[2].rate) == "12xQDR");
 }
 
+BOOST_AUTO_TEST_CASE(a_ports_report_gives_a_node_for_each_switch_and_ca_port) {
+  constexpr std::string_view report =
+      R"(DR path slid 0; dlid 0; 0,1 -> new Switch {0000000000000010} portnum 0 lid 0-0 ""
+SW     2  8 0x0000000000000010 4x ???                                    'it's a' - 'switch'
+SW     2  1 0x0000000000000010 4x FDR10 - CA     7  2 0x0000000000000022 ( 'it's a' - 'switch' - 'host' )
+CA     7  2 0x0000000000000022 4x FDR10 - SW     2  1 0x0000000000000010 ( 'host' - 'switch' )
+)";
+  const topology fabric = parse(report).value();
+  BOOST_TEST_REQUIRE(fabric.nodes.size() == 2U);
+  BOOST_TEST((fabric.nodes[0].description == "it's a' - 'switch" && fabric.nodes[0].port_count() == 8));
+  BOOST_TEST((fabric.nodes[0].ports[1].peer == sim::port_ref{1, 2}));
+  BOOST_TEST((fabric.nodes[1].ports[2].guid == guid{0x22} && fabric.nodes[1].ports[2].lid == lid{7}));
+  BOOST_TEST(to_string(fabric.nodes[1].ports[2].rate) == "4xFDR10");
+  BOOST_TEST(fabric.warnings.empty());
+  BOOST_TEST(
+      mentions(parse(replaced(report, "FDR10", "ZDR")).error().message(), "my.topo:3: \"4xZDR\" is not a known rate"));
+  BOOST_TEST(
+      mentions(parse(report.substr(0, report.size() - 5)).error().message(), "my.topo:4: expected 'DESCRIPTION'"));
+  BOOST_TEST(
+      mentions(parse(replaced(report, "( 'host'", "( 'a' - 'b'")).error().message(), "my.topo:4: a description has"));
+}
+
 BOOST_AUTO_TEST_CASE(directives_modules_and_aliases_apply) {
   const topology fabric = parse(R"(width=2
 extspeed=4
@@ -211,10 +233,14 @@ BOOST_AUTO_TEST_CASE(a_node_is_found_by_name_description_or_guid) {
   BOOST_TEST((parse(net_file).value().find("").value() == sim::port_ref{1, 1}));
 }
 
-BOOST_AUTO_TEST_CASE(fat_trees_have_the_usual_shapes_and_every_link_has_two_ends) {
+BOOST_AUTO_TEST_CASE(generators_have_the_usual_shapes_and_every_link_has_two_ends) {
   for (const auto& [spec, hosts, switches, radix] : {std::tuple{"fat-tree:1", 1, 7, 12U},
                                                      {"fat-tree:36", 36, 12, 12U},
                                                      {"fat-tree:648", 648, 54, 36U},
+                                                     {"dragonfly+:3", 48, 24, 6U},
+                                                     {"dragonfly+:5,leaves=2,hosts=3", 30, 20, 6U},
+                                                     {"torus:4x3x2,hosts=2", 48, 24, 8U},
+                                                     {"torus:5x1", 5, 5, 5U},
                                                      {"fat-tree:3888", 3888, 756, 36U},
                                                      {"fat-tree:16,radix=4,rate=4xNDR", 16, 20, 4U}}) {
     const topology fabric = sim::load_topology(spec, {}).value();
@@ -233,6 +259,10 @@ BOOST_AUTO_TEST_CASE(fat_trees_have_the_usual_shapes_and_every_link_has_two_ends
        {"fat-tree:", "fat-tree:0", "fat-tree:-1", "fat-tree:4000000000", "fat-tree:199999", "fat-tree:9,radix=5",
         "fat-tree:99,radix=4", "fat-tree:9,colour=red", "fat-tree:9,", "fat-tree:9,rate=9"}) {
     BOOST_TEST(mentions(sim::load_topology(spec, {}).error().message(), "the form is fat-tree:HOSTS"));
+  }
+  for (const char* spec :
+       {"torus:", "torus:4x", "torus:0x2", "torus:9999x9999", "torus:2,hosts=254", "dragonfly+:255", "dragonfly+:x"}) {
+    BOOST_TEST(mentions(sim::load_topology(spec, {}).error().message(), "the form is"));
   }
 }
 

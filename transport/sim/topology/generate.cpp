@@ -72,8 +72,8 @@ public:
     fabric_.nodes.reserve(node_count);
   }
 
-  /// Both return the index of the first.
-  node_index add_hosts(std::size_t count) { return add(node_type::channel_adapter, "host", count, 1); }
+  void add_hosts(std::size_t count) { add(node_type::channel_adapter, "host", count, 1); }
+  /// Returns the index of the first.
   node_index add_switches(std::string_view role, std::size_t count, std::size_t ports) {
     return add(node_type::switch_node, role, count, ports);
   }
@@ -81,6 +81,11 @@ public:
   void link(std::size_t one, std::size_t one_port, std::size_t other, std::size_t other_port) {
     plug(one, one_port, other, other_port);
     plug(other, other_port, one, one_port);
+  }
+
+  /// The hosts are the first nodes, and take the first `each` ports of one switch after another.
+  void link_hosts(std::size_t count, node_index first_switch, std::size_t each) {
+    for (std::size_t host = 0; host < count; ++host) link(host, 1, first_switch + (host / each), 1 + (host % each));
   }
 
   topology finish() { return std::move(fabric_); }
@@ -142,13 +147,11 @@ topology fat_tree(arguments given, const limits& bounds) {
   const std::size_t cores = levels == 2 ? 0 : half * half;
 
   assembly parts{hosts + leaves + spines + cores, rate, bounds};
-  const node_index first_host = parts.add_hosts(hosts);
+  parts.add_hosts(hosts);
   const node_index first_leaf = parts.add_switches("leaf", leaves, radix);
   const node_index first_spine = parts.add_switches("spine", spines, radix);
   const node_index first_core = parts.add_switches("core", cores, radix);
-  for (std::size_t host = 0; host < hosts; ++host) {
-    parts.link(first_host + host, 1, first_leaf + (host / half), 1 + (host % half));
-  }
+  parts.link_hosts(hosts, first_leaf, half);
   for (std::size_t up = 0; up < half; ++up) {
     for (std::size_t leaf = 0; leaf < leaves; ++leaf) {
       const std::size_t spine = (leaf / leaves_per_pod * half) + up;
@@ -161,14 +164,77 @@ topology fat_tree(arguments given, const limits& bounds) {
   return parts.finish();
 }
 
+std::size_t or_else(std::size_t given, std::size_t usual) noexcept { return given == 0 ? usual : given; }
+
+// Each group is a two-level fat tree, and each spine has a link to its counterpart in every other group.
+topology dragonfly_plus(arguments given, const limits& bounds) {
+  const std::size_t groups = arguments::number("the number of groups", given.size(), 1, most_ports);
+  const std::size_t width = or_else(given.take_number("leaves", 1, most_ports), 4);
+  const std::size_t hosts = or_else(given.take_number("hosts", 1, most_ports), width);
+  const link_rate rate = given.take_rate();
+  given.expect_no_more();
+  if (width + std::max(hosts, groups - 1) > most_ports) refuse("a switch would need more than 255 ports");
+
+  const std::size_t leaves = groups * width;
+  assembly parts{leaves * (hosts + 2), rate, bounds};
+  parts.add_hosts(leaves * hosts);
+  const node_index first_leaf = parts.add_switches("leaf", leaves, hosts + width);
+  const node_index first_spine = parts.add_switches("spine", leaves, width + groups - 1);
+  parts.link_hosts(leaves * hosts, first_leaf, hosts);
+  for (std::size_t index = 0; index < leaves; ++index) {
+    const std::size_t group = index / width;
+    const std::size_t place = index % width;
+    for (std::size_t up = 0; up < width; ++up)
+      parts.link(first_leaf + index, hosts + 1 + up, first_spine + (group * width) + up, 1 + place);
+    for (std::size_t other = group + 1; other < groups; ++other) {
+      parts.link(first_spine + index, width + other, first_spine + (other * width) + place, width + 1 + group);
+    }
+  }
+  return parts.finish();
+}
+
+topology torus(arguments given, const limits& bounds) {
+  std::vector<std::size_t> sides;
+  std::size_t switches = 1;
+  const std::string shape = std::string{given.size()} + 'x';
+  for (std::size_t start = 0, end = 0; (end = shape.find('x', start)) != std::string::npos; start = end + 1) {
+    switches *=
+        sides.emplace_back(arguments::number("a side", std::string_view{shape}.substr(start, end - start), 1, 65535));
+    if (sides.size() > 6) refuse("there are at most 6 dimensions");
+    if (switches > bounds.topology_nodes) refuse(fmt::format("the limit topology_nodes is {}", bounds.topology_nodes));
+  }
+  const std::size_t hosts = or_else(given.take_number("hosts", 1, most_ports - (2 * sides.size())), 1);
+  const link_rate rate = given.take_rate();
+  given.expect_no_more();
+
+  assembly parts{switches * (hosts + 1), rate, bounds};
+  parts.add_hosts(switches * hosts);
+  const node_index first = parts.add_switches("switch", switches, hosts + (2 * sides.size()));
+  parts.link_hosts(switches * hosts, first, hosts);
+  std::size_t stride = 1;
+  std::size_t forwards = hosts + 1;
+  for (const std::size_t side : sides) {
+    for (std::size_t index = 0; side > 1 && index < switches; ++index) {
+      const bool wraps = index / stride % side == side - 1;
+      parts.link(first + index, forwards, first + (wraps ? index - ((side - 1) * stride) : index + stride),
+                 forwards + 1);
+    }
+    stride *= side;
+    forwards += 2;
+  }
+  return parts.finish();
+}
+
 struct generator {
   std::string_view prefix;
   topology (*make)(arguments, const limits&);
   std::string_view usage;
 };
 
-constexpr std::array<generator, 1> generators{{
+constexpr std::array<generator, 3> generators{{
     {"fat-tree:", fat_tree, "fat-tree:HOSTS[,radix=PORTS][,levels=2|3][,rate=4xEDR]"},
+    {"dragonfly+:", dragonfly_plus, "dragonfly+:GROUPS[,leaves=4][,hosts=PER_LEAF][,rate=4xEDR]"},
+    {"torus:", torus, "torus:4x4x4[,hosts=PER_SWITCH][,rate=4xEDR]"},
 }};
 
 const generator* generator_for(std::string_view spec) {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "transport/sim/topology/draft.hpp"
+#include "transport/sim/topology/ports_report.hpp"
 #include "transport/sim/topology/record_reader.hpp"
 #include "transport/support/posix.hpp"
 #include "transport/support/text.hpp"
@@ -83,6 +84,7 @@ public:
 
   topology load(std::string text, const std::string& name) {
     read(std::move(text), name);
+    report_.add_to(fabric_);
     if (fabric_.empty()) {
       reject({name, 1}, "no nodes found; expected the output of ibnetdiscover or an ibsim net file");
     }
@@ -94,7 +96,9 @@ private:
     bytes_left_ -= std::min(bytes_left_, bytes.size());
     const std::string_view file = fabric_.keep(name);
     const std::string_view text = fabric_.keep(as_plain_text(std::move(bytes), file));
-    for_each_line(text, file, [this](const line_cursor& line) { records_.read(line); });
+    for_each_line(text, file, [this](const line_cursor& line) {
+      if (!report_.read(line)) records_.read(line);
+    });
   }
 
   void include(std::string_view path, const source_line& where) {
@@ -118,6 +122,7 @@ private:
   std::size_t bytes_left_;
   std::size_t depth_ = 0;
   draft fabric_;
+  ports_report report_;
   record_reader records_{fabric_, [this](std::string_view path, const source_line& where) { include(path, where); }};
 };
 

@@ -1,0 +1,80 @@
+// What a transfer costs, counted in allocations and in simulated time.
+#include <cstdlib>
+#include <map>
+#include <random>
+
+#include "station.hpp"
+
+namespace {
+
+std::size_t allocations = 0;
+
+}  // namespace
+
+void* operator new(std::size_t size) {
+  ++allocations;
+  void* memory = std::malloc(std::max<std::size_t>(size, 1));
+  if (memory == nullptr) throw std::bad_alloc{};
+  return memory;
+}
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, std::size_t /*size*/) noexcept { std::free(memory); }
+
+namespace madbind::test {
+namespace {
+
+/// Sends 1 MB over a link that takes a packet each microsecond and has a round trip of 10 µs. Returns the time taken.
+duration time_for_a_megabyte(unsigned lost_of_1000) {
+  std::array<station, 2> ends{station{}, station{}};
+  const txn::operation& op =
+      ends[0].submit(txn::operation_kind::one_way, sa_message(method::send, 1'000'000), peer_address);
+  std::multimap<time_point, std::pair<station*, message>> flights;
+  std::mt19937_64 random{1};
+  while (pending(op)) {
+    for (station& from : ends) {
+      from.pass(1us);
+      const auto offered = from.engine.poll_packets(from.now);
+      if (offered.empty()) continue;
+      station* to = &from == ends.data() ? &ends[1] : ends.data();
+      if (random() % 1000 >= lost_of_1000)
+        flights.emplace(from.now + 5us, std::pair{to, message{offered[0].bytes.bytes()}});
+      from.engine.packets_sent(1, from.now);
+    }
+    for (; !flights.empty() && flights.begin()->first <= ends[0].now; flights.erase(flights.begin())) {
+      flights.begin()->second.first->hear(flights.begin()->second.second);
+    }
+  }
+  BOOST_TEST(succeeded(op));
+  return ends[0].now - t0;
+}
+
+BOOST_AUTO_TEST_SUITE(costs)
+
+BOOST_AUTO_TEST_CASE(nothing_is_allocated_for_each_segment) {
+  std::array<station, 2> ends{station{}, station{}};
+  const txn::operation& op =
+      ends[0].submit(txn::operation_kind::one_way, sa_message(method::send, 2'000'000), peer_address);
+  const std::size_t before = allocations;
+  for (std::size_t turn = 0; pending(op); ++turn) {
+    txn::engine& from = ends.at(turn % 2).engine;
+    const auto batch = from.poll_packets(t0);
+    for (const txn::packet& next : batch)
+      ends.at((turn + 1) % 2).engine.handle_packet(only_agent, peer_address, next.bytes.bytes(), t0);
+    from.packets_sent(batch.size(), t0);
+  }
+  const std::size_t made = allocations - before;
+  BOOST_TEST(succeeded(op));
+  BOOST_TEST((made > 0 && made < 20), made << " allocations for 10,000 segments");
+}
+
+BOOST_AUTO_TEST_CASE(a_lost_packet_costs_round_trips_and_not_a_timeout) {
+  const duration clean = time_for_a_megabyte(0);
+  const duration lossy = time_for_a_megabyte(10);
+  BOOST_TEST(lossy > clean);
+  BOOST_TEST(lossy < 2 * clean);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace
+}  // namespace madbind::test
