@@ -27,7 +27,7 @@ install_packages() {
     masks_opensm=yes
     "${as_root[@]}" systemctl mask --quiet opensm.service
   fi
-  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" apt-get update -qq || true # One broken source among several does no harm.
   local log
   log=$("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" 2>&1) || {
     echo "$log" >&2

@@ -26,7 +26,8 @@ struct interrupted {
   int signal;
 };
 
-/// Starts processes and sees to it that none, nor any of their descendants, outlives it. Make it before any thread.
+/// Starts processes and sees to it that none, nor any of their descendants, outlives it. Other threads must
+/// block signals.
 class supervisor {
 public:
   supervisor();

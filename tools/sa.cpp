@@ -59,7 +59,7 @@ public:
 
   template <class Key, class Row>
   void print(bool json, std::span<const column> columns, Key sort_key, Row row_of) {
-    std::ranges::stable_sort(records_, {}, [&sort_key](const Record* record) { return sort_key(*record); });
+    std::ranges::sort(records_, {}, [&sort_key](const Record* record) { return std::pair{sort_key(*record), record}; });
     (json ? print_json_array : print_table)(columns, records_.size(),
                                             [&](std::size_t index) { return row_of(*records_[index]); });
   }

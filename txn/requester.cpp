@@ -208,12 +208,12 @@ void requester::handle(agent_id agent, const address& source, std::span<const st
     // Any packet ends the transport's wait, even one that we turn down, and so our own timer takes over.
     arm(op, op.state.step_due - patience_with_transport(op.policy.wait_after(op.state.retries_used)));
   }
-  if (!comes_from_peer(op.message, source, shared_.port.lmc)) {
+  const bool is_segment = wire::is_rmpp(mad) && !shared_.settings.whole_messages;
+  const bool takes_whole_reply = op.kind == operation_kind::request && op.state.stage != stage::receiving;
+  if (!comes_from_peer(op.message, source, shared_.port.lmc) || (!is_segment && !takes_whole_reply)) {
     ++shared_.counters.dropped_unmatched;
-  } else if (wire::is_rmpp(mad) && !shared_.settings.whole_messages) {
+  } else if (is_segment) {
     handle_segment(op, source, mad, now);
-  } else if (op.kind != operation_kind::request || op.state.stage == stage::receiving) {
-    ++shared_.counters.dropped_unmatched;
   } else if (size > std::max(shared_.settings.limits.reply_bytes, wire::mad_size)) {
     fail(op, errc::message_too_large, now);
   } else {

@@ -25,9 +25,9 @@ public:
 
   /// All state lives on `executor`, which must not run two handlers at once: with several threads, pass a strand.
   /// As with a socket, only a pending operation keeps its run() from returning.
-  [[nodiscard]] static result<vendor> open(executor_type executor, vendor_options options);
+  [[nodiscard]] static result<vendor> open(const executor_type& executor, vendor_options options);
   // No default argument: g++ 12 corrupts such a temporary in `open(co_await this_coro::executor)`.
-  [[nodiscard]] static result<vendor> open(executor_type executor);
+  [[nodiscard]] static result<vendor> open(const executor_type& executor);
 
   /// A vendor with an executor of its own, which runs during the blocking calls of its binds.
   [[nodiscard]] static result<vendor> open(vendor_options options = {});

@@ -36,6 +36,7 @@ against_the_kernel() {
     grep -v '^ok' "$report" || true
     same "the number of matches $report" "$(grep -c '^ok' "$report")" $((3 * $#))
   done
+  echo "the slowest: $(sort -gk 4 to-* from-* | tail -n 1)"
   jobs -p | xargs -r kill
   wait
 }

@@ -76,6 +76,7 @@ BOOST_AUTO_TEST_CASE(a_double_sided_transfer_turns_around_with_ack_0) {
   answer(64);
   exchange();
   std::vector<std::tuple<int, type, std::uint32_t>> seen;
+  seen.reserve(wire.size());
   for (const message& packet : wire)
     seen.emplace_back(raw(packet.method()), rmpp_of(packet).type, rmpp_of(packet).segment);
   BOOST_TEST((seen == decltype(seen){{0x14, type::data, 1},

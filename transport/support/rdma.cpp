@@ -13,7 +13,7 @@ namespace {
 void set_timer(int timer, time_point when) noexcept {
   const auto nanoseconds = when.time_since_epoch().count();
   const itimerspec setting{.it_interval = {}, .it_value = {nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000}};
-  ::timerfd_settime(timer, TFD_TIMER_ABSTIME, &setting, nullptr);
+  (void)::timerfd_settime(timer, TFD_TIMER_ABSTIME, &setting, nullptr);
 }
 
 }  // namespace

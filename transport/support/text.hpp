@@ -4,6 +4,7 @@
 #include <charconv>
 #include <concepts>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,8 +15,8 @@ namespace madbind::support {
 template <std::unsigned_integral Number>
 std::optional<Number> parse_digits(std::string_view text, int base = 10) noexcept {
   Number value{};
-  const char* end = text.data() + text.size();
-  const auto [stop, problem] = std::from_chars(text.data(), end, value, base);
+  const char* end = std::to_address(text.end());
+  const auto [stop, problem] = std::from_chars(std::to_address(text.begin()), end, value, base);
   return problem == std::errc{} && stop == end ? std::optional{value} : std::nullopt;
 }
 

@@ -14,6 +14,7 @@ struct library {
 
   support::loaded_library file{"libibumad.so.3", "libibumad3"};
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a name.
 #define MADBIND_UMAD_FUNCTION(name) decltype(&::umad_##name) name = file.find<decltype(&::umad_##name)>("umad_" #name)
   MADBIND_UMAD_FUNCTION(init);
   MADBIND_UMAD_FUNCTION(get_ca_device_list);

@@ -86,7 +86,8 @@ result<std::vector<port_info>> list_ports(const library& verbs) {
     }
   }
   if (ports.empty()) return support::no_device_error("ib_uverbs");
-  std::ranges::stable_sort(ports, [](const port_info& one, const port_info& other) {
+  std::ranges::sort(ports, [](const port_info& one, const port_info& other) {
+    if (one.device == other.device) return one.number < other.number;
     return ::strverscmp(one.device.c_str(), other.device.c_str()) < 0;
   });
   return ports;

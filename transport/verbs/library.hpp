@@ -16,6 +16,7 @@ struct library {
 
   support::loaded_library file{"libibverbs.so.1", "libibverbs1 and ibverbs-providers"};
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a name.
 #define MADBIND_VERB(name) decltype(&::ibv_##name) name = file.find<decltype(&::ibv_##name)>("ibv_" #name)
   MADBIND_VERB(get_device_list);
   MADBIND_VERB(free_device_list);

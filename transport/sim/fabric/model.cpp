@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "transport/sim/fabric/forwarding.hpp"
@@ -110,7 +111,7 @@ void model::change_sm_bit(port& end, bool is_sm) {
 }
 
 result<void> model::set_loss(double probability) {
-  if (!(probability >= 0 && probability <= 1)) {
+  if (std::isnan(probability) || probability < 0 || probability > 1) {
     return error{errc::invalid_argument, fmt::format("a loss of {} is not a probability from 0 to 1", probability)};
   }
   loss_ = probability;
