@@ -29,7 +29,8 @@ std::uint8_t widths_up_to(std::uint8_t lanes) noexcept {
 
 // The bits for every speed from `first` up to `best`, of which there are at most `count`.
 std::uint8_t speeds_up_to(link_speed best, link_speed first, unsigned count) noexcept {
-  return best < first ? 0 : static_cast<std::uint8_t>((1U << std::min(raw(best) - raw(first) + 1U, count)) - 1);
+  if (best < first) return 0;
+  return static_cast<std::uint8_t>((1U << std::min(raw(best) - raw(first) + 1U, count)) - 1);
 }
 
 void describe_link(port& end) noexcept {
