@@ -52,9 +52,9 @@ public:
   unsigned changes = 0;
 };
 
-using route = std::initializer_list<std::uint8_t>;
+using route = std::vector<std::uint8_t>;
 
-inline message smp(method verb, attribute about, route path, std::uint32_t modifier = 0) {
+inline message smp(method verb, attribute about, const route& path, std::uint32_t modifier = 0) {
   message made{mgmt_class::subnet_directed, verb, about, modifier};
   made.set_route(path);
   return made;
@@ -74,31 +74,31 @@ Switch 4 "right"
 [4] "left"[3]
 )";
 
-  message get(attribute about, route path, std::uint32_t modifier = 0) {
+  message get(attribute about, const route& path, std::uint32_t modifier = 0) {
     return must(sm.ask(smp(method::get, about, path, modifier)));
   }
 
   /// Gets the attribute, changes it and sets it.
   template <class Layout, class Change>
-  message update(attribute about, route path, std::uint32_t modifier, Change change) {
+  message update(attribute about, const route& path, std::uint32_t modifier, Change change) {
     message request = smp(method::set, about, path, modifier);
     request.set_data(get(about, path, modifier).data());
     change(request.data_as<Layout>());
     return must(sm.ask(request));
   }
   template <class Change>
-  message update_port(route path, std::uint32_t number, Change change) {
+  message update_port(const route& path, std::uint32_t number, Change change) {
     return update<wire::port_info>(smp_attribute::port_info, path, number, [&change](wire::port_info& info) {
       info.speed_supported_state &= 0xf0;
       info.physical_state_down_default &= 0x0f;
       change(info);
     });
   }
-  mad_status set_state(route path, std::uint32_t number, port_state state) {
+  mad_status set_state(const route& path, std::uint32_t number, port_state state) {
     return update_port(path, number, [state](wire::port_info& info) { info.speed_supported_state |= raw(state); })
         .status();
   }
-  void set_routes(route path, route ports_by_lid) {
+  void set_routes(const route& path, const route& ports_by_lid) {
     update<wire::switch_info>(smp_attribute::switch_info, path, 0,
                               [](wire::switch_info& info) { info.linear_top = 63; });
     update<std::array<std::uint8_t, 64>>(smp_attribute::linear_forwarding_table, path, 0, [&ports_by_lid](auto& block) {
@@ -107,7 +107,7 @@ Switch 4 "right"
   }
   void assign_lids_and_routes() {
     std::uint16_t next = 1;
-    for (const route path : {route{}, {1, 3, 2}, {1}, {1, 3}}) {
+    for (const route& path : {route{}, {1, 3, 2}, {1}, {1, 3}}) {
       update_port(path, 0, [&next](wire::port_info& info) {
         info.lid = next++;
         info.sm_lid = 1;

@@ -29,7 +29,7 @@ BOOST_AUTO_TEST_CASE(a_directed_route_works_with_no_set_up_and_records_its_way_b
 }
 
 BOOST_AUTO_TEST_CASE(a_route_that_cannot_be_followed_is_a_counted_drop) {
-  for (const route path : {route{2}, {1, 5}, {1, 0}, {1, 3, 2, 1}})
+  for (const route& path : {route{2}, {1, 5}, {1, 0}, {1, 3, 2, 1}})
     BOOST_TEST(!sm.ask(smp(method::get, smp_attribute::node_info, path)));
   BOOST_TEST(dropped(drop_cause::bad_directed_route) == 4U);
   BOOST_TEST(!sm.ask(smp(method::get, smp_attribute::node_info, {1, 2})));
