@@ -17,7 +17,8 @@ case_conformance() {
 }
 
 # against_the_kernel SIZE...: every kind of transfer in both classes, to and from the kernel, over umad and verbs.
-# All at once, because the kernel takes 2 s over each packet that it loses.
+# Short ones run all at once, because the kernel takes 2 s over each packet that it loses. Long ones take turns, or
+# on a busy machine they would not finish within the 40 s that the kernel allows a transfer.
 against_the_kernel() {
   local transport class clients=()
   start_server kernel rxe1
@@ -28,9 +29,10 @@ against_the_kernel() {
       clients+=($!)
       peer $transport ask rxe0 fe80::ff:fe00:2 1 $class rds "$@" >"from-$transport-$class" 2>&1 &
       clients+=($!)
+      if (($1 >= 1000000)); then wait "${clients[@]: -2}" || true; fi
     done
   done
-  wait "${clients[@]}" || true
+  wait "${clients[@]}" 2>/dev/null || true
   local report
   for report in to-* from-*; do
     grep -v '^ok' "$report" || true
@@ -45,7 +47,8 @@ against_the_kernel() {
 boundaries=(0 1 199 200 201 215 216 217 400 432 12999 13000 13001 14039 14040 14041 25800 25801 27864 27865)
 
 case_kernel_peer_clean() {
-  against_the_kernel "${boundaries[@]}" 1000000
+  against_the_kernel "${boundaries[@]}"
+  against_the_kernel 1000000
 }
 
 case_kernel_peer_with_faults() {
@@ -53,7 +56,7 @@ case_kernel_peer_with_faults() {
   against_the_kernel 0 200 201 216 217 13000 13001 14040 14041
   tc -s qdisc show dev veth0 >statistics
   has statistics 'dropped [1-9]'
-  # At 1%, the kernel cannot send a megabyte within the 40 s that it allows a transfer.
+  # At 1%, the kernel cannot send a megabyte within its 40 s.
   netem delay 1ms loss 0.05% duplicate 2% reorder 10%
   against_the_kernel 1000000
 }

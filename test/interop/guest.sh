@@ -8,6 +8,7 @@ needs qemu-system-x86_64 busybox cpio rdma tc
 in_guest() {
   RDMA_GUEST_TIMEOUT=550 exits 0 "$source_dir/test/guest/rdma-guest" bash "$source_dir/test/guest/cases.sh" "$MADBIND_BUILD" "$1"
   has out '^guest case passed'
+  cat out
 }
 
 case_conformance() { in_guest conformance; }
