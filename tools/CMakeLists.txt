@@ -1,9 +1,10 @@
 find_package(CLI11 REQUIRED)
 find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS json)
 
-# The subcommands that open ports use the public API alone. `run` also hosts a fabric.
+# The subcommands that open ports use the public API alone. `run` and `sim` also host a fabric.
 madbind_layer(tools
-  SOURCES command_line.cpp echo.cpp output.cpp ports.cpp processes.cpp run.cpp sa.cpp subnet_manager.cpp
+  SOURCES command.cpp common_options.cpp echo.cpp fabric_host.cpp fault.cpp output.cpp ports.cpp processes.cpp run.cpp
+          sa.cpp sim.cpp status.cpp subnet_manager.cpp
   USES madbind madbind_host Boost::json)
 target_link_libraries(madbind_tools PRIVATE CLI11::CLI11)
 target_compile_definitions(madbind_tools PRIVATE MADBIND_VERSION="${PROJECT_VERSION}")

@@ -9,8 +9,9 @@
 #include <madbind/vendor.hpp>
 #include <madbind/wire/sa.hpp>
 
-#include "tools/commands.hpp"
+#include "tools/common_options.hpp"
 #include "tools/output.hpp"
+#include "tools/subcommands.hpp"
 
 namespace madbind::tools {
 namespace {
@@ -18,6 +19,15 @@ namespace {
 constexpr mgmt_class echo_class{0x3e};
 constexpr std::uint32_t echo_oui = 0x001405;
 constexpr attribute echo_attribute{0xff10};
+
+struct echo_arguments {
+  port_arguments port;
+  bool serve = false;
+  std::optional<lid> to_lid;
+  std::optional<gid> to_gid;
+  queue_pair qp{1};
+  std::size_t size = 64;
+};
 
 void answer_requests(bind_handle& server, error_code& ended) {
   server.async_receive([&server, &ended](error_code code, const message& request) {
@@ -87,8 +97,6 @@ address destination(vendor& ports, const echo_arguments& given) {
   return to;
 }
 
-}  // namespace
-
 int echo(const echo_arguments& given) {
   if (given.serve == (given.to_lid || given.to_gid))
     throw usage_error{"give either --serve or the LID or GID of a server"};
@@ -124,6 +132,22 @@ int echo(const echo_arguments& given) {
              to_string(to), taken.count(), ports.transport_name(), client.counters().retries,
              client.counters().segments_resent);
   return 0;
+}
+
+}  // namespace
+
+void add_echo(command& top) {
+  command own = top.add("echo", "Test a path with a message of any size", "madbind echo --serve\nmadbind echo 7 --size 1000000    # on another node");
+  auto& given = own.performs<echo_arguments>(echo);
+  own.checked("DEST", "", "The server's LID or GID", "a unicast LID or a GID", [&given](const std::string& text) {
+    given.to_lid = parse_lid(text);
+    given.to_gid = parse_gid(text);
+    return given.to_gid || (given.to_lid && is_unicast(*given.to_lid));
+  });
+  const option serve = own.flag("--serve", "Answer until stopped; prints ready once it does", given.serve);
+  own.number<std::size_t>("--size", "N", "The bytes to send. Default: 64", given.size).excludes(serve);
+  own.number<std::uint32_t>("--qp", "N", "The queue pair of a server on verbs. Default: 1", given.qp, 1, 0xfffffe).excludes(serve);
+  add_port_options(own, given.port);
 }
 
 }  // namespace madbind::tools

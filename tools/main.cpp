@@ -1,3 +1,8 @@
-#include "tools/commands.hpp"
+#include "tools/subcommands.hpp"
 
-int main(int argc, char** argv) { return madbind::tools::run_command_line(argc, argv); }
+int main(int argc, char** argv) {
+  using namespace madbind::tools;
+  return run_command_line(argc, argv, [](command& top) {
+    for (const auto add : {add_run, add_sim, add_fault, add_status, add_ports, add_sa, add_echo}) add(top);
+  });
+}

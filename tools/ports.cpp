@@ -4,11 +4,17 @@
 #include <madbind/survey.hpp>
 #include <madbind/text.hpp>
 
-#include "tools/commands.hpp"
+#include "tools/common_options.hpp"
 #include "tools/output.hpp"
+#include "tools/subcommands.hpp"
 
 namespace madbind::tools {
 namespace {
+
+struct ports_arguments {
+  port_arguments port;
+  bool json = false;
+};
 
 std::string offers(const capabilities& has) {
   std::string text;
@@ -38,8 +44,6 @@ std::vector<cell> row_of(const survey_entry& entry) {
           problem};
 }
 
-}  // namespace
-
 int ports(const ports_arguments& given) {
   constexpr std::array<column, 12> columns{{{"transport", "TRANSPORT"},
                                             {"device", "DEVICE"},
@@ -61,6 +65,15 @@ int ports(const ports_arguments& given) {
   say(entries.empty() ? "no port fits --device and --port"
                       : "no port is usable. For a simulated fabric, put `madbind run --` in front of the command");
   return 1;
+}
+
+}  // namespace
+
+void add_ports(command& top) {
+  command own = top.add("ports", "List the local ports by transport, and why any cannot be used", "madbind ports --transport umad --json");
+  auto& given = own.performs<ports_arguments>(ports);
+  own.flag("--json", "Print one array, with an object for each port and transport", given.json);
+  add_port_options(own, given.port);
 }
 
 }  // namespace madbind::tools

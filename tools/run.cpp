@@ -1,102 +1,51 @@
 #include <fmt/core.h>
 
-#include <filesystem>
-#include <memory>
 #include <random>
 
-#include "tools/commands.hpp"
+#include "tools/common_options.hpp"
+#include "tools/fabric_host.hpp"
 #include "tools/output.hpp"
-#include "tools/processes.hpp"
-#include "tools/subnet_manager.hpp"
+#include "tools/subcommands.hpp"
 #include "transport/sim/host/connection.hpp"
-#include "transport/sim/host/server.hpp"
-#include "transport/sim/topology/generate.hpp"
 #include "transport/support/environment.hpp"
-#include "transport/support/text.hpp"
 
 namespace madbind::tools {
 namespace {
 
-namespace fs = std::filesystem;
-using variables = std::map<std::string, std::string>;
-
-constexpr std::string_view small_fabric = "fat-tree:36";
+struct run_arguments {
+  fabric_arguments fabric;
+  std::string attach;
+  std::string node;
+  bool on_umad = false;
+  std::vector<std::string> command;
+};
 
 void check_usage(const run_arguments& given, bool joins) {
-  if (given.command.empty())
+  const fabric_arguments& fabric = given.fabric;
+  const bool shapes_fabric = fabric.embedded || fabric.loss || fabric.seed || !fabric.capture.empty();
+  if (given.command.empty()) {
     throw usage_error{"there is no command to run; it goes after --, as in: madbind run --sm -- osmtest -f c"};
-  if (given.on_umad &&
-      (!given.fabric.empty() || !given.node.empty() || given.sm || given.embedded || given.loss || given.seed)) {
+  }
+  if (!fabric.spec.empty() && !given.attach.empty()) {
+    throw usage_error{"--fabric starts a new fabric, and --attach joins one that is running; leave one of them out"};
+  }
+  if (given.on_umad && (shapes_fabric || fabric.sm.wanted || fabric.keep_osmvendor || !(fabric.spec + given.attach + given.node).empty())) {
+    throw usage_error{"--transport umad uses the machine's own ports, so the options of a simulated fabric do not apply"};
+  }
+  if (fabric.embedded && fabric.sm.wanted) {
+    throw usage_error{"--embedded puts the fabric inside one process, so --sm cannot add another; leave one of them out"};
+  }
+  if (joins && shapes_fabric) {
     throw usage_error{
-        "--transport umad uses the machine's own ports, so the options of a simulated fabric do not apply"};
+        "--embedded, --loss, --seed and --capture need a fabric of this run's own; add --fabric, or give them to the "
+        "command that started the fabric. `madbind fault loss` changes one that is running"};
   }
-  if (given.embedded && given.sm) {
-    throw usage_error{
-        "--embedded puts the fabric inside one process, so --sm cannot add another; leave one of them out"};
-  }
-  if (joins && (given.embedded || given.loss || given.seed)) {
-    throw usage_error{
-        "--embedded, --loss and --seed need a fabric of this run's own; add --fabric, or give them to the "
-        "run that started the fabric"};
-  }
-}
-
-void prepend(variables& environment, const char* name, const std::string& entry) {
-  const std::string before = environment.contains(name) ? environment[name] : support::environment(name);
-  environment[name] = before.empty() ? entry : entry + ':' + before;
-}
-
-fs::path drop_in(std::string_view folder, std::string_view library, std::string_view package) {
-  const fs::path command = fs::read_symlink("/proc/self/exe");
-  const fs::path found = (command.parent_path() / MADBIND_DROP_INS_FROM_COMMAND / folder / library).lexically_normal();
-  if (!fs::exists(found)) {
-    say(fmt::format("{} is missing, so programs that use it will not run on madbind; build again with {} installed",
-                    found.native(), package));
-  } else if (found.native().find_first_of(":;") != std::string::npos) {
-    throw std::runtime_error{"the dynamic loader cannot be given a path with : or ; in it; move " + found.native()};
-  }
-  return found;
-}
-
-variables environment_for(const std::string& fabric_name, const std::string& node) {
-  variables environment{{support::fabric_variable, fabric_name}, {support::node_variable, node}};
-  prepend(environment, "LD_LIBRARY_PATH", drop_in("osmvendor", "libosmvendor.so.5", "libopensm-dev").parent_path());
-  return environment;
-}
-
-// The command reads the file for itself, perhaps from another folder.
-std::string spec_to_embed(const std::string& spec) {
-  if (sim::is_generator(spec)) return spec;
-  if (!fs::is_regular_file(spec))
-    throw usage_error{"--embedded reads the topology twice, so it must be a regular file"};
-  return fs::canonical(spec);
-}
-
-std::unique_ptr<sim::server> start_fabric(const run_arguments& given, const std::string& name) {
-  const limits bounds = support::effective_limits({}).value();
-  const std::string spec = given.fabric.empty() ? std::string{small_fabric} : given.fabric;
-  sim::topology layout = sim::load_topology(spec, bounds).value();
-  for (const std::string& warning : layout.warnings) say("warning: " + warning);
-  (void)layout.find(given.node).value();
-  return sim::server::start(std::move(layout), {.name = name,
-                                                .seed = given.seed.value_or(1),
-                                                .most_clients = bounds.fabric_clients,
-                                                .embed_spec = given.embedded ? spec_to_embed(spec) : ""})
-      .value();
 }
 
 void check_node(const std::string& fabric_name, const std::string& node) {
   sim::protocol::request question{.verb = sim::protocol::verb::find_node};
   question.name.assign(node);
   (void)sim::connection::open(fabric_name).value().ask(question).value();
-}
-
-void report_loss(const sim::statistics& before, const sim::statistics& after, const run_arguments& given) {
-  const std::uint64_t packets = after.packets - before.packets;
-  const std::uint64_t lost = after.dropped(sim::drop_cause::loss);
-  const double percent = packets == 0 ? 0 : 100 * static_cast<double>(lost) / static_cast<double>(packets);
-  say(fmt::format("dropped {} of {} packets ({:.1f}%) with --loss {} --seed {}", lost, packets, percent,
-                  given.loss.value_or(0), given.seed.value_or(1)));
 }
 
 int supervise(supervisor& processes, const launch& command, subnet_manager* sm) {
@@ -112,38 +61,53 @@ int supervise(supervisor& processes, const launch& command, subnet_manager* sm) 
   }
 }
 
-}  // namespace
-
 int run(const run_arguments& given) {
-  std::string name = given.fabric.empty() ? support::environment(support::fabric_variable) : "";
+  std::string name = given.attach;
+  if (name.empty() && given.fabric.spec.empty()) name = support::environment(support::fabric_variable);
   const bool joins = !name.empty();
   check_usage(given, joins);
   if (given.on_umad) {
-    variables environment = environment_for("", "");
-    environment[support::transport_variable] = "umad";
     supervisor processes;
-    return supervise(processes, {given.command, environment}, nullptr);
+    return supervise(processes, {given.command, environment_on_umad()}, nullptr);
   }
   if (joins) check_node(name, given.node);
   // The random part keeps it apart from runs in other PID namespaces, and from what an earlier one left in a variable.
   if (!joins) name = fmt::format("run-{}-{:08x}", ::getpid(), std::random_device{}());
   // Before signals are taken over, so that Ctrl-C ends a wait for a pipe at once.
-  const std::unique_ptr<sim::server> fabric = joins ? nullptr : start_fabric(given, name);
-  variables environment = environment_for(name, "");
+  std::optional<fabric_host> fabric;
+  if (!joins) fabric.emplace(given.fabric, name, given.node);
+  variables environment = environment_on_fabric(name, given.fabric.keep_osmvendor);
 
   supervisor processes;
   std::optional<subnet_manager> sm;
   try {
-    if (given.sm) sm.emplace(processes, given, environment).wait_until_up(name);
+    if (given.fabric.sm.wanted) sm.emplace(processes, given.fabric.sm, environment).wait_until_up(name);
   } catch (const interrupted& stop) {
     return 128 + stop.signal;
   }
-  const sim::statistics before = fabric ? fabric->stats() : sim::statistics{};
-  if (given.loss) fabric->set_loss(*given.loss).value();
+  if (fabric) fabric->start_losing();
   environment[support::node_variable] = given.node;
   const int code = supervise(processes, {given.command, environment}, sm ? &*sm : nullptr);
-  if (given.loss) report_loss(before, fabric->stats(), given);
-  return code;
+  return (!fabric || fabric->finish()) || code != 0 ? code : 1;
+}
+
+}  // namespace
+
+void add_run(command& top) {
+  command own = top.add("run",
+                        "Run the unmodified program that follows --, and its children, on madbind",
+                        "madbind run --fabric fat-tree:648 --sm -- madbind sa nodes");
+  auto& given = own.performs<run_arguments>(run);
+  given.command = top.after_dashes();
+  add_fabric_options(own, given.fabric);
+  add_attach(own, given.attach);
+  own.text("--node", "NODE", "Attach at this name, description or GUID. Default: the file's vantage point, else its first CA", given.node);
+  own.flag("--embedded", "Put the fabric inside the command's own process: fastest, for one program", given.fabric.embedded);
+  own.checked("--transport", "NAME", "umad: no fabric; only libosmvendor is replaced, and it uses the machine's own ports",
+              "umad or sim", [&given](const std::string& text) {
+                given.on_umad = text == "umad";
+                return given.on_umad || text == "sim";
+              });
 }
 
 }  // namespace madbind::tools

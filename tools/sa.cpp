@@ -10,8 +10,9 @@
 #include <madbind/vendor.hpp>
 #include <madbind/wire/sa.hpp>
 
-#include "tools/commands.hpp"
+#include "tools/common_options.hpp"
 #include "tools/output.hpp"
+#include "tools/subcommands.hpp"
 
 namespace madbind::tools {
 namespace {
@@ -21,6 +22,13 @@ using namespace std::chrono_literals;
 constexpr mad_status no_records{0x0300};
 constexpr std::uint64_t path_by_dlid = 1U << 4;
 constexpr std::uint64_t path_by_slid = 1U << 5;
+
+struct sa_arguments {
+  port_arguments port;
+  bool json = false;
+  std::optional<lid> source;
+  std::optional<lid> destination;
+};
 
 std::string refusal_text(mad_status status) {
   constexpr std::array<std::string_view, 8> reasons{
@@ -105,8 +113,6 @@ double gigabits(unsigned rate_code) noexcept {
   return rate_code < rates.size() ? rates[rate_code] : 0;
 }
 
-}  // namespace
-
 int sa_nodes(const sa_arguments& given) {
   constexpr std::array<column, 11> columns{{{"lid", "LID"},
                                             {"type", "TYPE"},
@@ -183,6 +189,23 @@ int sa_paths(const sa_arguments& given) {
                 number(path.raw_flow_label_hop_limit & 0xffU)};
       });
   return 0;
+}
+
+}  // namespace
+
+void add_sa(command& top) {
+  command sa = top.add("sa", "Print a table of the subnet administrator's", "madbind sa nodes --json");
+  const auto add_table = [&](const std::string& name, const std::string& help, const std::string& example, int (*job)(const sa_arguments&)) {
+    command table = sa.add(name, help, example);
+    auto& given = table.performs<sa_arguments>(job);
+    table.flag("--json", "Print one array, with an object for each record", given.json);
+    add_port_options(table, given.port);
+    return std::pair{table, &given};
+  };
+  add_table("nodes", "A record for each port of a CA or router, and for each switch", "madbind sa nodes --json", sa_nodes);
+  auto [paths, filter] = add_table("paths", "The paths between all ports, or some", "madbind sa paths --slid 1 --dlid 7", sa_paths);
+  add_lid(paths, "--slid", "Only paths from this LID", filter->source);
+  add_lid(paths, "--dlid", "Only paths to this LID", filter->destination);
 }
 
 }  // namespace madbind::tools

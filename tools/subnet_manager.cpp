@@ -8,10 +8,10 @@
 #include <fstream>
 #include <sstream>
 
+#include <madbind/sim.hpp>
 #include <madbind/vendor.hpp>
 
 #include "tools/output.hpp"
-#include "transport/sim/host/served.hpp"
 #include "transport/support/environment.hpp"
 #include "transport/support/text.hpp"
 
@@ -58,9 +58,9 @@ subnet_manager::private_folder::~private_folder() {
   fs::remove_all(path, ignored);
 }
 
-subnet_manager::subnet_manager(supervisor& processes, const run_arguments& given,
+subnet_manager::subnet_manager(supervisor& processes, const manager_arguments& given,
                                std::map<std::string, std::string> environment)
-    : processes_{processes}, log_{given.sm_log.empty() ? folder_.path / "opensm.log" : fs::absolute(given.sm_log)} {
+    : processes_{processes}, log_{given.log.empty() ? folder_.path / "opensm.log" : fs::absolute(given.log)} {
   if (!std::ofstream{log_})
     throw failure{support::errno_error("cannot write opensm's log " + support::quote(log_.native()))};
   if (fs::is_regular_file(log_)) log_reader_.open(log_);
@@ -70,11 +70,11 @@ subnet_manager::subnet_manager(supervisor& processes, const run_arguments& given
                                               << "\nprefix_routes_file "
                                               << (folder_.path / "prefix-routes.conf").native() << '\n';
   std::vector<std::string> command{find_opensm(), "-f", log_, "-d2"};
-  const bool has_config = std::ranges::any_of(given.sm_arguments, [](const std::string& option) {
+  const bool has_config = std::ranges::any_of(given.options, [](const std::string& option) {
     return option.starts_with("-F") || option.starts_with("--config");
   });
   if (!has_config) command.insert(command.end(), {"-F", folder_.path / "opensm.conf"});
-  for (const std::string& option : given.sm_arguments) append_option(command, option);
+  for (const std::string& option : given.options) append_option(command, option);
   environment["OSM_CACHE_DIR"] = folder_.path;
   environment["OSM_TMP_DIR"] = folder_.path;
 
@@ -130,7 +130,7 @@ void subnet_manager::give_up(const std::string& cause) const {
 
 void subnet_manager::wait_until_up(const std::string& fabric_name) {
   vendor_options options;
-  options.custom_transport = sim::attach_served(fabric_name, "", options.limits).value();
+  options.custom_transport = sim::fabric::connect(fabric_name).value().attach().value();
   bind_handle sa = vendor::open(options).value().bind({.mgmt_class = mgmt_class::subnet_admin}).value();
   if (sa.port().state == port_state::down) {
     throw std::runtime_error{"the port of the fabric's default node has no link, so opensm has no subnet to bring up"};

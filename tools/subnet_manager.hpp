@@ -8,16 +8,22 @@
 #include <map>
 #include <string>
 
-#include "tools/commands.hpp"
+
 #include "tools/processes.hpp"
 
 namespace madbind::tools {
+
+struct manager_arguments {
+  bool wanted = false;
+  std::string log;
+  std::vector<std::string> options;
+};
 
 /// Stock opensm, run in a private folder for as long as this exists.
 class subnet_manager {
 public:
   /// `environment` puts it on the fabric.
-  subnet_manager(supervisor& processes, const run_arguments& given, std::map<std::string, std::string> environment);
+  subnet_manager(supervisor& processes, const manager_arguments& given, std::map<std::string, std::string> environment);
   subnet_manager(const subnet_manager&) = delete;
   subnet_manager& operator=(const subnet_manager&) = delete;
   ~subnet_manager();

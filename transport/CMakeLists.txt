@@ -1,5 +1,5 @@
-madbind_layer(transport SOURCES error.cpp port.cpp)
-madbind_layer(support FOLDER support SOURCES environment.cpp rdma.cpp text.cpp
+madbind_layer(transport SOURCES error.cpp port.cpp sim_report.cpp)
+madbind_layer(support FOLDER support SOURCES capture.cpp environment.cpp rdma.cpp text.cpp
   USES madbind_transport fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 
 # Only their headers are needed: libibumad and libibverbs are loaded when they are first used.
@@ -16,8 +16,10 @@ madbind_layer(topology FOLDER sim/topology
   SOURCES draft.cpp generate.cpp ports_report.cpp rate_options.cpp read.cpp record_reader.cpp topology.cpp
   USES madbind_support)
 madbind_layer(fabric FOLDER sim/fabric
-  SOURCES agent_table.cpp forwarding.cpp hardware.cpp model.cpp port_control.cpp subnet_agent.cpp traps.cpp
+  SOURCES agent_table.cpp bring_up.cpp counters.cpp forwarding.cpp hardware.cpp impairments.cpp model.cpp
+          model_delivery.cpp model_faults.cpp performance_agent.cpp port_control.cpp subnet_agent.cpp traps.cpp
   USES madbind_topology)
 madbind_layer(host FOLDER sim/host
-  SOURCES connection.cpp embedded.cpp protocol.cpp served.cpp server.cpp session.cpp simulated_time.cpp socket.cpp
+  SOURCES connection.cpp embedded_channel.cpp embedded_fabric.cpp fabric_access.cpp protocol.cpp served.cpp served_channel.cpp
+          server.cpp session.cpp simulated_time.cpp socket.cpp steady_alarm.cpp
   USES madbind_fabric)

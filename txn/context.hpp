@@ -42,9 +42,9 @@ struct context {
   void feed(reception& transfer, const wire::mad& mad, std::size_t bytes_allowed, time_point now);
   void flush(reception& transfer);
 
-  /// Whether our own RMPP carries this message, rather than none or the transport's.
-  [[nodiscard]] bool segments(const message& outgoing) const noexcept {
-    return !settings.whole_messages && outgoing.is_rmpp();
+  /// Whether our own RMPP carries this message, rather than none, the transport's or the caller's.
+  [[nodiscard]] bool segments(const operation& op) const noexcept {
+    return !settings.whole_messages && !op.state.raw_segment && op.message.is_rmpp();
   }
 
   /// Options for a transfer that expects no reply.

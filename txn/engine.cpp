@@ -37,11 +37,14 @@ bool sendable(const operation& op) noexcept {
 
 engine::engine(const settings& chosen) { shared_.settings = chosen; }
 
-void engine::open_agent(agent_id id, const method_set& methods) {
+engine::~engine() = default;
+
+void engine::open_agent(agent_id id, const method_set& methods, bool raw_segments) {
   agent& opened = agents_[id];
   opened.id = id;
   opened.methods = methods;
-  if (methods.empty()) return;
+  opened.raw_segments = raw_segments;
+  if (methods.empty() && !raw_segments) return;
   const madbind::limits& limits = shared_.settings.limits;
   const std::size_t most = limits.receive_backlog + limits.unsolicited_transfers;
   opened.inbox.set_capacity({most, std::min(most, resting_inbox_capacity)});
@@ -81,7 +84,9 @@ void engine::submit(operation& op, time_point now) {
     ++shared_.counters.refused;
     return shared_.finish(op, outcome::failed, refusal);
   }
-  op.message.set_rmpp(op.message.is_rmpp());  // Clears what a received message left in its RMPP header.
+  op.state.raw_segment = owner->second.raw_segments;
+  // Clears what a received message left in its RMPP header.
+  if (!op.state.raw_segment) op.message.set_rmpp(op.message.is_rmpp());
   if (is_smp(op.message.mgmt_class())) detail::message_access::peer(op.message).qp = queue_pair{0};
   owner->second.operations.push_back(op);
   op.state.counted = true;
@@ -118,11 +123,17 @@ void engine::handle_packet(agent_id id, const address& source, std::span<const s
   if (size < wire::mad_size) bytes = {padded.emplace(bytes).data(), wire::mad_size};
   const auto& mad = wire::view<wire::mad>(bytes);
 
+  const bool is_response = wire::is_response(mad.header);
+  const auto owner = is_response && !wire::is_rmpp(mad) ? agents_.end() : agents_.find(id);
+
   if (!well_formed(mad, size, shared_.settings.whole_messages)) {
     ++shared_.counters.dropped_malformed;
-  } else if (wire::is_response(mad.header)) {
+  } else if (owner != agents_.end() && owner->second.raw_segments && wire::is_rmpp(mad) &&
+             !(is_response && requester_.awaits(id, mad.header))) {
+    responder_.pass_on(owner->second, source, mad);
+  } else if (is_response) {
     requester_.handle(id, source, bytes, size, now);
-  } else if (const auto owner = agents_.find(id); owner != agents_.end()) {
+  } else if (owner != agents_.end()) {
     responder_.handle(owner->second, source, bytes, size, now);
   } else {
     ++shared_.counters.dropped_unclaimed;
@@ -172,7 +183,7 @@ bool engine::emit(operation& op, packet& out, time_point now) {
   out.reply_timeout = {};
   out.origin = nullptr;
   if (!(op.kind == operation_kind::reply ? responder_.emit(op, out, now) : requester_.emit(op, out, now))) return false;
-  if (out.bytes.size() < wire::mad_size && !op.message.is_rmpp()) out.bytes.resize(wire::mad_size);
+  if (out.bytes.size() < wire::mad_size && (!op.message.is_rmpp() || op.state.raw_segment)) out.bytes.resize(wire::mad_size);
   out.origin = &op;
   ++op.state.packets_in_batch;
   return true;

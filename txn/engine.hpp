@@ -18,13 +18,15 @@ namespace madbind::txn {
 ///
 /// Operations, packets and the time go in. After any of them, take what poll_packets, poll_finished and
 /// poll_received have, and call handle_time again by next_deadline(). Time must not go backwards.
-class engine {
+/// It is exported for the drop-in libibumad, and is no part of the API.
+class MADBIND_API engine {
 public:
   explicit engine(const settings& chosen);
   engine(const engine&) = delete;
   engine& operator=(const engine&) = delete;
+  ~engine();
 
-  void open_agent(agent_id id, const method_set& methods);
+  void open_agent(agent_id id, const method_set& methods, bool raw_segments = false);
   /// Its operations fail with `why`, and its peers are told. Send what poll_packets has before unregistering it.
   void close_agent(agent_id id, errc why, time_point now);
 

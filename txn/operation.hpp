@@ -72,6 +72,7 @@ struct operation : timer {
     bool counted = false;
     bool has_tid = false;
     bool has_credit = false;
+    bool raw_segment = false;  ///< As its agent has it.
     bool held = false;  ///< The transport is still waiting for a reply to this TID.
     std::uint16_t packets_in_batch = 0;
     errc setback = errc::timed_out;  ///< The error if the retries run out.

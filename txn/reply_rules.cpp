@@ -21,7 +21,7 @@ bool comes_from_peer(const message& request, const address& source, std::uint8_t
   if (request.mgmt_class() == mgmt_class::subnet_directed || is_multicast(asked.lid)) return true;
   if (asked.grh && source.grh) {
     const gid& wanted = asked.grh->gid;
-    if (wanted == source.grh->gid || wanted.prefix >> 56 == 0xff) return true;
+    if (wanted == source.grh->gid || is_multicast(wanted)) return true;
     // OpenSM answers from its first GID whichever alias it was asked by. Within a subnet, the LID settles it.
     if (wanted.prefix != source.grh->gid.prefix || !is_unicast(asked.lid)) return false;
   }

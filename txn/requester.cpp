@@ -28,7 +28,7 @@ duration requester::patience_with_transport(duration timeout) const noexcept {
 
 void requester::submit(operation& op, time_point now) {
   if (op.policy.deadline < longest_wait) op.state.final_due = now + op.policy.deadline;
-  if (op.kind == operation_kind::request || shared_.segments(op.message)) {
+  if (op.kind == operation_kind::request || shared_.segments(op)) {
     admit(op);
   } else {
     make_ready(op);
@@ -84,7 +84,7 @@ void requester::release_tid(operation& op, time_point now) {
   } else if (std::exchange(op.state.held, false)) {
     const duration timeout = op.policy.wait_after(op.state.retries_used);
     remnants_.block(key, op.agent, now + timeout + patience_with_transport(timeout));
-  } else if (op.policy.keep_tid && op.message.is_rmpp()) {
+  } else if (op.policy.keep_tid && op.message.is_rmpp() && !op.state.raw_segment) {
     // The peer lingers, and would swallow a new message under this TID. Our own numbers do not come round so soon.
     remnants_.block(key, op.agent, now + shared_.settings.rmpp.linger);
   }
@@ -103,7 +103,7 @@ bool requester::emit(operation& op, packet& out, time_point now) {
       handle_timeout(op, now);
       return false;
     }
-    if (!shared_.segments(op.message)) {
+    if (!shared_.segments(op)) {
       emit_request(op, out, now);
       return true;
     }
@@ -127,7 +127,7 @@ void requester::emit_request(operation& op, packet& out, time_point now) {
     op.state.stage = stage::awaiting;
     op.state.held = shared_.settings.holds_tids;
     arm(op, now + out.reply_timeout + (op.state.held ? patience_with_transport(out.reply_timeout) : duration{}));
-  } else if (op.message.tid() == tid{0}) {
+  } else if (op.message.tid() == tid{0} && !op.policy.keep_tid) {
     op.message.header().tid = next_tid_++;  // Any other is the caller's: a dialogue of Sends shares one TID.
   }
   ++message_access::tries(op.message);
@@ -177,14 +177,14 @@ void requester::retry(operation& op, time_point now) {
   }
   ++op.state.retries_used;
   ++shared_.counters.retries;
-  if (op.state.stage == stage::awaiting && shared_.segments(op.message)) {
+  if (op.state.stage == stage::awaiting && shared_.segments(op)) {
     // The peer has the request, so only the turn-around can need repeating.
     ++message_access::tries(op.message);
     arm(op, now + op.policy.wait_after(op.state.retries_used));
     return turn_around(op, now);
   }
   // The transport never reported this TID as expired, or the peer lingers on it.
-  if (op.state.held || op.message.is_rmpp()) release_tid(op, now);
+  if (op.state.held || (op.message.is_rmpp() && !op.state.raw_segment)) release_tid(op, now);
   arm(op, never);
   make_ready(op);
 }
@@ -198,6 +198,11 @@ void requester::handle_expired(agent_id agent, const wire::mad_header& sent, tim
   }
 }
 
+bool requester::awaits(agent_id agent, const wire::mad_header& reply) const noexcept {
+  const auto found = by_tid_.find(own_key(reply));
+  return found != by_tid_.end() && found->second->agent == agent;
+}
+
 void requester::handle(agent_id agent, const address& source, std::span<const std::byte> bytes, std::size_t size,
                        time_point now) {
   const auto& mad = wire::view<wire::mad>(bytes);
@@ -208,7 +213,7 @@ void requester::handle(agent_id agent, const address& source, std::span<const st
     // Any packet ends the transport's wait, even one that we turn down, and so our own timer takes over.
     arm(op, op.state.step_due - patience_with_transport(op.policy.wait_after(op.state.retries_used)));
   }
-  const bool is_segment = wire::is_rmpp(mad) && !shared_.settings.whole_messages;
+  const bool is_segment = wire::is_rmpp(mad) && !shared_.settings.whole_messages && !op.state.raw_segment;
   const bool takes_whole_reply = op.kind == operation_kind::request && op.state.stage != stage::receiving;
   if (!comes_from_peer(op.message, source, shared_.port.lmc) || (!is_segment && !takes_whole_reply)) {
     ++shared_.counters.dropped_unmatched;

@@ -24,6 +24,7 @@ public:
   /// `bytes` is at least one MAD long.
   void handle(agent_id agent, const address& source, std::span<const std::byte> bytes, std::size_t size,
               time_point now);
+  [[nodiscard]] bool awaits(agent_id agent, const wire::mad_header& reply) const noexcept;
   void handle_expired(agent_id agent, const wire::mad_header& sent, time_point now);
   void handle_timeout(operation& op, time_point now);
 

@@ -24,7 +24,7 @@ std::size_t charge_for(std::size_t size) noexcept { return size > wire::mad_size
 
 void responder::submit(operation& reply) {
   reception* request = has_rmpp(reply.message.mgmt_class()) ? remnants_.find(key_of(reply)) : nullptr;
-  if (shared_.segments(reply.message)) {
+  if (shared_.segments(reply)) {
     if (!replies_.emplace(key_of(reply), &reply).second) {
       return shared_.finish(reply, outcome::failed, errc::duplicate_reply);
     }
@@ -96,6 +96,14 @@ void responder::handle_whole(agent& owner, const address& source, std::span<cons
     ++shared_.counters.dropped_overload;
   } else {
     deliver(owner, message_access::adopt(detail::buffer{bytes.first(size)}, source));
+  }
+}
+
+void responder::pass_on(agent& owner, const address& source, const wire::mad& segment) {
+  if (owner.inbox.size() >= shared_.settings.limits.receive_backlog) {
+    ++shared_.counters.dropped_overload;
+  } else {
+    deliver(owner, message_access::adopt(detail::buffer{wire::bytes_of(segment)}, source));
   }
 }
 

@@ -26,6 +26,8 @@ public:
 
   /// `bytes` is at least one MAD long.
   void handle(agent& owner, const address& source, std::span<const std::byte> bytes, std::size_t size, time_point now);
+  /// Gives the agent a segment as it is.
+  void pass_on(agent& owner, const address& source, const wire::mad& segment);
   void handle_time(time_point now);
   [[nodiscard]] time_point next_deadline() noexcept { return timers_.next_deadline(); }
 

@@ -10,6 +10,7 @@
 #include <madbind/options.hpp>
 #include <madbind/port.hpp>
 #include <madbind/sim.hpp>
+#include <madbind/sim_report.hpp>
 #include <madbind/survey.hpp>
 #include <madbind/text.hpp>
 #include <madbind/transport.hpp>

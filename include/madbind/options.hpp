@@ -22,8 +22,8 @@ enum class log_level : std::uint8_t { debug, info, warning, error };
 using log_sink = std::function<void(log_level, std::string_view)>;
 
 struct vendor_options {
-  /// "umad", "verbs" or "sim"; or several, between commas, of which the first that works is used. "auto" is sim
-  /// inside `madbind run`, else what MADBIND_TRANSPORT says, else "umad,verbs".
+  /// "umad", "verbs" or "sim"; or several, between commas, of which the first that works is used. "auto" is what
+  /// MADBIND_TRANSPORT says, else sim inside `madbind run`, else "umad,verbs".
   std::string transport = "auto";
   /// Used instead of `transport` if set: one of your own, or a node of a simulated fabric.
   std::shared_ptr<madbind::transport> custom_transport{};
@@ -78,6 +78,8 @@ struct bind_options {
   /// Required in classes 0x30 to 0x4f. It is written into messages that have none.
   std::uint32_t oui = 0;
   request_options requests{};
+  /// Gives the bind a UD queue pair of its own, in that partition: by verbs, or simulated. Its number is port().qp.
+  std::optional<pkey> private_qp{};
   detail::room<8> room{};
 };
 

@@ -1,13 +1,17 @@
-// A simulated fabric inside the calling process.
+// A simulated fabric, and the faults that can be put into it.
 #pragma once
 
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include <madbind/detail/config.hpp>
 #include <madbind/error.hpp>
 #include <madbind/limits.hpp>
+#include <madbind/sim_report.hpp>
 #include <madbind/transport.hpp>
 #include <madbind/types.hpp>
 
@@ -21,25 +25,79 @@ struct fabric_options {
   /// Time moves only in run(), run_for() and blocking calls, and jumps from one deadline to the next. Everything on
   /// such a fabric must use one thread.
   bool simulated_time = false;
-  /// Decides which packets are lost.
+  /// Decides which packets a fault hits. In simulated time, a seed replays a run exactly.
   std::uint64_t seed = 1;
+  /// If not empty, a pcap file to which every packet is written as it is sent.
+  std::string capture{};
   madbind::limits limits{};
   detail::room<8> room{};
 };
 
-/// Its ports start as after power-on: only directed-route SMPs pass until a subnet manager has done its work.
-/// Copies refer to the same fabric, which lasts as long as anything is attached.
+/// Which packets a fault applies to. The default is all of them, each once for its whole path.
+struct scope {
+  /// With these two, the link at that port: each time that a packet crosses it, in either direction.
+  std::string_view node{};
+  std::uint8_t port = 0;
+  /// Either class of SMP stands for both.
+  std::optional<madbind::mgmt_class> mgmt_class{};
+  detail::room<2> room{};
+};
+
+/// Copies refer to the same fabric. A node is given by its name, description or GUID; empty text is the topology's
+/// vantage point, else its first channel adapter.
 class MADBIND_API fabric {
 public:
-  /// `spec` is a topology file, or a generator such as "fat-tree:648".
-  [[nodiscard]] static result<fabric> open(std::string_view spec, const fabric_options& options = {});
+  /// A new fabric inside this process, which lasts as long as anything is attached. `spec` is a topology file, or a
+  /// generator such as "fat-tree:648". Its ports start as after power-on: only directed-route SMPs pass until a
+  /// subnet manager, or bring_up(), has done its work.
+  [[nodiscard]] static result<fabric> open(std::string_view spec);
+  [[nodiscard]] static result<fabric> open(std::string_view spec, const fabric_options& options);
 
-  /// The ports of a node, for vendor_options::custom_transport. `node` is its name, description or GUID; the
-  /// default is the topology's vantage point, else its first channel adapter.
+  /// The fabric of `madbind sim --name`, or by default that of the enclosing `madbind run`.
+  [[nodiscard]] static result<fabric> connect(std::string_view name = {});
+
+  /// The ports of a node, for vendor_options::custom_transport.
   [[nodiscard]] result<std::shared_ptr<transport>> attach(std::string_view node = {}) const;
 
-  /// From now on each packet is lost with this probability, once for its whole path.
-  result<void> set_loss(double probability) const;
+  /// Does a subnet manager's work at once, and again after faults: gives LIDs to the ports that have none, programs
+  /// shortest paths and activates every link. Ports are told that the SM is at `sm_node`, but nothing answers there.
+  result<void> bring_up(std::string_view sm_node = {}) const;
+
+  /// Pulls the cable at that port, and puts it back.
+  result<void> unlink(std::string_view node, std::uint8_t port) const;
+  result<void> relink(std::string_view node, std::uint8_t port) const;
+  /// Has the link train again, to at most a rate such as "1xSDR". With an empty one, to the best that it can do.
+  result<void> degrade(std::string_view node, std::uint8_t port, std::string_view rate) const;
+
+  /// The node hangs: its links stay up and a switch still forwards by LID, but it answers and sends nothing.
+  result<void> silence(std::string_view node) const;
+  result<void> resume(std::string_view node) const;
+  /// Turns the node off and on: it forgets its LIDs, tables and counters, and its links train again.
+  result<void> reset(std::string_view node) const;
+
+  /// Each takes a probability, and replaces its own earlier setting for the same scope. Scopes add up.
+  result<void> set_loss(double probability, const scope& where = {}) const;
+  result<void> set_duplication(double probability, const scope& where = {}) const;
+  /// The packet is held for up to a millisecond, so that later ones overtake it.
+  result<void> set_reordering(double probability, const scope& where = {}) const;
+  /// As on a real link, a CRC catches it: the packet is dropped, and the port counts a receive error.
+  result<void> set_corruption(double probability, const scope& where = {}) const;
+  /// One bit of the MAD is flipped, and it is delivered.
+  result<void> set_undetected_corruption(double probability, const scope& where = {}) const;
+  /// One way, and up to an hour.
+  result<void> set_delay(duration delay, const scope& where = {}) const;
+  /// A port takes this long to send each packet. At first packets take no time.
+  result<void> set_packet_time(duration each) const;
+
+  /// Sets what PerfMgt reports, from which it goes on counting.
+  result<void> set_counter(std::string_view node, std::uint8_t port, port_counter which, std::uint64_t value) const;
+
+  /// Undoes every fault that lasts. Counters stay as they are.
+  result<void> heal() const;
+
+  /// Fails too if the capture could not be written.
+  [[nodiscard]] result<sim::statistics> statistics() const;
+  [[nodiscard]] result<std::vector<client_info>> clients() const;
 
   /// Runs `context` until none of its work is left.
   void run(boost::asio::io_context& context) const;

@@ -87,7 +87,7 @@ public:
 
   /// For a channel with the multicast capability. Each attach is undone by one detach.
   virtual result<void> attach_group(const gid& /*group*/, lid /*group_lid*/) {
-    return error{errc::unsupported, "multicast needs a private queue pair, as the verbs transport has"};
+    return error{errc::unsupported, "multicast needs a private queue pair"};
   }
   virtual void detach_group(const gid& /*group*/, lid /*group_lid*/) {}
 
@@ -142,6 +142,11 @@ public:
   /// `port` is one that ports() returned. `wake` may be called from any thread, but not under a lock that the
   /// channel's own functions take.
   virtual result<std::unique_ptr<channel>> open(const port_info& port, std::function<void()> wake) = 0;
+
+  /// A transport over the same ports, each of whose channels is a new UD queue pair in that partition.
+  virtual result<std::shared_ptr<transport>> private_queue_pairs(pkey /*partition*/) {
+    return error{errc::unsupported, "the transport has no private queue pairs"};
+  }
 
   /// Null for the machine's steady clock.
   [[nodiscard]] virtual std::shared_ptr<time_source> time() { return nullptr; }

@@ -41,11 +41,14 @@ struct gid {
 
 inline constexpr lid permissive_lid{0xffff};
 inline constexpr pkey default_pkey{0xffff};
+inline constexpr queue_pair multicast_qp{0xffffff};
 inline constexpr std::uint32_t general_services_qkey = 0x80010000;
 inline constexpr std::uint64_t default_subnet_prefix = 0xfe80000000000000;
 
 constexpr bool is_unicast(lid port) noexcept { return lid{0} < port && port < lid{0xc000}; }
 constexpr bool is_multicast(lid group) noexcept { return lid{0xc000} <= group && group < permissive_lid; }
+
+constexpr bool is_multicast(const gid& group) noexcept { return group.prefix >> 56 == 0xff; }
 
 /// Whether two keys name one partition, whatever their membership bits say.
 constexpr bool same_partition(pkey one, pkey other) noexcept { return ((raw(one) ^ raw(other)) & 0x7fff) == 0; }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sys/mman.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -12,6 +13,7 @@
 #include <utility>
 
 #include <madbind/error.hpp>
+#include <madbind/types.hpp>
 
 namespace madbind::support {
 
@@ -42,6 +44,14 @@ inline error_code errno_code(int number = errno) noexcept { return {number, boos
 inline error errno_error(std::string_view doing, int number = errno) {
   const error_code code = errno_code(number);
   return {code, std::string{doing} + ": " + code.message()};
+}
+
+inline timespec to_timespec(duration span) noexcept { return {span.count() / 1'000'000'000, span.count() % 1'000'000'000}; }
+
+/// Sets a timerfd of the monotonic clock, which also makes it unreadable again.
+inline void set_timer(int timer, time_point when) noexcept {
+  const itimerspec setting{.it_interval = {}, .it_value = when == never ? timespec{} : to_timespec(when.time_since_epoch())};
+  (void)::timerfd_settime(timer, TFD_TIMER_ABSTIME, &setting, nullptr);
 }
 
 template <class Layout>

@@ -8,15 +8,6 @@
 #include <filesystem>
 
 namespace madbind::support {
-namespace {
-
-void set_timer(int timer, time_point when) noexcept {
-  const auto nanoseconds = when.time_since_epoch().count();
-  const itimerspec setting{.it_interval = {}, .it_value = {nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000}};
-  (void)::timerfd_settime(timer, TFD_TIMER_ABSTIME, &setting, nullptr);
-}
-
-}  // namespace
 
 loaded_library::loaded_library(const char* file, std::string_view package) : handle_{::dlopen(file, RTLD_NOW)} {
   if (handle_ == nullptr) {
@@ -74,7 +65,7 @@ bool signal_set::ticked() noexcept {
   const time_point now = std::chrono::steady_clock::now();
   if (now < next_tick_) return false;
   next_tick_ = now + between_ticks_;
-  set_timer(timer_.get(), next_tick_);  // Setting it also makes it unreadable again.
+  set_timer(timer_.get(), next_tick_);  
   return true;
 }
 

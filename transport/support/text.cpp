@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 
 namespace madbind::support {
 namespace {
@@ -83,6 +84,14 @@ std::string printable(std::string_view text) {
     text.remove_prefix(bytes.size());
   }
   return clean;
+}
+
+std::string shell_word(std::string_view text) {
+  const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) != 0 || std::string_view{"_-./:"}.find(static_cast<char>(letter)) != std::string_view::npos; };
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string{text};
+  std::string word{'\''};
+  for (const char letter : text) word += letter == '\'' ? std::string_view{R"('\'')"} : std::string_view{&letter, 1};
+  return word + '\'';
 }
 
 std::string quote(std::string_view text) {

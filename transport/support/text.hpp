@@ -39,6 +39,9 @@ std::string valid_utf8(std::string_view text);
 /// Safe to print on a terminal: control characters and invalid bytes become \xNN.
 std::string printable(std::string_view text);
 
+/// As one word of a shell command.
+std::string shell_word(std::string_view text);
+
 /// printable, in quotes, and cut short if it is long.
 std::string quote(std::string_view text);
 

@@ -11,19 +11,9 @@
 
 #include "transport/umad/library.hpp"
 #include "transport/umad/port_list.hpp"
+#include "transport/umad/record.hpp"
 
 namespace madbind::umad {
-
-/// What comes before the MAD in every read and write: ib_user_mad_t, less its flexible array.
-struct record_header {
-  std::uint32_t agent;
-  std::uint32_t status;
-  std::uint32_t timeout_ms;
-  std::uint32_t retries;
-  std::uint32_t length;
-  ib_mad_addr_t address;
-};
-static_assert(sizeof(record_header) == 64);
 
 /// One open umad device. It moves records: a header, then a MAD or a whole message.
 class device_file {

@@ -24,38 +24,6 @@ constexpr duration between_looks = 500ms;
 constexpr std::uint32_t shortest_kernel_rmpp_timeout_ms = 2001;
 constexpr std::uint32_t kernel_rmpp_retries = 3;
 
-ib_mad_addr_t device_address(const address& to, bool smp) noexcept {
-  ib_mad_addr_t made{};
-  made.qpn = htobe32(smp ? 0 : raw(to.qp));
-  made.qkey = htobe32(smp ? 0 : to.qkey);
-  made.lid = htobe16(raw(to.lid));
-  made.sl = to.service_level;
-  made.path_bits = to.path_bits;
-  made.pkey_index = to.pkey_index;
-  if (!to.grh || smp) return made;
-  made.grh_present = 1;
-  made.gid_index = to.grh->local_gid_index;
-  made.hop_limit = to.grh->hop_limit;
-  made.traffic_class = to.grh->traffic_class;
-  made.flow_label = htobe32(to.grh->flow_label);
-  made.ib_gid.global.subnet_prefix = htobe64(to.grh->gid.prefix);
-  made.ib_gid.global.interface_id = htobe64(raw(to.grh->gid.guid));
-  return made;
-}
-
-address source_of(const ib_mad_addr_t& from, bool smp) noexcept {
-  address made{.lid = lid{be16toh(from.lid)},
-               .qp = queue_pair{smp ? 0 : be32toh(from.qpn)},
-               .qkey = smp ? 0 : general_services_qkey,
-               .pkey_index = from.pkey_index,
-               .service_level = from.sl,
-               .path_bits = from.path_bits};
-  if (from.grh_present == 0) return made;
-  const gid peer{be64toh(from.ib_gid.global.subnet_prefix), guid{be64toh(from.ib_gid.global.interface_id)}};
-  made.grh = {peer, be32toh(from.flow_label), from.traffic_class, from.hop_limit, from.gid_index};
-  return made;
-}
-
 class umad_channel final : public channel {
 public:
   umad_channel(const library& umad, local_port where, bool kernel_rmpp, support::signal_set signals,
@@ -252,7 +220,7 @@ private:
 
 class umad_transport final : public transport {
 public:
-  umad_transport(const library& umad, bool kernel_rmpp) noexcept : umad_{umad}, kernel_rmpp_{kernel_rmpp} {}
+  umad_transport(const library& umad, bool kernel_rmpp, queue_pair_source queue_pairs) noexcept : umad_{umad}, kernel_rmpp_{kernel_rmpp}, queue_pairs_{queue_pairs} {}
 
   [[nodiscard]] std::string_view name() const override { return "umad"; }
 
@@ -279,18 +247,21 @@ public:
     return made;
   }
 
+result<std::shared_ptr<transport>> private_queue_pairs(pkey partition) override { return queue_pairs_(partition); }
+
 private:
   const library& umad_;
   bool kernel_rmpp_;
+  queue_pair_source queue_pairs_;
   std::vector<local_port> listed_;
 };
 
 }  // namespace
 
-result<std::shared_ptr<transport>> make_transport(bool kernel_rmpp) {
+result<std::shared_ptr<transport>> make_transport(bool kernel_rmpp, queue_pair_source queue_pairs) {
   const auto umad = library::load();
   if (!umad) return umad.error();
-  return std::make_shared<umad_transport>(**umad, kernel_rmpp);
+  return std::make_shared<umad_transport>(**umad, kernel_rmpp, queue_pairs);
 }
 
 }  // namespace madbind::umad

@@ -194,6 +194,8 @@ public:
                                            std::move(*signals));
   }
 
+result<std::shared_ptr<transport>> private_queue_pairs(pkey partition) override { return make_transport(partition); }
+
 private:
   const library& verbs_;
   pkey partition_;

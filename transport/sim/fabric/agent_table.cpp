@@ -8,21 +8,38 @@ namespace madbind::sim {
 namespace {
 
 constexpr std::size_t most_agents_per_client = 1024;
+constexpr std::size_t most_groups_per_client = 16384;
+constexpr std::uint32_t first_private_qp = 0x100;
+
+bool may_share(const client& one, const client& other) noexcept {
+  return &one != &other &&
+         (one.seat.qp != other.seat.qp || (one.seat.as.family != 0 && one.seat.as.family == other.seat.as.family));
+}
 
 }  // namespace
 
-void agent_table::attach(client& joining, port& end) { ports_[&end].clients.push_back(&joining); }
-
-bool agent_table::detach(client& leaving, const port& end) {
-  if (const auto owned = by_owner_.find(&leaving); owned != by_owner_.end()) {
-    while (!owned->second.empty()) remove(leaving, owned->second.back());
-    by_owner_.erase(owned);
+result<void> agent_table::attach(client& joining, port& end, const opening& as, std::int32_t process) {
+  if (as.private_partition && !end.index_of(*as.private_partition)) {
+    return error{errc::unsupported,
+                 fmt::format("the port is not a member of the partition {:#06x}", raw(*as.private_partition))};
   }
-  tenants& here = ports_[&end];
+  joining.seat = {.end = &end, .as = as, .process = process};
+  if (as.private_partition) {
+    joining.seat.qp = queue_pair{first_private_qp + (queue_pairs_made_++ % (raw(multicast_qp) - first_private_qp))};
+  }
+  ports_[&end].clients.push_back(&joining);
+  clients_.push_back(&joining);
+  return {};
+}
+
+bool agent_table::detach(client& leaving) {
+  while (!leaving.seat.agents.empty()) remove(leaving, leaving.seat.agents.back());
+  tenants& here = ports_[leaving.seat.end];
   const bool was_sm = here.sm == &leaving;
   if (was_sm) here.sm = nullptr;
   std::erase(here.clients, &leaving);
-  if (here.clients.empty()) ports_.erase(&end);
+  std::erase(clients_, &leaving);
+  if (here.clients.empty()) ports_.erase(leaving.seat.end);
   return was_sm;
 }
 
@@ -31,30 +48,47 @@ std::span<client* const> agent_table::clients_at(const port& end) const {
   return here == ports_.end() ? std::span<client* const>{} : here->second.clients;
 }
 
-result<agent_id> agent_table::add(client& owner, port& end, const agent_spec& spec) {
-  std::vector<agent_id>& owned = by_owner_[&owner];
-  if (owned.size() == most_agents_per_client) {
+client_info agent_table::describe(const client& one) const {
+  const client::tenancy& seat = one.seat;
+  client_info info{.process = seat.process,
+                   .node = seat.end->node->description->description,
+                   .port = seat.end->guid,
+                   .port_number = seat.end->number,
+                   .qp = seat.qp,
+                   .is_sm = ports_.at(seat.end).sm == &one,
+                   .sent = seat.sent,
+                   .received = seat.received,
+                   .dropped = seat.dropped};
+  for (const agent_id id : seat.agents) info.classes.push_back(agents_.at(id).spec.mgmt_class);
+  std::ranges::sort(info.classes);
+  info.classes.erase(std::ranges::unique(info.classes).begin(), info.classes.end());
+  return info;
+}
+
+result<agent_id> agent_table::add(client& owner, const agent_spec& spec) {
+  if (owner.seat.agents.size() == most_agents_per_client) {
     return error{errc::queue_full, fmt::format("one opening of a port has at most {} binds", most_agents_per_client)};
   }
-  std::vector<agent_id>& responders = ports_[&end].responders;
-  for (const agent_id other : responders) {
-    if (agents_.at(other).spec.conflicts_with(spec)) {
+  if (owner.seat.as.private_partition && is_smp(spec.mgmt_class)) {
+    return error{errc::unsupported, "SMPs need QP0, and this is a private queue pair"};
+  }
+  std::vector<agent_id>& responders = ports_[owner.seat.end].responders;
+  for (const agent_id id : responders) {
+    if (const agent& other = agents_.at(id); other.spec.conflicts_with(spec) && !may_share(owner, *other.owner)) {
       return error{errc::in_use, "another bind on this port already receives one of those methods"};
     }
   }
   const agent_id id{++last_id_};
-  agents_.emplace(id, agent{id, &owner, &end, spec});
-  owned.push_back(id);
+  agents_.emplace(id, agent{id, &owner, spec});
+  owner.seat.agents.push_back(id);
   if (!spec.methods.empty()) responders.push_back(id);
   return id;
 }
 
-void agent_table::remove(const client& owner, agent_id id) {
-  const auto found = agents_.find(id);
-  if (found == agents_.end() || found->second.owner != &owner) return;
-  std::erase(ports_.at(found->second.end).responders, id);
-  std::erase(by_owner_.at(&owner), id);
-  agents_.erase(found);
+void agent_table::remove(client& owner, agent_id id) {
+  if (std::erase(owner.seat.agents, id) == 0) return;
+  std::erase(ports_.at(owner.seat.end).responders, id);
+  agents_.erase(id);
 }
 
 const agent_table::agent* agent_table::find(agent_id id) const noexcept {
@@ -62,28 +96,62 @@ const agent_table::agent* agent_table::find(agent_id id) const noexcept {
   return found == agents_.end() ? nullptr : &found->second;
 }
 
-const agent_table::agent* agent_table::recipient(const port& end, const wire::mad& mad) const noexcept {
-  const wire::mad_header& header = mad.header;
-  if (wire::is_response(header)) {
-    const agent* asker = find(agent_id{static_cast<std::uint32_t>(header.tid >> 32)});
-    return asker != nullptr && asker->end == &end ? asker : nullptr;
+void agent_table::prefer(const client& owner) {
+  std::ranges::partition(ports_.at(owner.seat.end).responders,
+                         [this, &owner](agent_id id) { return agents_.at(id).owner == &owner; });
+}
+
+const agent_table::agent* agent_table::recipient(const port& end, queue_pair qp, const wire::mad& mad) const noexcept {
+  const auto listens_there = [&end, qp](const agent& one) {
+    return one.owner->seat.end == &end && one.owner->seat.qp == std::max(qp, queue_pair{1});
+  };
+  if (wire::is_response(mad.header)) {
+    const agent* asker = find(agent_id{static_cast<std::uint32_t>(mad.header.tid >> 32)});
+    return asker != nullptr && listens_there(*asker) ? asker : nullptr;
   }
   const auto here = ports_.find(&end);
   if (here == ports_.end()) return nullptr;
   for (const agent_id id : here->second.responders) {
-    if (const agent* candidate = find(id); candidate->spec.claims(mad)) return candidate;
+    if (const agent* candidate = find(id); listens_there(*candidate) && candidate->spec.claims(mad)) return candidate;
   }
   return nullptr;
 }
 
-result<bool> agent_table::set_sm(client& asking, const port& end, bool is_sm) {
-  client*& holder = ports_[&end].sm;
+result<bool> agent_table::set_sm(client& asking, bool is_sm) {
+  if (asking.seat.as.private_partition) {
+    return error{errc::unsupported, "a subnet manager needs QP0, and this is a private queue pair"};
+  }
+  client*& holder = ports_[asking.seat.end].sm;
   if (is_sm && holder != nullptr && holder != &asking) {
     return error{errc::in_use, "another subnet manager is running on this port"};
   }
   if (is_sm == (holder == &asking)) return false;
   holder = is_sm ? &asking : nullptr;
   return true;
+}
+
+bool agent_table::has_sm(const port& end) const noexcept {
+  const auto here = ports_.find(&end);
+  return here != ports_.end() && here->second.sm != nullptr;
+}
+
+result<void> agent_table::attach_group(client& member, const gid& group, lid group_lid) {
+  if (!member.seat.as.private_partition) return error{errc::unsupported, "multicast needs a private queue pair"};
+  if (!is_multicast(group) || !is_multicast(group_lid)) {
+    return error{errc::invalid_argument, "a group needs a multicast GID and a multicast LID"};
+  }
+  if (member.seat.groups.size() == most_groups_per_client) {
+    return error{errc::queue_full, fmt::format("a queue pair has at most {} groups", most_groups_per_client)};
+  }
+  member.seat.groups.emplace_back(group, group_lid);
+  return {};
+}
+
+void agent_table::detach_group(client& member, const gid& group, lid group_lid) {
+  auto& groups = member.seat.groups;
+  if (const auto found = std::ranges::find(groups, std::pair{group, group_lid}); found != groups.end()) {
+    groups.erase(found);
+  }
 }
 
 }  // namespace madbind::sim

@@ -3,16 +3,27 @@
 
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include <madbind/address.hpp>
 #include <madbind/error.hpp>
+#include <madbind/sim_report.hpp>
 #include <madbind/transport.hpp>
 
 #include "transport/sim/fabric/hardware.hpp"
 
 namespace madbind::sim {
+
+/// How a client wants its port.
+struct opening {
+  /// A queue pair of its own in this partition, rather than a share of QP0 and QP1.
+  std::optional<pkey> private_partition{};
+  /// Clients of one family other than 0 may claim the same methods. They stand for a descriptor that has been forked.
+  std::uint64_t family = 0;
+};
 
 /// One opening of a port. Its functions only take note: they must not call the fabric.
 class client {
@@ -20,6 +31,19 @@ public:
   /// False if there is no room for it.
   virtual bool deliver(agent_id agent, const address& source, const wire::mad& mad) = 0;
   virtual void port_changed(bool reregister) = 0;
+
+  /// The fabric's record of the client.
+  struct tenancy {
+    port* end = nullptr;
+    queue_pair qp{1};
+    opening as{};
+    std::int32_t process = 0;
+    std::vector<agent_id> agents{};
+    std::vector<std::pair<gid, lid>> groups{};
+    std::uint64_t sent = 0;
+    std::uint64_t received = 0;
+    std::uint64_t dropped = 0;
+  } seat;
 
 protected:
   ~client() = default;
@@ -30,24 +54,32 @@ public:
   struct agent {
     agent_id id;  ///< Also the upper half of its TIDs.
     client* owner;
-    port* end;
     agent_spec spec;
   };
 
-  void attach(client& joining, port& end);
+  result<void> attach(client& joining, port& end, const opening& as, std::int32_t process);
   /// Its agents go too. Returns whether it held the IsSM bit.
-  bool detach(client& leaving, const port& end);
+  bool detach(client& leaving);
   [[nodiscard]] std::span<client* const> clients_at(const port& end) const;
+  /// In the order in which they came.
+  [[nodiscard]] std::span<client* const> clients() const noexcept { return clients_; }
+  [[nodiscard]] client_info describe(const client& one) const;
 
-  result<agent_id> add(client& owner, port& end, const agent_spec& spec);
-  void remove(const client& owner, agent_id id);
+  result<agent_id> add(client& owner, const agent_spec& spec);
+  void remove(client& owner, agent_id id);
   [[nodiscard]] const agent* find(agent_id id) const noexcept;
+  /// Its agents get the requests that others of its family claim too.
+  void prefer(const client& owner);
 
-  /// The agent that a MAD arriving at `end` is for: a response by its TID, a request by who claims it.
-  [[nodiscard]] const agent* recipient(const port& end, const wire::mad& mad) const noexcept;
+  /// The agent that a MAD arriving at that queue pair is for: a response by its TID, a request by who claims it.
+  [[nodiscard]] const agent* recipient(const port& end, queue_pair qp, const wire::mad& mad) const noexcept;
 
   /// Returns whether the port's IsSM bit must change.
-  result<bool> set_sm(client& asking, const port& end, bool is_sm);
+  result<bool> set_sm(client& asking, bool is_sm);
+  [[nodiscard]] bool has_sm(const port& end) const noexcept;
+
+  static result<void> attach_group(client& member, const gid& group, lid group_lid);
+  static void detach_group(client& member, const gid& group, lid group_lid);
 
 private:
   struct tenants {
@@ -58,9 +90,10 @@ private:
 
   boost::unordered_flat_map<const port*, tenants> ports_;
   boost::unordered_flat_map<agent_id, agent> agents_;
-  boost::unordered_flat_map<const client*, std::vector<agent_id>> by_owner_;
+  std::vector<client*> clients_;
   /// Never reused, so that a reply to a client that has gone cannot reach its successor.
   std::uint32_t last_id_ = 0;
+  std::uint32_t queue_pairs_made_ = 0;
 };
 
 }  // namespace madbind::sim

@@ -1,111 +1,221 @@
 #include "transport/sim/fabric/forwarding.hpp"
 
+#include <boost/unordered/unordered_flat_set.hpp>
+
 namespace madbind::sim {
 namespace {
 
-constexpr arrival dropped(drop_cause cause) noexcept { return {nullptr, cause}; }
+constexpr std::uint8_t enforces_inbound = 0x8;
+constexpr std::uint8_t enforces_outbound = 0x4;
 
-// SMPs pass as soon as a link has trained. Everything else needs the SM's permission at both ends.
-arrival cross_link(port& exit, const packet& traveller) noexcept {
-  if (exit.peer == nullptr || exit.physical() != physical_state::link_up) return dropped(drop_cause::link_down);
-  if (!traveller.is_smp() && (exit.state() != port_state::active || exit.peer->state() < port_state::armed)) {
-    return dropped(drop_cause::port_not_active);
+bool is_full_member(pkey key) noexcept { return raw(key) >= 0x8000; }
+
+bool enforces(const port& gate, std::uint8_t direction) noexcept {
+  return gate.node->is_switch() && (gate.info.operational_vls_enforcement & direction) != 0;
+}
+
+// Coming in, a packet must not claim more than its sender has. Going out, two limited members must not meet.
+bool admits_inbound(const port& gate, pkey key) noexcept {
+  if (!enforces(gate, enforces_inbound)) return true;
+  const auto entry = gate.index_of(key);
+  return entry && (is_full_member(gate.pkey_at(*entry)) || !is_full_member(key));
+}
+bool admits_outbound(const port& gate, pkey key) noexcept {
+  return !enforces(gate, enforces_outbound) || gate.index_admitting(key);
+}
+
+/// One packet's way. Each step returns the port that it has reached, or null once it has been dropped.
+class journey {
+public:
+  journey(packet& traveller, impairments& faults, const fate& so_far = {}) noexcept
+      : traveller_{traveller}, faults_{faults}, fate_{so_far} {}
+
+  [[nodiscard]] arrival ended_at(port* entry) const noexcept { return {entry, cause_, fate_}; }
+
+  port* depart(port& origin) {
+    faults_.on_path(traveller_, fate_);
+    if (fate_.lost) return drop(drop_cause::loss);
+    if (!traveller_.is_smp() && origin.state() != port_state::active) return drop(drop_cause::port_not_active);
+    return &origin;
   }
-  return {exit.peer};
-}
 
-arrival leave_by(node& from, std::uint8_t number, const packet& traveller) noexcept {
-  if (number == 0 || number >= from.ports.size()) return dropped(drop_cause::bad_directed_route);
-  return cross_link(from.ports[number], traveller);
-}
-
-arrival route_by_lid(port& origin, const packet& traveller) noexcept {
-  if (origin.owns(traveller.destination)) return {&origin};
-  arrival at = origin.node->is_switch() ? arrival{&origin} : cross_link(origin, traveller);
-  // Brent's method: forwarding depends on nothing but the switch, so meeting a marked one again is a loop.
-  const node* marked = nullptr;
-  for (unsigned hops = 1; at.entry != nullptr && at.entry->node->is_switch(); ++hops) {
-    node& here = *at.entry->node;
-    if (&here == marked) return dropped(drop_cause::routing_loop);
-    if ((hops & (hops - 1)) == 0) marked = &here;
-    const std::uint8_t exit = here.route_to(traveller.destination);
-    if (exit == 0) break;
-    if (exit == no_route || exit >= here.ports.size()) return dropped(drop_cause::no_route);
-    at = cross_link(here.ports[exit], traveller);
+  port* unicast(port& origin) {
+    const wire::mad_header& header = traveller_.mad.header;
+    if (!traveller_.is_smp() || header.mgmt_class != mgmt_class::subnet_directed) return route_by_lid(origin);
+    hops_ = header.hop_count;
+    if (hops_ > wire::max_hops) return drop(drop_cause::bad_directed_route);
+    return (header.status & wire::direction_bit) == 0 ? route_outwards(origin) : route_back(origin);
   }
-  if (at.entry != nullptr && !at.entry->node->end_port_for(*at.entry).owns(traveller.destination)) {
-    return dropped(drop_cause::wrong_destination);
-  }
-  return at;
-}
 
-arrival lid_leg(port& origin, packet& traveller, lid destination) noexcept {
-  traveller.source = origin.lid();
-  traveller.destination = destination;
-  return route_by_lid(origin, traveller);
-}
-
-/// The directed part, outwards or back. Only a switch passes a packet on, and a CA sends by its own port only.
-template <class Step>
-arrival walk(arrival at, packet& traveller, const port& origin, Step next_exit) noexcept {
-  for (unsigned hop = 0; hop < traveller.smp().header.hop_count && at.entry != nullptr; ++hop) {
-    const std::uint8_t exit = next_exit(hop, *at.entry);
-    if (!at.entry->node->is_switch() && (hop != 0 || at.entry != &origin || exit != origin.number)) {
-      return dropped(drop_cause::bad_directed_route);
+  // SMPs pass as soon as a link has trained. Everything else needs the SM's permission at both ends.
+  port* cross_link(port& exit) {
+    const bool smp = traveller_.is_smp();
+    if (exit.physical() != physical_state::link_up) return discard(exit, drop_cause::link_down);
+    port& entry = *exit.peer;
+    if (!smp && (exit.state() != port_state::active || entry.state() < port_state::armed)) {
+      return discard(exit, drop_cause::port_not_active);
     }
-    traveller.source = permissive_lid;
-    traveller.destination = permissive_lid;
-    at = leave_by(*at.entry->node, exit, traveller);
+    if (!smp && !admits_outbound(exit, traveller_.partition)) {
+      exit.counters.add(port_counter::xmit_constraint_errors);
+      return drop(drop_cause::wrong_partition);
+    }
+    exit.counters.count_sent(traveller_);
+    faults_.on_link(exit, traveller_, fate_);
+    if (fate_.lost) return drop(drop_cause::loss);
+    if (fate_.corrupt) {
+      entry.counters.add(port_counter::symbol_errors);
+      entry.counters.add(port_counter::rcv_errors);
+      entry.counters.add(tally::local_physical_errors);
+      return drop(drop_cause::corruption);
+    }
+    entry.counters.count_received(traveller_);
+    if (!smp && !admits_inbound(entry, traveller_.partition)) {
+      entry.counters.add(port_counter::rcv_constraint_errors);
+      return drop(drop_cause::wrong_partition);
+    }
+    return &entry;
   }
-  return at;
-}
 
-arrival route_outwards(port& origin, packet& traveller) noexcept {
-  wire::smp& smp = traveller.smp();
-  const std::uint8_t hops = smp.header.hop_count;
-  if (smp.header.hop_pointer != 0) return dropped(drop_cause::bad_directed_route);
-  arrival at{&origin};
-  if (smp.dr_slid == raw(permissive_lid)) {
-    traveller.source = permissive_lid;
-  } else {
-    at = route_by_lid(origin, traveller);
+  port* fail_to_relay(port& entry, drop_cause cause) {
+    entry.counters.add(port_counter::rcv_switch_relay_errors);
+    entry.counters.add(cause == drop_cause::routing_loop ? tally::looping_errors : tally::dlid_mapping_errors);
+    return drop(cause);
   }
-  at = walk(at, traveller, origin, [&smp](unsigned hop, const port& entry) {
-    if (hop != 0) smp.return_path[hop] = entry.number;
-    return smp.initial_path[hop + 1];
-  });
-  if (at.entry == nullptr) return at;
-  if (hops != 0) smp.return_path[hops] = at.entry->number;
-  smp.header.hop_pointer = static_cast<std::uint8_t>(hops + 1);
-  if (smp.dr_dlid == raw(permissive_lid)) return at;
-  if (hops != 0 && !at.entry->node->is_switch()) return dropped(drop_cause::bad_directed_route);
-  return lid_leg(at.entry->node->end_port_for(*at.entry), traveller, lid{smp.dr_dlid.value()});
-}
 
-arrival route_back(port& origin, packet& traveller) noexcept {
-  wire::smp& smp = traveller.smp();
-  const std::uint8_t hops = smp.header.hop_count;
-  if (smp.header.hop_pointer != hops + 1) return dropped(drop_cause::bad_directed_route);
-  arrival at = smp.dr_dlid == raw(permissive_lid) ? arrival{&origin} : route_by_lid(origin, traveller);
-  at = walk(at, traveller, origin, [&smp, hops](unsigned hop, const port&) { return smp.return_path[hops - hop]; });
-  if (at.entry == nullptr) return at;
-  smp.header.hop_pointer = 0;
-  if (smp.dr_slid == raw(permissive_lid)) return at;
-  if (hops != 0 && !at.entry->node->is_switch()) return dropped(drop_cause::bad_directed_route);
-  return lid_leg(at.entry->node->end_port_for(*at.entry), traveller, lid{smp.dr_slid.value()});
-}
+private:
+  port* drop(drop_cause cause) noexcept {
+    cause_ = cause;
+    return nullptr;
+  }
+
+  // A directed route is often tried on ports that are down, and real switches do not hold that against them.
+  port* discard(port& exit, drop_cause cause) {
+    if (traveller_.destination != permissive_lid) {
+      exit.counters.add(port_counter::xmit_discards);
+      exit.counters.add(tally::inactive_discards);
+    }
+    return drop(cause);
+  }
+
+  port* route_by_lid(port& origin) {
+    const lid destination = traveller_.destination;
+    if (origin.owns(destination)) return &origin;
+    port* at = origin.node->is_switch() ? &origin : cross_link(origin);
+    // Brent's method: forwarding depends on nothing but the switch, so meeting a marked one again is a loop.
+    const node* marked = nullptr;
+    for (unsigned hops = 1; at != nullptr && at->node->is_switch(); ++hops) {
+      node& here = *at->node;
+      if (&here == marked) return fail_to_relay(*at, drop_cause::routing_loop);
+      if ((hops & (hops - 1)) == 0) marked = &here;
+      const std::uint8_t exit = here.route_to(destination);
+      if (exit == 0) break;
+      if (exit == no_route || exit >= here.ports.size()) return fail_to_relay(*at, drop_cause::no_route);
+      at = cross_link(here.ports[exit]);
+    }
+    if (at != nullptr && !at->node->end_port_for(*at).owns(destination)) return drop(drop_cause::wrong_destination);
+    return at;
+  }
+
+  /// The LID-routed part that follows the directed one.
+  port* last_leg(port& entry, lid destination) {
+    if (destination == permissive_lid) return &entry;
+    if (hops_ != 0 && !entry.node->is_switch()) return drop(drop_cause::bad_directed_route);
+    port& origin = entry.node->end_port_for(entry);
+    traveller_.source = origin.lid();
+    traveller_.destination = destination;
+    return route_by_lid(origin);
+  }
+
+  /// The directed part, outwards or back. Only a switch passes a packet on, and a CA sends by its own port only.
+  template <class Step>
+  port* walk(port* at, const port& origin, Step next_exit) {
+    for (unsigned hop = 0; hop < hops_ && at != nullptr; ++hop) {
+      node& here = *at->node;
+      const std::uint8_t exit = next_exit(hop, *at);
+      if (here.silent) return drop(drop_cause::silent_node);  // It is the switch's agent that passes these on.
+      if (exit == 0 || exit >= here.ports.size() ||
+          (!here.is_switch() && (hop != 0 || at != &origin || exit != origin.number))) {
+        return drop(drop_cause::bad_directed_route);
+      }
+      traveller_.source = permissive_lid;
+      traveller_.destination = permissive_lid;
+      at = cross_link(here.ports[exit]);
+    }
+    return at;
+  }
+
+  port* route_outwards(port& origin) {
+    wire::smp& smp = traveller_.smp();
+    if (smp.header.hop_pointer != 0) return drop(drop_cause::bad_directed_route);
+    const bool starts_directed = smp.dr_slid == raw(permissive_lid);
+    if (starts_directed) traveller_.source = permissive_lid;
+    port* at = walk(starts_directed ? &origin : route_by_lid(origin), origin, [&smp](unsigned hop, const port& entry) {
+      if (hop != 0) smp.return_path[hop] = entry.number;
+      return smp.initial_path[hop + 1];
+    });
+    if (at == nullptr) return nullptr;
+    if (hops_ != 0) smp.return_path[hops_] = at->number;
+    smp.header.hop_pointer = static_cast<std::uint8_t>(hops_ + 1);
+    return last_leg(*at, lid{smp.dr_dlid.value()});
+  }
+
+  port* route_back(port& origin) {
+    wire::smp& smp = traveller_.smp();
+    if (smp.header.hop_pointer != hops_ + 1) return drop(drop_cause::bad_directed_route);
+    port* at = walk(smp.dr_dlid == raw(permissive_lid) ? &origin : route_by_lid(origin), origin,
+                    [this, &smp](unsigned hop, const port&) { return smp.return_path[hops_ - hop]; });
+    if (at == nullptr) return nullptr;
+    smp.header.hop_pointer = 0;
+    return last_leg(*at, lid{smp.dr_slid.value()});
+  }
+
+  packet& traveller_;
+  impairments& faults_;
+  fate fate_;
+  drop_cause cause_{};
+  unsigned hops_ = 0;  ///< A copy, since a fault may flip a bit of the packet's on the way.
+};
 
 }  // namespace
 
-arrival forward(port& origin, packet& traveller) {
-  const wire::mad_header& header = traveller.mad.header;
-  if (traveller.is_smp() && header.mgmt_class == mgmt_class::subnet_directed) {
-    if (header.hop_count > wire::max_hops) return dropped(drop_cause::bad_directed_route);
-    return (header.status & wire::direction_bit) == 0 ? route_outwards(origin, traveller)
-                                                      : route_back(origin, traveller);
+arrival forward(port& origin, packet& traveller, impairments& faults) {
+  journey way{traveller, faults};
+  return way.ended_at(way.depart(origin) == nullptr ? nullptr : way.unicast(origin));
+}
+
+std::vector<multicast_copy> flood(port& origin, const packet& traveller, impairments& faults) {
+  std::vector<multicast_copy> ends{{{}, traveller}};
+  journey start{ends.front().traveller, faults};
+  ends.front().at = start.ended_at(start.depart(origin));
+  if (ends.front().at.entry == nullptr) return ends;
+
+  std::vector<multicast_copy> at_switches;
+  const auto send_on = [&](multicast_copy copy, port& exit) {
+    journey way{copy.traveller, faults, copy.at.fate};
+    copy.at = way.ended_at(way.cross_link(exit));
+    (copy.at.entry != nullptr && copy.at.entry->node->is_switch() ? at_switches : ends).push_back(copy);
+  };
+  if (origin.node->is_switch()) at_switches.push_back(ends.front());
+  if (!origin.node->is_switch()) send_on(ends.front(), origin);
+
+  for (boost::unordered_flat_set<const node*> reached; !at_switches.empty();) {
+    multicast_copy copy = at_switches.back();
+    at_switches.pop_back();
+    port& entry = *copy.at.entry;
+    const std::bitset<256> exits = entry.node->multicast_exits(traveller.destination);
+    if (const bool again = !reached.insert(entry.node).second; again || exits.none()) {
+      journey way{copy.traveller, faults};
+      copy.at = way.ended_at(way.fail_to_relay(entry, again ? drop_cause::routing_loop : drop_cause::no_route));
+      ends.push_back(copy);
+      continue;
+    }
+    for (port& exit : entry.node->ports) {
+      if (!exits[exit.number] || &exit == &entry) continue;
+      if (exit.number == 0) ends.push_back(copy);
+      if (exit.number != 0) send_on(copy, exit);
+    }
   }
-  if (!traveller.is_smp() && origin.state() != port_state::active) return dropped(drop_cause::port_not_active);
-  return route_by_lid(origin, traveller);
+  return ends;
 }
 
 }  // namespace madbind::sim

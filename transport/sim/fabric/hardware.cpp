@@ -8,7 +8,7 @@ namespace {
 
 constexpr std::uint8_t mtu_4096 = 5;
 constexpr std::uint8_t eight_data_vls = 4;
-constexpr std::uint16_t highest_unicast_lid = 0xbfff;
+
 
 // CapabilityMask2: 2x links, HDR, NDR, the second extended-speed field, and XDR.
 constexpr std::uint16_t has_2x = 0x0010;
@@ -19,10 +19,10 @@ constexpr std::uint16_t has_xdr = 0x1800;
 // PortInfo's bit for each width, widest first.
 constexpr std::array<std::pair<std::uint8_t, std::uint8_t>, 5> width_bits{{{12, 8}, {8, 4}, {4, 2}, {2, 16}, {1, 1}}};
 
-std::uint8_t widths_up_to(std::uint8_t lanes) noexcept {
+std::uint8_t widths_up_to(std::uint8_t lanes, bool with_2x) noexcept {
   std::uint8_t mask = 0;
   for (const auto& [width, bit] : width_bits) {
-    if (width == lanes || (width < lanes && width != 2)) mask |= bit;
+    if (width == lanes || (width < lanes && (width != 2 || with_2x))) mask |= bit;
   }
   return mask;
 }
@@ -37,13 +37,13 @@ void describe_link(port& end) noexcept {
   wire::port_info& info = end.info;
   const std::uint8_t speeds = speeds_up_to(end.rate.speed, link_speed::sdr, 3);
   const std::uint8_t extended = speeds_up_to(end.rate.speed, link_speed::fdr, 4);
-  info.width_supported = widths_up_to(end.rate.lanes);
+  info.width_supported = widths_up_to(end.rate.lanes, end.rate.speed >= link_speed::hdr);
   info.width_enabled = info.width_supported;
   info.speed_supported_state = static_cast<std::uint8_t>(speeds << 4);
   info.speed_active_enabled = speeds;
   info.speed_ext_active_supported = extended;
   info.speed_ext_enabled = extended;
-  info.speed_ext2 = end.rate.speed == link_speed::xdr ? 0b0'00'10'010 : 0;
+  info.speed_ext2 = end.rate.speed == link_speed::xdr ? 0b0'00'01'001 : 0;
 }
 
 void describe_capabilities(port& end, const topology::node& node) noexcept {
@@ -132,11 +132,12 @@ void restore_lids(std::vector<node>& nodes) {
 bool train(port& end) noexcept {
   wire::port_info& own = end.info;
   const port& other = end.peer == nullptr ? end : *end.peer;
-  const unsigned widths = own.width_enabled & other.info.width_enabled;
-  const unsigned speeds = own.speed_active_enabled & other.info.speed_active_enabled & 0xfU;
+  const link_rate most = end.cable.at_most.value_or(link_rate{12, link_speed::xdr});
+  const unsigned widths = own.width_enabled & other.info.width_enabled & widths_up_to(most.lanes, true);
+  const unsigned speeds = own.speed_active_enabled & other.info.speed_active_enabled & speeds_up_to(most.speed, link_speed::sdr, 3);
   const unsigned extended =
-      own.speed_ext_enabled & other.info.speed_ext_enabled & own.speed_ext_active_supported & 0xfU;
-  const unsigned extended2 = own.speed_ext2 & other.info.speed_ext2 & 0x2U;
+      own.speed_ext_enabled & other.info.speed_ext_enabled & own.speed_ext_active_supported & speeds_up_to(most.speed, link_speed::fdr, 4);
+  const unsigned extended2 = own.speed_ext2 & other.info.speed_ext2 & speeds_up_to(most.speed, link_speed::xdr, 1);
   const auto* width =
       std::ranges::find_if(width_bits, [widths](const auto& entry) { return (widths & entry.second) != 0; });
   if (width == width_bits.end() || speeds == 0) return false;
@@ -146,7 +147,7 @@ bool train(port& end) noexcept {
   own.speed_ext_active_supported =
       static_cast<std::uint8_t>(std::bit_floor(extended) << 4 | (own.speed_ext_active_supported & 0xfU));
   own.speed_ext2 = static_cast<std::uint8_t>(extended2 << 5 | (own.speed_ext2 & 0x1fU));
-  end.fdr10_active = end.rate.speed == link_speed::fdr10 && speeds >= 4 && end.fdr10_enabled && other.fdr10_enabled;
+  end.fdr10_active = end.rate.speed == link_speed::fdr10 && most.speed >= link_speed::fdr10 && speeds >= 4 && end.fdr10_enabled && other.fdr10_enabled;
   return true;
 }
 
@@ -163,6 +164,65 @@ std::vector<node> power_on(const topology& layout) {
   }
   restore_lids(nodes);
   return nodes;
+}
+
+void power_cycle(node& target, std::vector<node>& nodes) {
+  for (port& end : target.ports) {
+    const cable_fault cable = end.cable;
+    end = {};
+    end.cable = cable;
+  }
+  target.switch_info = {};
+  target.linear_table = {};
+  target.tables.clear();
+  build(target, nodes);
+  for (port& end : target.ports) {
+    if (end.peer == nullptr) train(end);
+    if (end.peer != nullptr) end.set_state(port_state::down);
+  }
+}
+
+std::optional<std::uint16_t> port::index_of(pkey partition) const noexcept {
+  std::optional<std::uint16_t> limited;
+  if (same_partition(partition, pkey{0})) return std::nullopt;
+  for (std::uint16_t index = 0; index < std::max<std::size_t>(pkeys.size(), 1); ++index) {
+    if (!same_partition(pkey_at(index), partition)) continue;
+    if (raw(pkey_at(index)) >= 0x8000) return index;
+    if (!limited) limited = index;
+  }
+  return limited;
+}
+
+std::optional<std::uint16_t> port::index_admitting(pkey key) const noexcept {
+  const auto index = index_of(key);
+  return index && (raw(key) | raw(pkey_at(*index))) >= 0x8000 ? index : std::nullopt;
+}
+
+link_rate port::active_rate() const noexcept {
+  const auto step = [](link_speed first, unsigned one_bit) {
+    return link_speed{static_cast<std::uint8_t>(raw(first) + std::countr_zero(one_bit))};
+  };
+  const auto* width = std::ranges::find(width_bits, info.width_active, &std::pair<std::uint8_t, std::uint8_t>::second);
+  link_rate active{width == width_bits.end() ? std::uint8_t{1} : width->first};
+  if (const unsigned speed = info.speed_active_enabled >> 4U; speed != 0) active.speed = step(link_speed::sdr, speed);
+  if (fdr10_active) active.speed = link_speed::fdr10;
+  if (const unsigned speed = info.speed_ext_active_supported >> 4U; speed != 0) active.speed = step(link_speed::fdr, speed);
+  if (info.speed_ext2 >> 5U != 0) active.speed = link_speed::xdr;
+  return active;
+}
+
+std::bitset<256> node::multicast_exits(lid group) const {
+  constexpr unsigned groups_per_block = 32;
+  std::bitset<256> exits;
+  if (switch_info.multicast_top != 0 && raw(group) > switch_info.multicast_top) return exits;
+  const unsigned entry = raw(group) - (highest_unicast_lid + 1U);
+  for (std::uint8_t position = 0; position * std::size_t{16} < ports.size(); ++position) {
+    const auto block = tables.find(table_key(smp_attribute::multicast_forwarding_table, position, entry / groups_per_block));
+    if (block == tables.end()) continue;
+    const auto& masks = wire::view<std::array<wire::be16, groups_per_block>>(std::span{block->second});
+    exits |= std::bitset<256>{masks[entry % groups_per_block].value()} << (position * std::size_t{16});
+  }
+  return exits;
 }
 
 gid gid_at(const port& end, std::uint8_t index) {

@@ -2,16 +2,21 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string_view>
 #include <vector>
 
 #include <madbind/wire/smp.hpp>
 
+#include "transport/sim/fabric/counters.hpp"
 #include "transport/sim/topology/topology.hpp"
 
 namespace madbind::sim {
+
+using support::packet;
 
 enum class physical_state : std::uint8_t { sleep = 1, polling = 2, disabled = 3, link_up = 5 };
 
@@ -34,8 +39,17 @@ inline constexpr std::uint16_t pkeys_per_port = 64;
 inline constexpr std::uint16_t pkeys_per_switch_port = 32;
 inline constexpr std::uint8_t guids_per_port = 32;
 inline constexpr std::uint8_t no_route = 255;
+inline constexpr std::uint16_t highest_unicast_lid = 0xbfff;
 
 using table_block = std::array<std::byte, wire::smp_data_size>;
+
+/// What has been done to a link. Both ends have the same.
+struct cable_fault {
+  bool pulled = false;
+  std::optional<link_rate> at_most{};
+
+  friend bool operator==(const cable_fault&, const cable_fault&) = default;
+};
 
 struct port {
   /// The one copy of everything that PortInfo reports.
@@ -48,6 +62,9 @@ struct port {
   bool disabled = false;
   bool fdr10_enabled = true;
   bool fdr10_active = false;
+  cable_fault cable{};
+  time_point m_key_lease_ends = never;
+  port_counters counters;
   std::vector<pkey> pkeys;  ///< Empty until the SM writes it: then only entry 0 is set, to the default key.
 
   [[nodiscard]] port_state state() const noexcept {
@@ -73,6 +90,12 @@ struct port {
     if (pkeys.empty()) return index == 0 ? default_pkey : pkey{0};
     return index < pkeys.size() ? pkeys[index] : pkey{0};
   }
+  /// The entry for that partition: that of a full member, if there is one.
+  [[nodiscard]] std::optional<std::uint16_t> index_of(pkey partition) const noexcept;
+  /// The same for a packet that carries `key`. Two limited members cannot talk.
+  [[nodiscard]] std::optional<std::uint16_t> index_admitting(pkey key) const noexcept;
+  /// What the link has trained to.
+  [[nodiscard]] link_rate active_rate() const noexcept;
   /// A CA's or router's port, or port 0 of a switch: one with a LID and agents.
   [[nodiscard]] bool is_end_port() const noexcept { return guid != madbind::guid{}; }
 };
@@ -81,6 +104,7 @@ struct node {
   node_index index = 0;
   const topology::node* description = nullptr;
   std::vector<port> ports;  ///< By number. Only a switch uses element 0.
+  bool silent = false;
 
   wire::switch_info switch_info{};
   std::vector<std::uint8_t> linear_table;  ///< As long as the SM has written it.
@@ -94,6 +118,7 @@ struct node {
     const bool listed = raw(destination) <= switch_info.linear_top && raw(destination) < linear_table.size();
     return listed ? linear_table[raw(destination)] : no_route;
   }
+  [[nodiscard]] std::bitset<256> multicast_exits(lid group) const;
 };
 
 constexpr std::uint64_t table_key(attribute table, std::uint8_t port, std::uint32_t block) noexcept {
@@ -102,6 +127,9 @@ constexpr std::uint64_t table_key(attribute table, std::uint8_t port, std::uint3
 
 /// The nodes of `layout`, which must outlive them, as after power-on: links trained, and no routes.
 std::vector<node> power_on(const topology& layout);
+
+/// Has one of `nodes` forget all that it was told. Its links are down until they are trained again.
+void power_cycle(node& target, std::vector<node>& nodes);
 
 /// Sets a port's active width and speed from what both ends have enabled. False if they have nothing in common.
 bool train(port& end) noexcept;

@@ -1,22 +1,29 @@
 #pragma once
 
 #include <boost/circular_buffer.hpp>
+#include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
-#include <random>
+#include <functional>
+#include <map>
+#include <utility>
 #include <vector>
 
-#include <madbind/port.hpp>
+#include <madbind/sim_report.hpp>
 
 #include "transport/sim/fabric/agent_table.hpp"
+#include "transport/sim/fabric/fault.hpp"
+#include "transport/sim/fabric/forwarding.hpp"
 #include "transport/sim/fabric/hardware.hpp"
-#include "transport/sim/fabric/packet.hpp"
+#include "transport/sim/fabric/impairments.hpp"
 #include "transport/sim/fabric/port_control.hpp"
+#include "transport/sim/fabric/traps.hpp"
 #include "transport/sim/topology/topology.hpp"
 
 namespace madbind::sim {
 
-/// A whole fabric: its hardware, the agents in it, and the clients at its ports. It does no I/O and takes no lock.
-/// A packet, and all that it causes, has been delivered or dropped by the time that send() returns.
+/// A whole fabric: its hardware, the agents in it, and the clients at its ports. It does no I/O, reads no clock and
+/// takes no lock. Unless a fault delays it, a packet and all that it causes has been delivered or dropped by the time
+/// that send() returns.
 class model {
 public:
   model(topology layout, std::uint64_t seed);
@@ -26,51 +33,74 @@ public:
   [[nodiscard]] const topology& layout() const noexcept { return layout_; }
   [[nodiscard]] const statistics& stats() const noexcept { return stats_; }
 
+  /// Call it before anything else that happens at a later time, and by next_deadline().
+  void advance(time_point now);
+  [[nodiscard]] time_point next_deadline() const noexcept;
+
+  /// `watcher` sees each packet as it is sent.
+  void watch(std::function<void(time_point, const packet&)> watcher) { watcher_ = std::move(watcher); }
+
   /// The ports that a client at that node can open, `preferred` first.
-  [[nodiscard]] std::vector<port_info> ports_at(port_ref preferred) const;
+  [[nodiscard]] std::vector<const port*> ports_at(port_ref preferred) const;
   /// Null unless there is such a port, and it is an end port.
   [[nodiscard]] port* end_port(port_ref at) noexcept;
-  [[nodiscard]] static port_info describe(const port& end);
 
-  void attach(client& joining, port& end) { agents_.attach(joining, end); }
-  void detach(client& leaving, port& end);
-  result<agent_id> register_agent(client& owner, port& end, const agent_spec& spec) {
-    return agents_.add(owner, end, spec);
-  }
-  void unregister_agent(const client& owner, agent_id id) { agents_.remove(owner, id); }
-  result<void> set_sm(client& asking, port& end, bool is_sm);
+  /// For all but the next three functions, which send traps.
+  [[nodiscard]] agent_table& agents() noexcept { return agents_; }
+  void detach(client& leaving);
+  result<void> set_sm(client& asking, bool is_sm);
 
   /// False if the agent is not the sender's.
-  bool send(const client& sender, agent_id agent, const address& to, const wire::mad& mad);
+  bool send(client& sender, agent_id agent, const address& to, const wire::mad& mad);
 
-  /// From 0 to 1.
-  result<void> set_loss(double probability);
+  result<void> apply(const fault& wanted);
 
 private:
-  struct departure {
-    port* origin;
+  struct in_transit {
+    port* at;
     packet traveller;
   };
 
   void drop(drop_cause cause) noexcept { ++stats_.drops[raw(cause)]; }
   void run();
   void carry(port& origin, packet& traveller);
-  void arrive(port& entry, packet& traveller);
-  void hand_to_client(port& end, packet& traveller);
-  void answer(port& end, packet& request, mad_status status);
+  void complete(const arrival& at, packet& traveller, duration queued);
   void act_on_consequences();
   void change_sm_bit(port& end, bool is_sm);
-  void send_trap(port& end, const wire::smp& trap);
+  void raise_trap(port& end, const wire::smp& trap);
+  void send_trap(const trap_table::trap& trap);
+
+  // In model_delivery.cpp.
+  void arrive(port& entry, packet& traveller);
+  void arrive_at_qp0(port& entry, packet& traveller);
+  void arrive_at_group(port& end, packet& traveller);
+  void cross_router(port& entry, packet& traveller);
+  std::optional<address> admit(port& end, packet& traveller, std::optional<pkey> qp_partition);
+  bool hand_over(const port& end, queue_pair qp, const address& source, const wire::mad& mad);
+  void answer(port& end, packet& request, mad_status status);
+
+  // In model_faults.cpp.
+  result<void> apply_to_packets(const fault& wanted);
+  result<void> apply_to_link(const fault& wanted);
+  result<void> apply_to_node(const fault& wanted);
+  result<port*> port_of(const fault& wanted, bool needs_cable);
+  void reset(node& target);
+  void heal();
 
   topology layout_;
   std::vector<node> nodes_;
   agent_table agents_;
   statistics stats_;
-  std::mt19937_64 random_;
-  double loss_ = 0;
-  std::uint32_t last_trap_tid_ = 0;
-  boost::circular_buffer_space_optimized<departure> departures_{{std::size_t{1} << 24, 16}};
+  impairments impairments_;
+  trap_table traps_;
+  std::function<void(time_point, const packet&)> watcher_;
   consequences after_;
+
+  time_point now_{};
+  boost::circular_buffer_space_optimized<in_transit> departures_{{std::size_t{1} << 24, 16}};
+  std::multimap<time_point, in_transit> delayed_;  ///< Equal times arrive in the order in which they left.
+  duration packet_time_{};
+  boost::unordered_flat_map<const port*, time_point> sending_until_;
 };
 
 }  // namespace madbind::sim

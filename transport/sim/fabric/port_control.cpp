@@ -69,6 +69,10 @@ void apply_link_settings(wire::port_info& now, const wire::port_info& wanted) no
       static_cast<std::uint8_t>(extended == no_extended_speeds ? 0
                                                                : enabled(now.speed_ext_enabled, extended,
                                                                          low(now.speed_ext_active_supported), 0x1f));
+  // The second extended field has three bits, in which 6 means none.
+  if (const unsigned second = wanted.speed_ext2 & 7U; second != 0) {
+    now.speed_ext2 = merge(now.speed_ext2, second == 6 ? 0 : now.speed_ext2 >> 3U & second & 3U, 7);
+  }
   if (low(wanted.physical_state_down_default) != 0) {
     now.physical_state_down_default = merge(now.physical_state_down_default, wanted.physical_state_down_default, 0xf);
   }
@@ -99,6 +103,7 @@ void settle(port& end, bool up, consequences& after) {
   end.set_physical(up ? physical_state::link_up : physical_state::polling);
   if (end.disabled) end.set_physical(physical_state::disabled);
   if (was_down && !up) return;
+  if (!was_down) end.counters.add(port_counter::link_downed);
   if (end.node->is_switch()) {
     end.node->switch_info.life_time_state_change |= 0b100;
     after.switches_to_report.push_back(end.node);
@@ -118,6 +123,7 @@ mad_status set_port_info(port& target, const wire::port_info& wanted, consequenc
   }
   if (target.is_end_port()) {
     apply_addressing(target.info, wanted);
+    target.m_key_lease_ends = never;
     after.changed_ports.push_back({&target, (wanted.reregister_subnet_timeout & 0x80) != 0});
   }
   return mad_status::ok;
@@ -125,7 +131,7 @@ mad_status set_port_info(port& target, const wire::port_info& wanted, consequenc
 
 void retrain_link(port& end, consequences& after) {
   port* const other = end.peer;
-  const bool up = other != nullptr && !end.disabled && !other->disabled && train(end) && train(*other);
+  const bool up = other != nullptr && !end.cable.pulled && !end.disabled && !other->disabled && train(end) && train(*other);
   settle(end, up, after);
   if (other != nullptr) settle(*other, up, after);
 }

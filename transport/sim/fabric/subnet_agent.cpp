@@ -1,6 +1,7 @@
 #include "transport/sim/fabric/subnet_agent.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 
 namespace madbind::sim {
@@ -18,6 +19,8 @@ struct extended_port_data {
 
 constexpr std::uint32_t pkeys_per_block = 32;
 
+unsigned protection_of(const port& end) noexcept { return end.info.m_key_protection_lmc >> 6U; }
+
 /// One request to one node.
 class service {
 public:
@@ -28,6 +31,7 @@ public:
         given_{smp.data},
         attribute_{smp.header.attribute.value()},
         modifier_{smp.header.modifier},
+ m_key_{smp.m_key},
         sets_{smp.header.method == method::set},
         after_{after} {
     answer_ = {};
@@ -113,6 +117,7 @@ private:
     const mad_status status = sets_ ? set_port_info(*target, given<wire::port_info>(), after_) : mad_status::ok;
     answer<wire::port_info>() = target->info;
     answer<wire::port_info>().local_port = entry_.number;
+    if (!sets_ && protection_of(*target) != 0 && m_key_ != target->info.m_key) answer<wire::port_info>().m_key = 0;
     return status;
   }
 
@@ -234,11 +239,23 @@ private:
   table_block given_;
   attribute attribute_;
   std::uint32_t modifier_;
+ std::uint64_t m_key_;
   bool sets_;
   consequences& after_;
 };
 
 }  // namespace
+
+bool passes_m_key_check(port& end, const wire::smp& smp, time_point now) noexcept {
+  if (now >= end.m_key_lease_ends) end.info.m_key_protection_lmc &= 0x3f;
+  const bool fits = end.info.m_key == 0 || end.info.m_key == smp.m_key;
+  if (fits || now >= end.m_key_lease_ends) end.m_key_lease_ends = never;
+  if (fits || (smp.header.method == method::get && protection_of(end) < 2)) return true;
+  if (end.info.m_key_lease_period != 0) {
+    end.m_key_lease_ends = std::min(end.m_key_lease_ends, now + std::chrono::seconds{end.info.m_key_lease_period.value()});
+  }
+  return false;
+}
 
 mad_status serve_smp(port& entry, wire::smp& smp, consequences& after) {
   if (smp.header.class_version != 1) return mad_status::bad_version;

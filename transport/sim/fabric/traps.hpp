@@ -1,5 +1,10 @@
-// The traps that a subnet management agent sends.
+// The traps that subnet management agents send.
 #pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <utility>
 
 #include <madbind/wire/smp.hpp>
 
@@ -12,5 +17,43 @@ wire::smp link_state_trap(const port& issuer);
 
 /// Trap 144, from a port whose capabilities have changed.
 wire::smp capability_trap(const port& issuer);
+
+/// Traps 256, 257 and 258, from a port that has turned `offender` down.
+wire::smp bad_mkey_trap(const port& issuer, const packet& offender);
+wire::smp bad_pkey_trap(const port& issuer, const packet& offender);
+wire::smp bad_qkey_trap(const port& issuer, const packet& offender);
+
+/// Keeps each trap until the SM represses it, and says when it is to be sent again.
+class trap_table {
+public:
+  struct trap {
+    port* issuer;
+    wire::smp smp;
+    unsigned repeats_left;
+    time_point due;
+  };
+
+  /// Returns the trap to send now, with its TID. It replaces the port's earlier one of that number, except that a
+  /// port reports one violation of a kind in each interval.
+  const trap* raise(port& issuer, const wire::smp& smp, time_point now);
+  void repress(const port& issuer, std::uint64_t tid);
+  void forget(const node& issuer);
+
+  [[nodiscard]] time_point next_deadline() const noexcept { return by_time_.empty() ? never : by_time_.begin()->first; }
+  /// The next one to send again, if it is due.
+  const trap* take_due(time_point now);
+
+private:
+  /// Node, port and trap number: no address, so that a run repeats exactly.
+  using key = std::uint64_t;
+
+  static key key_of(const port& issuer, std::uint16_t number) noexcept {
+    return std::uint64_t{issuer.node->index} << 32 | std::uint64_t{issuer.number} << 16 | number;
+  }
+
+  std::map<key, trap> traps_;
+  std::set<std::pair<time_point, key>> by_time_;
+  std::uint32_t last_tid_ = 0;
+};
 
 }  // namespace madbind::sim

@@ -1,5 +1,7 @@
 #include "transport/sim/host/protocol.hpp"
 
+#include "transport/support/posix.hpp"
+
 namespace madbind::sim::protocol {
 
 flat_address flatten(const address& from) noexcept {
@@ -36,20 +38,26 @@ address restore(const flat_address& from) noexcept {
   return to;
 }
 
-flat_port flatten(const port_info& from) noexcept {
-  flat_port to{.guid = raw(from.guid),
-               .node_guid = raw(from.node_guid),
-               .subnet_prefix = from.gid.prefix,
-               .lid = raw(from.lid),
-               .sm_lid = raw(from.sm_lid),
-               .number = from.number,
-               .state = raw(from.state),
-               .lmc = from.lmc,
-               .sm_service_level = from.sm_service_level,
-               .pkeys = {}};
-  for (std::size_t index = 0; index < std::min(from.pkeys.size(), to.pkeys.size()); ++index) {
-    to.pkeys[index] = raw(from.pkeys[index]);
-  }
+flat_port flatten(const port& end, queue_pair qp) noexcept {
+  const topology::node& node = *end.node->description;
+  flat_port to{.guid = raw(end.guid),
+               .node_guid = raw(node.guid),
+               .subnet_prefix = end.info.subnet_prefix,
+               .lid = end.info.lid,
+               .sm_lid = end.info.sm_lid,
+               .number = end.number,
+               .state = raw(end.state()),
+               .lmc = end.lmc(),
+               .sm_service_level = static_cast<std::uint8_t>(end.info.neighbor_mtu_sm_sl & 0xf),
+               .pkeys = {},
+               .system_guid = raw(node.system_guid),
+               .qp = raw(qp),
+               .capabilities = end.info.capabilities,
+               .device_id = node.device_id,
+               .node_type = raw(node.type),
+               .physical_state = raw(end.physical()),
+               .rate = end.active_rate()};
+  for (std::size_t index = 0; index < to.pkeys.size(); ++index) to.pkeys[index] = raw(end.pkey_at(index));
   return to;
 }
 
@@ -63,7 +71,8 @@ port_info restore(const flat_port& from) {
                .lmc = from.lmc,
                .sm_lid = lid{from.sm_lid},
                .sm_service_level = from.sm_service_level,
-               .gid = {from.subnet_prefix, guid{from.guid}}};
+               .gid = {from.subnet_prefix, guid{from.guid}},
+.qp = queue_pair{from.qp}};
   for (const std::uint16_t key : from.pkeys) to.pkeys.push_back(pkey{key});
   return to;
 }
@@ -83,6 +92,58 @@ agent_spec restore(const flat_agent& from) {
     if ((from.methods[number / 64] >> number % 64 & 1U) != 0) to.methods.insert(method{number});
   }
   return to;
+}
+
+flat_opening flatten(const opening& from) noexcept {
+  return {from.family, raw(from.private_partition.value_or(pkey{})), static_cast<std::uint8_t>(from.private_partition.has_value())};
+}
+
+opening restore(const flat_opening& from) noexcept {
+  return {from.is_private == 0 ? std::nullopt : std::optional{pkey{from.partition}}, from.family};
+}
+
+flat_client flatten(const client_info& from) noexcept {
+  flat_client to{{}, raw(from.port), from.sent, from.received, from.dropped, from.process, raw(from.qp),
+                 from.port_number, static_cast<std::uint8_t>(from.is_sm), {}};
+  to.node.assign(from.node);
+  for (const mgmt_class of : from.classes) to.classes[raw(of) / 64] |= std::uint64_t{1} << raw(of) % 64;
+  return to;
+}
+
+client_info restore(const flat_client& from) {
+  client_info to{from.process, std::string{from.node.view()}, guid{from.port}, from.port_number, queue_pair{from.qp},
+                 from.is_sm != 0, {}, from.sent, from.received, from.dropped};
+  for (unsigned of = 0; of < 256; ++of) {
+    if ((from.classes[of / 64] >> of % 64 & 1U) != 0) to.classes.push_back(static_cast<mgmt_class>(of));
+  }
+  return to;
+}
+
+request flatten(const fault& from) noexcept {
+  request to{.verb = verb::apply_fault,
+             .fault = {from.probability, from.time.count(), from.value, 256, raw(from.kind), from.port, from.which, {}}};
+  if (from.only) to.fault.only = raw(*from.only);
+  to.fault.rate.assign(from.rate);
+  to.name.assign(from.node);
+  return to;
+}
+
+fault restore(const request& from) noexcept {
+  const flat_fault& flat = from.fault;
+  return {.kind = fault_kind{flat.kind},
+          .node = from.name.view(),
+          .port = flat.port,
+          .only = flat.only > 255 ? std::nullopt : std::optional{static_cast<mgmt_class>(flat.only)},
+          .which = flat.which,
+          .probability = flat.probability,
+          .time = duration{flat.nanoseconds},
+          .value = flat.value,
+          .rate = flat.rate.view()};
+}
+
+result<statistics> restore(const report& from) {
+  if (from.capture_failure != 0) return support::errno_error("the capture is incomplete", from.capture_failure);
+  return from.stats;
 }
 
 }  // namespace madbind::sim::protocol

@@ -12,13 +12,14 @@
 #include <madbind/port.hpp>
 #include <madbind/transport.hpp>
 
+#include "transport/sim/fabric/agent_table.hpp"
+#include "transport/sim/fabric/fault.hpp"
 #include "transport/sim/fabric/hardware.hpp"
-#include "transport/sim/fabric/packet.hpp"
 
 namespace madbind::sim::protocol {
 
 /// Raise it with any change to this file or to ring.hpp.
-inline constexpr std::uint32_t version = 1;
+inline constexpr std::uint32_t version = 2;
 
 template <std::size_t Size>
 struct text {
@@ -58,6 +59,13 @@ struct flat_port {
   std::uint8_t lmc;
   std::uint8_t sm_service_level;
   std::array<std::uint16_t, pkeys_per_port> pkeys;
+  std::uint64_t system_guid;
+  std::uint32_t qp;
+  std::uint32_t capabilities;
+  std::uint16_t device_id;
+  std::uint8_t node_type;
+  std::uint8_t physical_state;
+  link_rate rate;
 };
 
 struct flat_agent {
@@ -67,20 +75,55 @@ struct flat_agent {
   std::uint8_t class_version;
 };
 
-flat_address flatten(const address& from) noexcept;
-flat_port flatten(const port_info& from) noexcept;
-flat_agent flatten(const agent_spec& from);
-address restore(const flat_address& from) noexcept;
-port_info restore(const flat_port& from);
-agent_spec restore(const flat_agent& from);
+struct flat_opening {
+  std::uint64_t family;
+  std::uint16_t partition;
+  std::uint8_t is_private;
+};
+
+/// Its node is the request's `name`.
+struct flat_fault {
+  double probability;
+  std::int64_t nanoseconds;
+  std::uint64_t value;
+  std::uint16_t only;  ///< Above 255 for any class.
+  std::uint8_t kind;
+  std::uint8_t port;
+  std::uint8_t which;
+  text<16> rate;
+};
+
+struct flat_client {
+  std::array<std::uint64_t, 4> classes;
+  std::uint64_t port;
+  std::uint64_t sent;
+  std::uint64_t received;
+  std::uint64_t dropped;
+  std::int32_t process;
+  std::uint32_t qp;
+  std::uint8_t port_number;
+  std::uint8_t is_sm;
+  text<256> node;
+};
+
+struct report {
+  statistics stats;
+  std::int32_t capture_failure;  ///< An errno, or 0.
+};
 
 enum class verb : std::uint32_t {
   locate = 1,  ///< `name` and `number` give the node's port of that rank, or the plan of an embedded fabric.
-  open,        ///< `node` and `number` give the rings.
+  open,        ///< `node`, `number` and `as` give the rings.
   register_agent,
   unregister_agent,
   set_sm,
   find_node,  ///< Only checks `name`, and does not count as attaching.
+  take_requests,
+  attach_group,
+  detach_group,
+  apply_fault,
+  report,
+  describe_client,  ///< The one of rank `number`.
 };
 
 /// On the socket, a message of one byte is a doorbell, and any other is one of these two.
@@ -88,8 +131,11 @@ struct request {
   std::uint32_t version = protocol::version;
   protocol::verb verb{};
   std::uint32_t node = 0;
-  std::uint32_t number = 0;  ///< A port, an agent or a flag.
+  std::uint32_t number = 0;  ///< A rank, port, agent, multicast LID or flag.
   flat_agent agent{};
+  flat_opening as{};
+  gid group{};
+  flat_fault fault{};
   text<256> name{};
 };
 
@@ -98,16 +144,35 @@ struct reply {
   std::int32_t error = 0;  ///< An errc. These three fields never move, so that any version can report a mismatch.
   text<1024> explanation{};
   std::uint32_t node = 0;
-  std::uint32_t number = 0;  ///< The number of ports, or the agent.
+  std::uint32_t number = 0;  ///< The length of a list, or the agent.
   flat_port port{};
+  flat_client client{};
+  protocol::report report{};
 };
 
-/// For a fabric that runs inside its one client. Shared memory, so that the counts survive however that ends.
+/// For a fabric that runs inside its one client. Shared memory, so that the report survives however that ends.
 struct embedding {
-  statistics stats;
+  protocol::report report;
   std::uint64_t seed;
   double loss;
   text<4096> spec;
+  text<4096> capture;
 };
+
+flat_address flatten(const address& from) noexcept;
+flat_port flatten(const port& end, queue_pair qp = queue_pair{1}) noexcept;
+flat_agent flatten(const agent_spec& from);
+flat_opening flatten(const opening& from) noexcept;
+flat_client flatten(const client_info& from) noexcept;
+request flatten(const fault& from) noexcept;
+
+address restore(const flat_address& from) noexcept;
+port_info restore(const flat_port& from);
+agent_spec restore(const flat_agent& from);
+opening restore(const flat_opening& from) noexcept;
+client_info restore(const flat_client& from);
+/// Its text points into `from`.
+fault restore(const request& from) noexcept;
+result<statistics> restore(const report& from);
 
 }  // namespace madbind::sim::protocol

@@ -5,13 +5,13 @@
 #include <string_view>
 
 #include <madbind/limits.hpp>
-#include <madbind/transport.hpp>
+
+#include "transport/sim/host/fabric_access.hpp"
 
 namespace madbind::sim {
 
-/// The transport of a node in the running fabric of that name. If that fabric is to be embedded, this builds it in
-/// the calling process, once.
-result<std::shared_ptr<transport>> attach_served(std::string_view fabric_name, std::string_view node,
-                                                 const limits& bounds);
+/// The running fabric of that name. If it is to be embedded, this builds it in the calling process, once.
+/// Exported for the drop-in libibumad.
+MADBIND_API result<std::shared_ptr<fabric_access>> reach_fabric(std::string_view name, const limits& bounds);
 
 }  // namespace madbind::sim

@@ -6,9 +6,11 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
+#include <sys/timerfd.h>
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <utility>
 
 #include "transport/sim/host/socket.hpp"
@@ -56,8 +58,15 @@ result<void> server::prepare(const server_options& options) {
   poller_ = unique_fd{::epoll_create1(EPOLL_CLOEXEC)};
   stop_ = unique_fd{::eventfd(0, EFD_CLOEXEC)};
   spare_ = unique_fd{::eventfd(0, EFD_CLOEXEC)};
-  if (!poller_ || !stop_ || !watch(poller_.get(), listener_.get()) || !watch(poller_.get(), stop_.get())) {
-    return support::errno_error("cannot start the fabric");
+  timer_ = unique_fd{::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)};
+  for (const int descriptor : {listener_.get(), stop_.get(), timer_.get()}) {
+    if (!watch(poller_.get(), descriptor)) return support::errno_error("cannot start the fabric");
+  }
+  if (!options.capture.empty()) {
+    auto capture = support::capture_file::create(options.capture, support::capture_file::clock::steady);
+    if (!capture) return capture.error();
+    capture_ = std::move(*capture);
+    model_.watch([this](time_point when, const packet& sent) { capture_->write(when, sent); });
   }
   if (options.embed_spec.empty()) return {};
   auto memory = make_shared_memory(sizeof(protocol::embedding));
@@ -67,6 +76,7 @@ result<void> server::prepare(const server_options& options) {
   if (!embedding_) return support::errno_error("cannot start the fabric");
   embedding_->seed = options.seed;
   embedding_->spec.assign(options.embed_spec);
+  embedding_->capture.assign(options.capture);
   return {};
 }
 
@@ -79,12 +89,17 @@ server::~server() {
 result<void> server::set_loss(double probability) {
   const std::scoped_lock lock{mutex_};
   if (embedding_) embedding_->loss = probability;
-  return model_.set_loss(probability);
+  return model_.apply(loss_of(probability));
 }
 
-statistics server::stats() {
+result<statistics> server::stats() {
   const std::scoped_lock lock{mutex_};
-  return embedding_ ? embedding_->stats : model_.stats();
+  return protocol::restore(report());
+}
+
+protocol::report server::report() {
+  if (capture_) capture_->flush();
+  return embedding_ ? embedding_->report : protocol::report{model_.stats(), capture_ ? capture_->failure() : 0};
 }
 
 void server::run() {
@@ -92,14 +107,23 @@ void server::run() {
   for (;;) {
     const int count = ::epoll_wait(poller_.get(), events.data(), events.size(), awake_.empty() ? -1 : 0);
     const std::scoped_lock lock{mutex_};
+    model_.advance(std::chrono::steady_clock::now());
     for (const epoll_event& event : std::span{events}.first(static_cast<std::size_t>(std::max(count, 0)))) {
       const int ready = event.data.fd;
       if (ready == stop_.get()) return;
+      if (ready == timer_.get()) timer_set_for_ = {};  // It stays readable until it is set again.
       if (ready == listener_.get()) accept_clients();
       if (const auto found = sessions_.find(ready); found != sessions_.end()) read_socket(found->second);
     }
     move_packets();
+    if (awake_.empty()) prepare_to_sleep();
   }
+}
+
+void server::prepare_to_sleep() {
+  if (capture_) capture_->flush();
+  const time_point due = model_.next_deadline();
+  if (due != std::exchange(timer_set_for_, due)) support::set_timer(timer_.get(), due);
 }
 
 void server::accept_clients() {
@@ -132,7 +156,7 @@ void server::read_socket(session& from) {
   const auto size = receive_message(from.socket(), std::as_writable_bytes(std::span{&question, 1}));
   if (!size) return;
   if (*size == 0) return close(from);
-  if (std::ranges::find(awake_, &from) == awake_.end()) awake_.push_back(&from);
+  if (!std::exchange(from.awake, true)) awake_.push_back(&from);
   if (*size == 1) return;
   if (*size != sizeof(question) || question.version != protocol::version) {
     send_reply(from.socket(), error{errc::fabric_unreachable, "the fabric is run by another version of madbind"});
@@ -144,6 +168,7 @@ void server::read_socket(session& from) {
     close_departed(&from);
     answer = serve(from, question, attached);
   }
+  flush();  // So that whoever hears of a change finds its effects in place.
   if (!send_reply(from.socket(), answer, attached.get())) close(from);
 }
 
@@ -157,13 +182,29 @@ result<protocol::reply> server::serve(session& from, const protocol::request& qu
                                            "--embedded to share it",
                                            embedder_.value_or(0))};
   }
-  return question.verb == protocol::verb::locate ? locate(from, question, attached) : from.serve(question, attached);
+  switch (question.verb) {
+    case protocol::verb::locate: return locate(from, question, attached);
+    case protocol::verb::report: return protocol::reply{.report = report()};
+    case protocol::verb::describe_client: return describe_client(question.number);
+    case protocol::verb::apply_fault: {
+      const result<void> applied = model_.apply(protocol::restore(question));
+      return applied ? result<protocol::reply>{protocol::reply{}} : applied.error();
+    }
+    default: return from.serve(question, attached);
+  }
+}
+
+protocol::reply server::describe_client(std::uint32_t rank) {
+  const std::span<client* const> clients = model_.agents().clients();
+  protocol::reply answer{.number = static_cast<std::uint32_t>(clients.size())};
+  if (rank < clients.size()) answer.client = protocol::flatten(model_.agents().describe(*clients[rank]));
+  return answer;
 }
 
 result<protocol::reply> server::locate(const session& from, const protocol::request& question, unique_fd& attached) {
   const result<port_ref> home = model_.layout().find(question.name.view());
   if (!home) return home.error();
-  const std::vector<port_info> ports = model_.ports_at(*home);
+  const std::vector<const port*> ports = model_.ports_at(*home);
   if (question.number >= ports.size()) return error{errc::no_such_port, "the simulated node has no such port"};
   if (embedding_) {
     attached = unique_fd{::fcntl(embedding_memory_.get(), F_DUPFD_CLOEXEC, 0)};
@@ -172,7 +213,7 @@ result<protocol::reply> server::locate(const session& from, const protocol::requ
   }
   return protocol::reply{.node = home->node,
                          .number = static_cast<std::uint32_t>(ports.size()),
-                         .port = protocol::flatten(ports[question.number])};
+                         .port = protocol::flatten(*ports[question.number])};
 }
 
 void server::move_packets() {
@@ -180,9 +221,13 @@ void server::move_packets() {
   std::vector<session*> corrupt;
   std::ranges::copy_if(awake_, std::back_inserter(corrupt), &session::corrupt);
   for (session* next : corrupt) close(*next);
+  flush();
+  std::erase_if(awake_, [](session* next) { return !(next->awake = !next->sleep()); });
+}
+
+void server::flush() {
   for (session* next : unflushed_) next->flush();
   unflushed_.clear();
-  std::erase_if(awake_, [](session* next) { return next->sleep(); });
 }
 
 // Before a refusal: what stands in the way may have left a moment ago, and not been noticed yet.

@@ -8,13 +8,14 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <set>
+
 #include <string>
 #include <thread>
 #include <vector>
 
 #include "transport/sim/fabric/model.hpp"
 #include "transport/sim/host/session.hpp"
+#include "transport/support/capture.hpp"
 
 namespace madbind::sim {
 
@@ -24,6 +25,7 @@ struct server_options {
   std::size_t most_clients = limits{}.fabric_clients;
   /// If not empty, the fabric is not served: the first process to come is told to build it from this spec.
   std::string embed_spec{};
+  std::string capture{};  ///< The absolute path of a pcap file to write, if not empty.
 };
 
 /// Serves a fabric to other processes, from a thread of its own.
@@ -37,7 +39,8 @@ public:
   ~server();
 
   result<void> set_loss(double probability);
-  [[nodiscard]] statistics stats();
+  /// Fails if the capture could not be written.
+  [[nodiscard]] result<statistics> stats();
 
 private:
   server(topology layout, const server_options& options);
@@ -48,16 +51,23 @@ private:
   void read_socket(session& from);
   result<protocol::reply> serve(session& from, const protocol::request& question, support::unique_fd& attached);
   result<protocol::reply> locate(const session& from, const protocol::request& question, support::unique_fd& attached);
+  protocol::reply describe_client(std::uint32_t rank);
   void move_packets();
+  void flush();
+  void prepare_to_sleep();
+  [[nodiscard]] protocol::report report();
   void close_departed(const session* except);
   void close(session& ended);
 
   std::mutex mutex_;  ///< For the calls from other threads.
+  std::unique_ptr<support::capture_file> capture_;
   model model_;
   std::size_t most_clients_;
   support::unique_fd listener_;
   support::unique_fd poller_;
   support::unique_fd stop_;
+  support::unique_fd timer_;
+  time_point timer_set_for_ = never;
   support::unique_fd spare_;  ///< Given up for a moment to turn a client away when descriptors run out.
 
   support::unique_fd embedding_memory_;

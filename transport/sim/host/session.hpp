@@ -44,15 +44,18 @@ public:
   bool deliver(agent_id agent, const address& source, const wire::mad& mad) override;
   void port_changed(bool reregister) override;
 
+  bool awake = false;  ///< The server's own mark.
+
 private:
   struct open_port {
-    port& end;
+    
     support::mapping<protocol::ring_pair> rings;
     protocol::ring_reader in{rings->to_fabric};
     protocol::ring_writer out{rings->to_client};
   };
 
-  result<protocol::reply> open(port_ref which, support::unique_fd& attached);
+  result<protocol::reply> open(const protocol::request& question, support::unique_fd& attached);
+  result<void> change(const protocol::request& order);
   std::uint32_t carry(std::uint32_t most);
   protocol::slot& next_slot();
   void mark_unflushed();

@@ -13,7 +13,7 @@
 namespace madbind::sim {
 namespace {
 
-constexpr std::array<std::string_view, 9> speed_names{"SDR", "DDR", "QDR", "FDR10", "FDR", "EDR", "HDR", "NDR", "XDR"};
+
 
 port_ref usual_port(const topology& fabric, node_index index) {
   const topology::node& node = fabric.nodes[index];
@@ -62,7 +62,7 @@ std::optional<link_rate> parse_rate(std::string_view text) {
   return link_rate{lanes, static_cast<link_speed>(name - speed_names.begin())};
 }
 
-std::string to_string(link_rate rate) { return fmt::format("{}x{}", rate.lanes, speed_names.at(raw(rate.speed))); }
+std::string to_string(link_rate rate) { return fmt::format("{}x{}", rate.lanes, name_of(rate.speed)); }
 
 result<port_ref> topology::find(std::string_view text) const {
   if (text.empty()) {

@@ -1,6 +1,7 @@
 // A fabric's nodes and cables, with nothing of its state.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -21,6 +22,10 @@ inline constexpr unsigned most_ports = 255;
 
 /// In rising order.
 enum class link_speed : std::uint8_t { sdr, ddr, qdr, fdr10, fdr, edr, hdr, ndr, xdr };
+
+inline constexpr std::array<std::string_view, 9> speed_names{"SDR", "DDR", "QDR", "FDR10", "FDR", "EDR", "HDR", "NDR", "XDR"};
+
+constexpr std::string_view name_of(link_speed speed) { return speed_names.at(raw(speed)); }
 
 struct link_rate {
   std::uint8_t lanes = 4;

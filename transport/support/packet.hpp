@@ -1,16 +1,13 @@
 #pragma once
 
-#include <array>
-#include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <string_view>
 
 #include <madbind/types.hpp>
 #include <madbind/wire/mad.hpp>
 #include <madbind/wire/smp.hpp>
 
-namespace madbind::sim {
+namespace madbind::support {
 
 struct global_header {
   gid source;
@@ -35,34 +32,9 @@ struct packet {
   [[nodiscard]] bool is_smp() const noexcept { return destination_qp == queue_pair{0}; }
   [[nodiscard]] wire::smp& smp() noexcept { return wire::view<wire::smp>(wire::bytes_of(mad)); }
   [[nodiscard]] const wire::smp& smp() const noexcept { return wire::view<wire::smp>(wire::bytes_of(mad)); }
+
+  /// From the LRH to the ICRC, in units of four bytes: what the LRH and the data counters say.
+  [[nodiscard]] std::uint16_t words() const noexcept { return grh ? 82 : 72; }
 };
 
-enum class drop_cause : std::uint8_t {
-  loss,
-  link_down,
-  port_not_active,
-  no_route,
-  routing_loop,
-  wrong_destination,
-  bad_directed_route,
-  wrong_partition,
-  wrong_qkey,
-  malformed,
-  unclaimed,
-  client_overrun,
-};
-
-inline constexpr std::array<std::string_view, 12> drop_cause_names{
-    "loss",         "link_down",         "port_not_active",    "no_route",
-    "routing_loop", "wrong_destination", "bad_directed_route", "wrong_partition",
-    "wrong_qkey",   "malformed",         "unclaimed",          "client_overrun"};
-
-struct statistics {
-  std::uint64_t packets = 0;
-  std::uint64_t smps = 0;
-  std::array<std::uint64_t, drop_cause_names.size()> drops{};
-
-  [[nodiscard]] std::uint64_t dropped(drop_cause cause) const noexcept { return drops[raw(cause)]; }
-};
-
-}  // namespace madbind::sim
+}  // namespace madbind::support

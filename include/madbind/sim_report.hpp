@@ -1,0 +1,85 @@
+// What a simulated fabric can tell about itself.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <madbind/detail/config.hpp>
+#include <madbind/types.hpp>
+
+namespace madbind::sim {
+
+enum class drop_cause : std::uint8_t {
+  loss,        ///< This and the next two are faults that were asked for.
+  corruption,  ///< A CRC caught it.
+  silent_node,
+  link_down,
+  port_not_active,
+  no_route,
+  routing_loop,
+  wrong_destination,  ///< The tables led it to a port that does not have its LID or GID.
+  bad_directed_route,
+  wrong_partition,
+  wrong_qkey,
+  wrong_mkey,
+  malformed,
+  unclaimed,       ///< No queue pair, agent or member of the group was there to take it.
+  client_overrun,  ///< Its client had stopped reading.
+  congestion,      ///< Too many delayed packets were on their way.
+};
+
+/// The enumerator's name. Empty for a value that is none.
+[[nodiscard]] MADBIND_API std::string_view to_string(drop_cause cause) noexcept;
+
+struct statistics {
+  std::uint64_t packets = 0;  ///< Sent, by clients and by the nodes' own agents.
+  std::uint64_t smps = 0;
+  std::array<std::uint64_t, 32> drops{};  ///< By cause.
+  detail::room<6> room{};
+
+  [[nodiscard]] std::uint64_t dropped(drop_cause cause) const { return drops.at(raw(cause)); }
+};
+
+/// One opening of a port.
+struct client_info {
+  std::int32_t process = 0;
+  std::string node{};  ///< Its description.
+  guid port{};
+  std::uint8_t port_number = 0;
+  queue_pair qp{1};
+  bool is_sm = false;
+  std::vector<mgmt_class> classes{};  ///< Those that it has bound.
+  std::uint64_t sent = 0;
+  std::uint64_t received = 0;
+  std::uint64_t dropped = 0;  ///< For lack of room, because it does not read.
+  detail::room<4> room{};
+};
+
+/// The counters of PerfMgt's PortCounters, in its order.
+enum class port_counter : std::uint8_t {
+  symbol_errors,
+  link_error_recoveries,
+  link_downed,
+  rcv_errors,
+  rcv_remote_physical_errors,
+  rcv_switch_relay_errors,
+  xmit_discards,
+  xmit_constraint_errors,
+  rcv_constraint_errors,
+  local_link_integrity_errors,
+  excessive_buffer_overruns,
+  vl15_dropped,
+  xmit_data,  ///< This and the next in units of four bytes.
+  rcv_data,
+  xmit_packets,
+  rcv_packets,
+  xmit_wait,
+};
+
+/// The enumerator's name. Empty for a value that is none.
+[[nodiscard]] MADBIND_API std::string_view to_string(port_counter counter) noexcept;
+
+}  // namespace madbind::sim

@@ -1,0 +1,16 @@
+// Each is in the file of its name.
+#pragma once
+
+#include "tools/command.hpp"
+
+namespace madbind::tools {
+
+void add_run(command& top);
+void add_sim(command& top);
+void add_fault(command& top);
+void add_status(command& top);
+void add_ports(command& top);
+void add_sa(command& top);
+void add_echo(command& top);
+
+}  // namespace madbind::tools

@@ -1,0 +1,93 @@
+#include "transport/sim/fabric/bring_up.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace madbind::sim {
+namespace {
+
+bool is_up(const port& end) noexcept { return end.physical() == physical_state::link_up; }
+
+bool leads_to_switch(const port& exit) noexcept {
+  return exit.peer != nullptr && is_up(exit) && exit.peer->node->is_switch();
+}
+
+/// Returns the highest LID in use.
+result<std::uint16_t> assign_lids(std::vector<node>& nodes) {
+  std::vector<bool> taken(highest_unicast_lid + 1);
+  std::vector<port*> lacking;
+  for (node& owner : nodes) {
+    for (port& end : owner.ports) {
+      if (end.is_end_port() && is_up(end) && end.info.lid == 0) lacking.push_back(&end);
+      if (end.info.lid != 0) std::fill_n(taken.begin() + (end.info.lid >> end.lmc() << end.lmc()), 1 << end.lmc(), true);
+    }
+  }
+  if (std::cmp_greater(lacking.size(), std::count(taken.begin() + 1, taken.end(), false))) {
+    return error{errc::unsupported, "the fabric has more ports than a subnet has LIDs"};
+  }
+  auto next = taken.begin() + 1;
+  for (port* end : lacking) {
+    next = std::find(next, taken.end(), false);
+    *next = true;
+    end->info.lid = static_cast<std::uint16_t>(next - taken.begin());
+    end->info.m_key_protection_lmc &= 0xf8;
+  }
+  return static_cast<std::uint16_t>(std::max<std::ptrdiff_t>(taken.rend() - std::find(taken.rbegin(), taken.rend(), true) - 1, 0));
+}
+
+/// Routes the LIDs of `target` and of its hosts, spread over the shortest paths.
+void route_towards(node& target, std::vector<unsigned>& distances) {
+  std::vector<std::uint16_t> lids;
+  for (const port& exit : target.ports) {
+    const port* end = exit.number == 0 ? &exit : exit.peer;
+    if (end == nullptr || !is_up(exit) || !end->is_end_port()) continue;
+    for (unsigned path = 0; path < 1U << end->lmc(); ++path) {
+      lids.push_back(static_cast<std::uint16_t>((end->info.lid >> end->lmc() << end->lmc()) + path));
+      target.linear_table[lids.back()] = exit.number;
+    }
+  }
+  constexpr unsigned unreached = UINT32_MAX;
+  distances[target.index] = 0;
+  std::vector<node*> reached{&target};
+  std::vector<std::uint8_t> exits;
+  for (std::size_t next = 0; next < reached.size(); ++next) {
+    node& here = *reached[next];
+    exits.clear();
+    for (const port& exit : here.ports) {
+      if (!leads_to_switch(exit)) continue;
+      unsigned& distance = distances[exit.peer->node->index];
+      if (distance == unreached) reached.push_back(exit.peer->node);
+      distance = std::min(distance, distances[here.index] + 1);
+      if (distance < distances[here.index]) exits.push_back(exit.number);
+    }
+    if (exits.empty()) continue;
+    for (const std::uint16_t destination : lids) here.linear_table[destination] = exits[destination % exits.size()];
+  }
+  for (const node* here : reached) distances[here->index] = unreached;
+}
+
+}  // namespace
+
+result<void> bring_up(std::vector<node>& nodes, const port& sm, consequences& after) {
+  const result<std::uint16_t> top = assign_lids(nodes);
+  if (!top) return top.error();
+  for (node& owner : nodes) {
+    if (owner.is_switch()) {
+      owner.switch_info.linear_top = *top;
+      owner.linear_table.assign(((*top / wire::smp_data_size) + 1) * wire::smp_data_size, no_route);
+    }
+    for (port& end : owner.ports) {
+      if (is_up(end)) end.set_state(port_state::active);
+      if (!end.is_end_port()) continue;
+      end.info.sm_lid = sm.info.lid;
+      after.changed_ports.push_back({&end, false});
+    }
+  }
+  std::vector<unsigned> distances(nodes.size(), UINT32_MAX);
+  for (node& owner : nodes) {
+    if (owner.is_switch()) route_towards(owner, distances);
+  }
+  return {};
+}
+
+}  // namespace madbind::sim

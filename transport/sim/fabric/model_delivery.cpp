@@ -1,0 +1,179 @@
+// What becomes of a packet at the node that it was for.
+#include <algorithm>
+#include <utility>
+
+#include "transport/sim/fabric/model.hpp"
+#include "transport/sim/fabric/performance_agent.hpp"
+#include "transport/sim/fabric/subnet_agent.hpp"
+
+namespace madbind::sim {
+namespace {
+
+bool is_get_or_set(const wire::mad_header& header) noexcept {
+  return header.method == method::get || header.method == method::set;
+}
+
+std::optional<std::uint8_t> gid_index(const port& end, const gid& wanted) {
+  for (std::uint8_t index = 0; index < guids_per_port; ++index) {
+    const gid own = gid_at(end, index);
+    if (own != gid{} && own.guid == wanted.guid && (own == wanted || wanted.prefix == default_subnet_prefix)) {
+      return index;
+    }
+  }
+  return std::nullopt;
+}
+
+address source_of(const packet& traveller, const port& end) noexcept {
+  const unsigned path_bits = end.owns(traveller.destination) ? raw(traveller.destination) & ((1U << end.lmc()) - 1) : 0;
+  return {.lid = traveller.source,
+          .qp = traveller.source_qp,
+          .qkey = traveller.qkey,
+          .service_level = traveller.service_level,
+          .path_bits = static_cast<std::uint8_t>(path_bits)};
+}
+
+void count_violation(wire::be16& violations) noexcept {
+  if (violations != 0xffff) ++violations;
+}
+
+}  // namespace
+
+void model::arrive(port& entry, packet& traveller) {
+  port& end = entry.node->end_port_for(entry);
+  const wire::mad_header& header = traveller.mad.header;
+  if (entry.node->silent) return drop(drop_cause::silent_node);
+  // A delayed packet dies with its link. One that a port sends to itself needs none.
+  if (entry.physical() != physical_state::link_up && traveller.source != permissive_lid && !end.owns(traveller.source)) {
+    return drop(drop_cause::link_down);
+  }
+  if (header.base_version != wire::base_version || traveller.is_smp() != is_smp(header.mgmt_class)) {
+    return drop(drop_cause::malformed);
+  }
+  if (traveller.is_smp()) return arrive_at_qp0(entry, traveller);
+  if (is_multicast(traveller.destination)) return arrive_at_group(end, traveller);
+  if (entry.node->description->type == node_type::router && traveller.grh &&
+      !gid_index(end, traveller.grh->destination)) {
+    return cross_router(entry, traveller);
+  }
+
+  std::optional<pkey> qp_partition;
+  if (traveller.destination_qp != queue_pair{1}) {
+    const std::span<client* const> here = agents_.clients_at(end);
+    const auto owner = std::ranges::find(here, traveller.destination_qp, [](const client* one) { return one->seat.qp; });
+    if (owner == here.end()) return drop(drop_cause::unclaimed);
+    qp_partition = (*owner)->seat.as.private_partition;
+  }
+  const std::optional<address> source = admit(end, traveller, qp_partition);
+  if (!source) return;
+  if (!qp_partition && header.mgmt_class == mgmt_class::performance && is_get_or_set(header)) {
+    return answer(end, traveller, serve_performance(entry, traveller.mad));
+  }
+  if (hand_over(end, traveller.destination_qp, *source, traveller.mad)) return;
+  is_get_or_set(header) ? answer(end, traveller, mad_status::unsupported_attribute) : drop(drop_cause::unclaimed);
+}
+
+void model::arrive_at_qp0(port& entry, packet& traveller) {
+  port& end = entry.node->end_port_for(entry);
+  const wire::mad_header& header = traveller.mad.header;
+  // Clients' TIDs have their agent's number in the upper half, and the nodes' own have none.
+  if (header.method == method::trap_repress && header.tid >> 32 == 0) return traps_.repress(end, header.tid);
+  if (is_get_or_set(header) && header.attribute != raw(smp_attribute::sm_info)) {
+    if (passes_m_key_check(end, traveller.smp(), now_)) {
+      return answer(end, traveller, serve_smp(entry, traveller.smp(), after_));
+    }
+    count_violation(end.info.m_key_violations);
+    raise_trap(end, bad_mkey_trap(end, traveller));
+    return drop(drop_cause::wrong_mkey);
+  }
+  if (hand_over(end, queue_pair{0}, source_of(traveller, end), traveller.mad)) return;
+  is_get_or_set(header) ? answer(end, traveller, mad_status::unsupported_attribute) : drop(drop_cause::unclaimed);
+}
+
+void model::arrive_at_group(port& end, packet& traveller) {
+  if (!traveller.grh || traveller.destination_qp != multicast_qp) return drop(drop_cause::malformed);
+  const std::pair group{traveller.grh->destination, traveller.destination};
+  bool taken = false;
+  for (const client* member : agents_.clients_at(end)) {
+    if (std::ranges::count(member->seat.groups, group) == 0) continue;
+    packet copy = traveller;
+    const std::optional<address> source = admit(end, copy, member->seat.as.private_partition);
+    taken = !source || hand_over(end, member->seat.qp, *source, copy.mad) || taken;
+  }
+  // The sender's own port gets a copy whether or not it has asked for one.
+  if (!taken && !end.owns(traveller.source)) drop(drop_cause::unclaimed);
+}
+
+// A router reaches the subnets on its own ports, and needs no table for that.
+void model::cross_router(port& entry, packet& traveller) {
+  support::global_header& grh = *traveller.grh;
+  const auto in_that_subnet = [&grh](const port& end) {
+    return end.is_end_port() && end.info.subnet_prefix == grh.destination.prefix;
+  };
+  const auto exit = std::ranges::find_if(entry.node->ports, in_that_subnet);
+  if (exit == entry.node->ports.end() || &*exit == &entry) return drop(drop_cause::no_route);
+  if (grh.hop_limit < 2) return drop(drop_cause::routing_loop);
+  for (const node& candidate : nodes_) {
+    const auto target = std::ranges::find(candidate.ports, grh.destination.guid, &port::guid);
+    if (target == candidate.ports.end() || !in_that_subnet(*target)) continue;
+    --grh.hop_limit;
+    traveller.source = exit->lid();
+    traveller.destination = target->lid();
+    return departures_.push_back({&*exit, traveller});
+  }
+  drop(drop_cause::no_route);
+}
+
+/// Checks the keys and the GID. The packet is left with the port's own form of its P_Key, for an answer.
+std::optional<address> model::admit(port& end, packet& traveller, std::optional<pkey> qp_partition) {
+  const auto refuse = [this](drop_cause cause) {
+    drop(cause);
+    return std::nullopt;
+  };
+  address source = source_of(traveller, end);
+  const auto index = end.index_admitting(traveller.partition);
+  if (!index || !same_partition(qp_partition.value_or(traveller.partition), traveller.partition)) {
+    count_violation(end.info.pkey_violations);
+    raise_trap(end, bad_pkey_trap(end, traveller));
+    return refuse(drop_cause::wrong_partition);
+  }
+  if (traveller.qkey != general_services_qkey) {
+    count_violation(end.info.qkey_violations);
+    raise_trap(end, bad_qkey_trap(end, traveller));
+    return refuse(drop_cause::wrong_qkey);
+  }
+  source.pkey_index = *index;
+  traveller.partition = end.pkey_at(*index);
+  if (const auto& grh = traveller.grh) {
+    const auto own = is_multicast(traveller.destination) ? std::uint8_t{0} : gid_index(end, grh->destination);
+    if (!own) return refuse(drop_cause::wrong_destination);
+    source.grh = {grh->source, grh->flow_label, grh->traffic_class, 0xff, *own};
+  }
+  return source;
+}
+
+/// False if no agent claims it.
+bool model::hand_over(const port& end, queue_pair qp, const address& source, const wire::mad& mad) {
+  const agent_table::agent* recipient = agents_.recipient(end, qp, mad);
+  if (recipient == nullptr) return false;
+  client& owner = *recipient->owner;
+  const bool had_room = owner.deliver(recipient->id, source, mad);
+  ++(had_room ? owner.seat.received : owner.seat.dropped);
+  if (!had_room) drop(drop_cause::client_overrun);
+  return true;
+}
+
+void model::answer(port& end, packet& request, mad_status status) {
+  wire::mad_header& header = request.mad.header;
+  header.method = method::get_response;
+  header.status = static_cast<std::uint16_t>(
+      raw(status) | (header.mgmt_class == mgmt_class::subnet_directed ? wire::direction_bit : 0));
+  std::swap(request.source, request.destination);
+  std::swap(request.source_qp, request.destination_qp);
+  if (request.grh) {
+    std::swap(request.grh->source, request.grh->destination);
+    request.grh->hop_limit = 0xff;
+  }
+  departures_.push_back({&end, request});
+}
+
+}  // namespace madbind::sim

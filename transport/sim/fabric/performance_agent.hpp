@@ -1,0 +1,14 @@
+// The performance management agent that every node has.
+#pragma once
+
+#include "transport/sim/fabric/hardware.hpp"
+
+namespace madbind::sim {
+
+/// Serves the Get or Set that came in by `entry`, replacing its data with the answer.
+mad_status serve_performance(port& entry, wire::mad& mad);
+
+/// Sets the counter in every attribute that shows it.
+void set_counter(port& of, port_counter which, std::uint64_t value);
+
+}  // namespace madbind::sim

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+
+#include <madbind/error.hpp>
+
+#include "transport/support/packet.hpp"
+#include "transport/support/posix.hpp"
+
+namespace madbind::support {
+
+/// A pcap file of whole InfiniBand packets. They are wrapped in ERF records, since Wireshark does not read pcap's
+/// own link type for InfiniBand.
+class capture_file {
+public:
+  enum class clock : std::uint8_t { steady, simulated };
+
+  static result<std::unique_ptr<capture_file>> create(const std::string& path, clock times);
+  /// Adds to a file that create() has begun.
+  static result<std::unique_ptr<capture_file>> resume(const std::string& path);
+
+  capture_file(const capture_file&) = delete;
+  capture_file& operator=(const capture_file&) = delete;
+  ~capture_file() { flush(); }
+
+  void write(time_point when, const packet& sent);
+  void flush() noexcept;
+
+  /// The errno of the first write that failed, after which nothing more is written; else 0.
+  [[nodiscard]] int failure() const noexcept { return failure_; }
+
+private:
+  capture_file(unique_fd file, clock times) noexcept;
+
+  template <class Layout>
+  void append(const Layout& part) {
+    waiting_.append(reinterpret_cast<const char*>(&part), sizeof(part));
+  }
+
+  unique_fd file_;
+  duration to_calendar_;
+  std::string waiting_;
+  int failure_ = 0;
+};
+
+}  // namespace madbind::support
