@@ -1,4 +1,4 @@
-# madbind_layer(NAME [FOLDER path] SOURCES files... [USES targets...])
+# madbind_layer(NAME [FOLDER path] [SOURCES files...] [USES targets...])
 #
 # A layer's headers are included by their path from the top of the tree, but that is on nobody's include path.
 # Instead each layer has a folder in the build tree that holds links to its own headers alone, and passes it on to
@@ -15,6 +15,12 @@ function(madbind_layer name)
     file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${header} ${view}/${header} SYMBOLIC)
   endforeach()
 
+  if(NOT layer_SOURCES)
+    add_library(madbind_${name} INTERFACE)
+    target_include_directories(madbind_${name} INTERFACE ${view})
+    target_link_libraries(madbind_${name} INTERFACE madbind_api ${layer_USES})
+    return()
+  endif()
   list(TRANSFORM layer_SOURCES PREPEND ${folder}/)
   add_library(madbind_${name} STATIC ${layer_SOURCES})
   target_include_directories(madbind_${name} PUBLIC ${view})

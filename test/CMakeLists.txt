@@ -28,16 +28,19 @@ if(NOT MADBIND_SANITIZE)
   madbind_test(costs SOURCES txn/costs.cpp USES madbind_txn madbind_transport)
 endif()
 madbind_test(sim
-  SOURCES transport/sim/fabric.cpp transport/sim/served.cpp transport/sim/topology.cpp transport/support.cpp
+  SOURCES transport/sim/fabric.cpp transport/sim/keys.cpp transport/sim/multicast.cpp transport/sim/performance.cpp
+          transport/sim/served.cpp transport/sim/topology.cpp transport/support.cpp
   USES madbind_host madbind_txn
   PRECOMPILE support/testing.hpp)
 madbind_test(vendor
-  SOURCES vendor/binds.cpp vendor/operations.cpp vendor/transports.cpp
+  SOURCES vendor/binds.cpp vendor/faults.cpp vendor/operations.cpp vendor/transports.cpp
   USES madbind
   PRECOMPILE support/testing.hpp <madbind/madbind.hpp> <boost/asio/co_spawn.hpp> <boost/asio/io_context.hpp>)
 if(TARGET osmvendor)
   madbind_test(osmvendor SOURCES vendor/abi/osmvendor.cpp USES osmvendor madbind madbind_host madbind_opensm_headers osmcomp)
 endif()
+
+madbind_test(ibumad SOURCES vendor/abi/ibumad.cpp USES ibumad_drop_in madbind madbind_host)
 
 # One program for the suites of the real transports. Those that need a guest or ibsim are run by interop/.
 find_library(MADBIND_UMAD_LIBRARY ibumad REQUIRED)
@@ -48,12 +51,15 @@ target_link_libraries(test_transports PRIVATE madbind_test_main madbind ${MADBIN
 target_precompile_headers(test_transports REUSE_FROM test_vendor)
 add_test(NAME conformance_on_sim COMMAND test_transports --run_test=conformance --report_level=short)
 
+add_test(NAME conformance_on_sim_qp COMMAND test_transports --run_test=conformance --report_level=short)
+set_tests_properties(conformance_on_sim_qp PROPERTIES ENVIRONMENT "MADBIND_TEST_CLIENT=sim_qp;MADBIND_TEST_SERVER=sim_qp")
+
 add_library(odd_machine SHARED transport/umad/odd_machine.cpp)
 set_target_properties(odd_machine PROPERTIES OUTPUT_NAME ibumad SOVERSION 3 LIBRARY_OUTPUT_DIRECTORY odd_machine)
 add_test(NAME umad_on_odd_machine COMMAND test_transports --run_test=on_odd_machine --report_level=short)
 set_tests_properties(umad_on_odd_machine PROPERTIES
   ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:odd_machine>)
-set_tests_properties(conformance_on_sim umad_on_odd_machine PROPERTIES TIMEOUT 300)
+set_tests_properties(conformance_on_sim conformance_on_sim_qp umad_on_odd_machine PROPERTIES TIMEOUT 300)
 
 add_executable(kernel_peer guest/kernel_peer.cpp)
 target_link_libraries(kernel_peer PRIVATE ${MADBIND_UMAD_LIBRARY})

@@ -63,17 +63,19 @@ option command::text(const std::string& name, const std::string& kind, const std
   return checked(name, kind, help, "a value", [&into](const std::string& given) { return !(into = given).empty(); });
 }
 
-option command::texts(const std::string& name, const std::string& kind, const std::string& help, std::vector<std::string>& into) {
+option command::texts(const std::string& name, const std::string& kind, const std::string& help,
+                      std::vector<std::string>& into) {
   return option{parser_->add_option(name, into, help)->type_name(kind)->allow_extra_args(!name.starts_with('-'))};
 }
 
 option command::probability(const std::string& name, const std::string& help, std::optional<double>& into) {
-  return checked(name, name.starts_with('-') ? "P" : "", help, "a probability from 0 to 1, such as 0.02", [&into](const std::string& given) {
-    double value = -1;
-    const auto [stop, problem] = std::from_chars(given.data(), given.data() + given.size(), value);
-    into = value;
-    return problem == std::errc{} && stop == given.data() + given.size() && value >= 0 && value <= 1;
-  });
+  return checked(name, name.starts_with('-') ? "P" : "", help, "a probability from 0 to 1, such as 0.02",
+                 [&into](const std::string& given) {
+                   double value = -1;
+                   const auto [stop, problem] = std::from_chars(given.data(), given.data() + given.size(), value);
+                   into = value;
+                   return problem == std::errc{} && stop == given.data() + given.size() && value >= 0 && value <= 1;
+                 });
 }
 
 namespace {

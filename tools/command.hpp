@@ -64,7 +64,8 @@ public:
   option checked(const std::string& name, const std::string& kind, const std::string& help, const std::string& wanted,
                  const std::function<bool(const std::string&)>& take);
   option text(const std::string& name, const std::string& kind, const std::string& help, std::string& into);
-  option texts(const std::string& name, const std::string& kind, const std::string& help, std::vector<std::string>& into);
+  option texts(const std::string& name, const std::string& kind, const std::string& help,
+               std::vector<std::string>& into);
   option probability(const std::string& name, const std::string& help, std::optional<double>& into);
 
   /// `into` is a Number, or anything that can be made from one.

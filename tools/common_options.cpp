@@ -5,6 +5,7 @@
 
 #include <madbind/text.hpp>
 
+#include "tools/output.hpp"
 #include "transport/support/environment.hpp"
 
 namespace madbind::tools {
@@ -29,19 +30,23 @@ void add_port_options(command& to, port_arguments& into) {
     return into.requests.timeout > duration{};
   };
   to.checked("--transport", "NAME", "auto (the default), umad, verbs or sim; or several in order, as in verbs,umad",
-             "auto, umad, verbs or sim", take_transports).group(group);
+             "auto, umad, verbs or sim", take_transports)
+      .group(group);
   to.flag("--kernel-rmpp", "With umad, leave RMPP to the kernel", into.vendor.kernel_rmpp).group(group);
   to.text("--device", "NAME", "The local device", into.vendor.device).group(group);
   to.checked("--port", "PORT", "The local port's number or GUID", "a port number or a GUID", take_port).group(group);
-  to.checked("--timeout", "MS", "The wait for a reply; it doubles with each retry", "a whole number from 1 to 4294967295", take_timeout).group(group);
+  to.checked("--timeout", "MS", "The wait for a reply; it doubles with each retry",
+             "a whole number from 1 to 4294967295", take_timeout)
+      .group(group);
   to.number<unsigned>("--retries", "N", "How often a request is repeated", into.requests.retries).group(group);
 }
 
-option add_lid(command& to, const std::string& name, const std::string& help, std::optional<lid>& into) {
-  return to.checked(name, "LID", help, "a unicast LID, from 1 to 49151 (0xbfff)", [&into](const std::string& text) {
-    into = parse_lid(text);
-    return into && is_unicast(*into);
-  });
+option add_sm_key(command& to, std::uint64_t& into) {
+  return to.number<std::uint64_t>("--sm-key", "KEY", "Makes the SA trust us. OpenSM's default is 1", into);
+}
+
+void say_warnings(log_level level, std::string_view text) {
+  if (level >= log_level::warning) say(text);
 }
 
 option add_attach(command& to, std::string& into) {
@@ -50,7 +55,8 @@ option add_attach(command& to, std::string& into) {
 
 sim::fabric running_fabric(const std::string& attach) {
   if (attach.empty() && support::environment(support::fabric_variable).empty()) {
-    throw std::runtime_error{"there is no simulated fabric here; name one with --attach, or run this inside `madbind run --`"};
+    throw std::runtime_error{
+        "there is no simulated fabric here; name one with --attach, or run this inside `madbind run --`"};
   }
   return sim::fabric::connect(attach).value();
 }

@@ -18,7 +18,10 @@ struct port_arguments {
 
 void add_port_options(command& to, port_arguments& into);
 
-option add_lid(command& to, const std::string& name, const std::string& help, std::optional<lid>& into);
+option add_sm_key(command& to, std::uint64_t& into);
+
+/// Puts the library's warnings on stderr.
+void say_warnings(log_level level, std::string_view text);
 
 option add_attach(command& to, std::string& into);
 /// The fabric that --attach names, or else that of the enclosing run.

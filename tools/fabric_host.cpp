@@ -58,8 +58,12 @@ std::string spec_to_embed(const std::string& spec) {
 }  // namespace
 
 void add_fabric_options(command& to, fabric_arguments& into) {
-  to.text("--fabric", "SPEC", "A topology file, or a generator such as fat-tree:648. Default: the enclosing run's fabric, if any, else a small fat tree", into.spec);
-  const option sm = to.flag("--sm", "First start opensm at the default node, and wait until the subnet is up", into.sm.wanted);
+  to.text("--fabric", "SPEC",
+          "A topology file, or a generator such as fat-tree:648. Default: the enclosing run's fabric, if any, else a "
+          "small fat tree",
+          into.spec);
+  const option sm =
+      to.flag("--sm", "First start opensm at the default node, and wait until the subnet is up", into.sm.wanted);
   to.text("--sm-log", "FILE", "Keep opensm's log", into.sm.log).needs(sm);
   to.texts("--sm-arg", "ARG", "Pass an option to opensm; may be repeated", into.sm.options).needs(sm);
   to.probability("--loss", "Drop each packet with this probability; with --sm, once the subnet is up", into.loss);
@@ -68,7 +72,8 @@ void add_fabric_options(command& to, fabric_arguments& into) {
   to.flag("--keep-osmvendor", "Replace only libibumad, so that a program's own libosmvendor runs", into.keep_osmvendor);
 }
 
-fabric_host::fabric_host(const fabric_arguments& given, const std::string& name, const std::string& node) : given_{given} {
+fabric_host::fabric_host(const fabric_arguments& given, const std::string& name, const std::string& node)
+    : given_{given} {
   const limits bounds = support::effective_limits({}).value();
   const std::string spec = given.spec.empty() ? std::string{small_fabric} : given.spec;
   sim::topology layout = sim::load_topology(spec, bounds).value();
@@ -77,11 +82,12 @@ fabric_host::fabric_host(const fabric_arguments& given, const std::string& name,
   if (std::error_code missing; fs::equivalent(spec, given.capture, missing)) {
     throw usage_error{"--capture would overwrite the topology; give it another file"};
   }
-  server_ = sim::server::start(std::move(layout), {.name = name,
-                                                   .seed = given.seed.value_or(1),
-                                                   .most_clients = bounds.fabric_clients,
-                                                   .embed_spec = given.embedded ? spec_to_embed(spec) : "",
-                                                   .capture = given.capture.empty() ? "" : fs::absolute(given.capture).native()})
+  server_ = sim::server::start(std::move(layout),
+                               {.name = name,
+                                .seed = given.seed.value_or(1),
+                                .most_clients = bounds.fabric_clients,
+                                .embed_spec = given.embedded ? spec_to_embed(spec) : "",
+                                .capture = given.capture.empty() ? "" : fs::absolute(given.capture).native()})
                 .value();
 }
 
@@ -98,7 +104,8 @@ bool fabric_host::finish() {
     const std::uint64_t packets = counts->packets - packets_before_loss_;
     const std::uint64_t lost = counts->dropped(sim::drop_cause::loss);
     const double percent = packets == 0 ? 0 : 100 * static_cast<double>(lost) / static_cast<double>(packets);
-    say(fmt::format("dropped {} of {} packets ({:.1f}%) with --loss {} --seed {}", lost, packets, percent, *given_.loss, given_.seed.value_or(1)));
+    say(fmt::format("dropped {} of {} packets ({:.1f}%) with --loss {} --seed {}", lost, packets, percent, *given_.loss,
+                    given_.seed.value_or(1)));
   }
   return counts.has_value();
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <boost/json/serialize.hpp>
 #include <cstdio>
+#include <optional>
 #include <stdexcept>
 
 #include "transport/support/posix.hpp"
@@ -25,16 +26,29 @@ std::string plain(const cell& value) {
   return "null";
 }
 
+/// Nothing unless it is a list.
+std::optional<std::string> joined(const cell& value, std::string_view between, std::string (*show)(const cell&)) {
+  const auto join = [between, show](const auto& list) {
+    std::string text;
+    for (const auto& next : list) text.append(&next == list.data() ? "" : between).append(show(next));
+    return text;
+  };
+  if (const auto* numbers = std::get_if<std::vector<std::uint64_t>>(&value)) return join(*numbers);
+  if (const auto* texts = std::get_if<std::vector<std::string>>(&value)) return join(*texts);
+  return std::nullopt;
+}
+
 std::string for_people(const cell& value) {
   if (std::holds_alternative<std::monostate>(value)) return "-";
   if (const auto* flag = std::get_if<bool>(&value)) return *flag ? "yes" : "no";
-  const auto* text = std::get_if<std::string>(&value);
-  return text == nullptr ? plain(value) : support::printable(*text);
+  if (const auto* text = std::get_if<std::string>(&value)) return support::printable(*text);
+  return joined(value, " ", for_people).value_or(plain(value));
 }
 
 std::string for_programs(const cell& value) {
-  const auto* text = std::get_if<std::string>(&value);
-  return text == nullptr ? plain(value) : boost::json::serialize(boost::json::string_view{support::valid_utf8(*text)});
+  if (const auto* text = std::get_if<std::string>(&value)) return boost::json::serialize(boost::json::string_view{support::valid_utf8(*text)});
+  const std::optional<std::string> list = joined(value, ",", for_programs);
+  return list ? fmt::format("[{}]", *list) : plain(value);
 }
 
 }  // namespace
@@ -44,6 +58,11 @@ void say(std::string_view text) noexcept {
     fmt::print(stderr, "madbind: {}\n", support::printable(text));
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): there is nowhere left to report it.
   }
+}
+
+void say_ready() {
+  write("ready\n");
+  finish_output();
 }
 
 void finish_output() {
@@ -79,15 +98,19 @@ void print_table(std::span<const column> columns, std::size_t rows, const row_ma
   }
 }
 
+std::string json_object(std::span<const column> columns, const std::vector<cell>& row) {
+  std::string text;
+  for (std::size_t at = 0; at < columns.size(); ++at) {
+    text.append(at == 0 ? "{\"" : ",\"").append(columns[at].key).append("\":").append(for_programs(row[at]));
+  }
+  return text + '}';
+}
+
 void print_json_array(std::span<const column> columns, std::size_t rows, const row_maker& make_row) {
   write("[");
   for (std::size_t index = 0; index < rows; ++index) {
-    const std::vector<cell> row = make_row(index);
-    std::string line = index == 0 ? "\n{" : ",\n{";
-    for (std::size_t at = 0; at < columns.size(); ++at) {
-      line.append(at == 0 ? "\"" : ",\"").append(columns[at].key).append("\":").append(for_programs(row[at]));
-    }
-    write(line + '}');
+    write(index == 0 ? "\n" : ",\n");
+    write(json_object(columns, make_row(index)));
   }
   write(rows == 0 ? "]\n" : "\n]\n");
 }

@@ -15,11 +15,14 @@ namespace madbind::tools {
 /// One line on stderr, made safe for a terminal.
 void say(std::string_view text) noexcept;
 
+/// Tells whoever has started a server that it now answers.
+void say_ready();
+
 /// Throws if any of the output could not be written.
 void finish_output();
 
 /// Text may be anything that a fabric holds. Each form of output escapes it in its own way.
-using cell = std::variant<std::monostate, std::uint64_t, double, bool, std::string>;
+using cell = std::variant<std::monostate, std::uint64_t, double, bool, std::string, std::vector<std::uint64_t>, std::vector<std::string>>;
 
 struct column {
   std::string_view key;      ///< In JSON.
@@ -28,6 +31,9 @@ struct column {
 
 /// Rows are made on demand, and twice for a table, so that a large result is never held as text.
 using row_maker = std::function<std::vector<cell>(std::size_t)>;
+
+/// One object, with no end of line.
+std::string json_object(std::span<const column> columns, const std::vector<cell>& row);
 
 void print_table(std::span<const column> columns, std::size_t rows, const row_maker& make_row);
 void print_json_array(std::span<const column> columns, std::size_t rows, const row_maker& make_row);

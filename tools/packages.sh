@@ -21,11 +21,12 @@ install_packages() {
     }
     as_root=(sudo)
   fi
-  # Debian would start opensm as a service, and on a machine with InfiniBand that would join the real fabric.
-  local masks_opensm=
-  if [[ " ${missing[*]} " == *" opensm "* && -d /run/systemd/system ]]; then
-    masks_opensm=yes
-    "${as_root[@]}" systemctl mask --quiet opensm.service
+  # Debian would start these as services, and on a machine with InfiniBand they would join the real fabric.
+  local masked=()
+  if [[ -d /run/systemd/system ]]; then
+    if [[ " ${missing[*]} " == *" opensm "* ]]; then masked+=(opensm.service); fi
+    if [[ " ${missing[*]} " == *" ibacm "* ]]; then masked+=(ibacm.service ibacm.socket); fi
+    ((${#masked[@]} == 0)) || "${as_root[@]}" systemctl mask --quiet "${masked[@]}"
   fi
   "${as_root[@]}" apt-get update -qq || true # One broken source among several does no harm.
   local log
@@ -33,5 +34,5 @@ install_packages() {
     echo "$log" >&2
     return 1
   }
-  [[ -z $masks_opensm ]] || echo "The opensm service is masked, so that it manages no real fabric; systemctl unmask opensm undoes that."
+  ((${#masked[@]} == 0)) || echo "Masked, so that they touch no real fabric (systemctl unmask undoes it): ${masked[*]}"
 }

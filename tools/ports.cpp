@@ -70,7 +70,8 @@ int ports(const ports_arguments& given) {
 }  // namespace
 
 void add_ports(command& top) {
-  command own = top.add("ports", "List the local ports by transport, and why any cannot be used", "madbind ports --transport umad --json");
+  command own = top.add("ports", "List the local ports by transport, and why any cannot be used",
+                        "madbind ports --transport umad --json");
   auto& given = own.performs<ports_arguments>(ports);
   own.flag("--json", "Print one array, with an object for each port and transport", given.json);
   add_port_options(own, given.port);

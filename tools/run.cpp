@@ -29,11 +29,14 @@ void check_usage(const run_arguments& given, bool joins) {
   if (!fabric.spec.empty() && !given.attach.empty()) {
     throw usage_error{"--fabric starts a new fabric, and --attach joins one that is running; leave one of them out"};
   }
-  if (given.on_umad && (shapes_fabric || fabric.sm.wanted || fabric.keep_osmvendor || !(fabric.spec + given.attach + given.node).empty())) {
-    throw usage_error{"--transport umad uses the machine's own ports, so the options of a simulated fabric do not apply"};
+  if (given.on_umad && (shapes_fabric || fabric.sm.wanted || fabric.keep_osmvendor ||
+                        !(fabric.spec + given.attach + given.node).empty())) {
+    throw usage_error{
+        "--transport umad uses the machine's own ports, so the options of a simulated fabric do not apply"};
   }
   if (fabric.embedded && fabric.sm.wanted) {
-    throw usage_error{"--embedded puts the fabric inside one process, so --sm cannot add another; leave one of them out"};
+    throw usage_error{
+        "--embedded puts the fabric inside one process, so --sm cannot add another; leave one of them out"};
   }
   if (joins && shapes_fabric) {
     throw usage_error{
@@ -94,17 +97,20 @@ int run(const run_arguments& given) {
 }  // namespace
 
 void add_run(command& top) {
-  command own = top.add("run",
-                        "Run the unmodified program that follows --, and its children, on madbind",
+  command own = top.add("run", "Run the unmodified program that follows --, and its children, on madbind",
                         "madbind run --fabric fat-tree:648 --sm -- madbind sa nodes");
   auto& given = own.performs<run_arguments>(run);
   given.command = top.after_dashes();
   add_fabric_options(own, given.fabric);
   add_attach(own, given.attach);
-  own.text("--node", "NODE", "Attach at this name, description or GUID. Default: the file's vantage point, else its first CA", given.node);
-  own.flag("--embedded", "Put the fabric inside the command's own process: fastest, for one program", given.fabric.embedded);
-  own.checked("--transport", "NAME", "umad: no fabric; only libosmvendor is replaced, and it uses the machine's own ports",
-              "umad or sim", [&given](const std::string& text) {
+  own.text("--node", "NODE",
+           "Attach at this name, description or GUID. Default: the file's vantage point, else its first CA",
+           given.node);
+  own.flag("--embedded", "Put the fabric inside the command's own process: fastest, for one program",
+           given.fabric.embedded);
+  own.checked("--transport", "NAME",
+              "umad: no fabric; only libosmvendor is replaced, and it uses the machine's own ports", "umad or sim",
+              [&given](const std::string& text) {
                 given.on_umad = text == "umad";
                 return given.on_umad || text == "sim";
               });

@@ -1,17 +1,15 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
+#include <cctype>
 #include <chrono>
-#include <cstring>
-#include <utility>
+#include <sstream>
 
+#include <madbind/sa/client.hpp>
 #include <madbind/text.hpp>
-#include <madbind/vendor.hpp>
-#include <madbind/wire/sa.hpp>
 
 #include "tools/common_options.hpp"
-#include "tools/output.hpp"
+#include "tools/record_text.hpp"
 #include "tools/subcommands.hpp"
 
 namespace madbind::tools {
@@ -19,193 +17,180 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr mad_status no_records{0x0300};
-constexpr std::uint64_t path_by_dlid = 1U << 4;
-constexpr std::uint64_t path_by_slid = 1U << 5;
+struct kind_text {
+  std::string name;
+  std::string help;
+  std::string example;
+  /// The fields that a table for people shows. The rows are sorted by the first three.
+  std::string columns;
+};
 
-struct sa_arguments {
+struct common_arguments {
   port_arguments port;
   bool json = false;
-  std::optional<lid> source;
-  std::optional<lid> destination;
+  std::uint64_t sm_key = 0;
 };
 
-std::string refusal_text(mad_status status) {
-  constexpr std::array<std::string_view, 8> reasons{
-      "it does not support it",     "it lacks the resources; ask for less",
-      "the request is not valid",   "there are no records",
-      "there are too many records", "a GID is not valid",
-      "too few fields are given",   "the request is denied"};
-  const unsigned code = raw(status) >> 8;
-  return fmt::format("the SA refused the query: {} (status {:#06x})",
-                     code < reasons.size() ? reasons[code] : "no known reason", raw(status));
-}
-
-/// The records of a reply, which lie a stride apart.
-template <class Record>
-class table {
-public:
-  explicit table(message reply) : reply_{std::move(reply)} {
-    if (reply_.status() == no_records) return;
-    if (reply_.status() != mad_status::ok) throw std::runtime_error{refusal_text(reply_.status())};
-    if (!reply_.is_rmpp())
-      throw std::runtime_error{"the SA answered with a single MAD rather than by RMPP, so the table may be cut short"};
-    const std::size_t size = reply_.data().size();
-    const std::size_t stride = reply_.headers<wire::sa_header>().attribute_offset * std::size_t{8};
-    if (size == 0) return;
-    // The last record need not be padded out to the stride.
-    if (stride < sizeof(Record) || (size % stride != 0 && size % stride < sizeof(Record))) {
-      throw std::runtime_error{
-          fmt::format("the SA sent a broken table: {} bytes, with records {} bytes apart", size, stride)};
-    }
-    for (std::size_t offset = 0; offset < size; offset += stride) {
-      records_.push_back(&wire::view<Record>(std::as_const(reply_).data().subspan(offset)));
-    }
-  }
-  table(const table&) = delete;
-  table& operator=(const table&) = delete;
-
-  template <class Key, class Row>
-  void print(bool json, std::span<const column> columns, Key sort_key, Row row_of) {
-    std::ranges::sort(records_, {}, [&sort_key](const Record* record) { return std::pair{sort_key(*record), record}; });
-    (json ? print_json_array : print_table)(columns, records_.size(),
-                                            [&](std::size_t index) { return row_of(*records_[index]); });
-  }
-
-private:
-  message reply_;
-  std::vector<const Record*> records_;
+template <class Query>
+struct table_arguments : common_arguments {
+  Query filter;
+  std::vector<std::string> sources;
+  std::vector<std::string> destinations;
 };
 
-message ask(const port_arguments& given, message query, duration usual_timeout) {
-  vendor ports = vendor::open(given.vendor).value();
-  bind_handle sa =
-      ports.bind({.mgmt_class = mgmt_class::subnet_admin, .requests = {.timeout = usual_timeout, .retries = 4}})
-          .value();
-  const port_info& port = sa.port();
-  if (port.state != port_state::active || !is_unicast(port.sm_lid)) {
-    throw std::runtime_error{
-        fmt::format("{} port {} {}", port.device, port.number,
-                    port.state == port_state::down
-                        ? "is down; check its cable, or choose another with --device and --port"
-                        : "has not been brought up by a subnet manager; start one (madbind run has --sm)")};
+sa::client open_client(const common_arguments& given, duration usual_timeout) {
+  sa::client_options options{.sm_key = given.sm_key, .requests = given.port.requests};
+  options.requests.timeout = options.requests.timeout.value_or(usual_timeout);
+  options.requests.retries = options.requests.retries.value_or(4);
+  return sa::client::open(vendor::open(given.port.vendor).value(), options).value();
+}
+
+std::string spelled(std::string_view key, char between_words) {
+  std::string text{key};
+  std::ranges::replace(text, '_', between_words);
+  return text;
+}
+
+/// `make_row` gives every field, in the order of `keys`.
+void print_records(const common_arguments& given, const std::string& for_people, std::span<const std::string_view> keys,
+                   std::vector<std::size_t> order, const row_maker& make_row) {
+  std::vector<std::size_t> chosen;
+  std::vector<std::string> headings;
+  std::istringstream names{for_people};
+  for (std::string name; names >> name;) {
+    chosen.push_back(static_cast<std::size_t>(std::ranges::find(keys, name) - keys.begin()));
+    std::string& heading = headings.emplace_back(spelled(name, ' '));
+    std::ranges::transform(heading, heading.begin(), [](unsigned char letter) { return static_cast<char>(std::toupper(letter)); });
   }
-  return sa.request(port.sm_address(), std::move(query), given.requests).value();
-}
-
-std::uint64_t number(unsigned value) noexcept { return value; }
-std::string guid_text(const wire::be64& value) { return to_string(guid{value.value()}); }
-std::string gid_text(const wire::gid& value) { return to_string(gid{value.prefix, guid{value.guid.value()}}); }
-
-std::string type_text(node_type type) {
-  switch (type) {
-    case node_type::channel_adapter: return "ca";
-    case node_type::switch_node: return "switch";
-    case node_type::router: return "router";
+  std::vector<std::pair<std::array<cell, 3>, std::size_t>> sorted;
+  sorted.reserve(order.size());
+  for (const std::size_t index : std::exchange(order, {})) {
+    const std::vector<cell> row = make_row(index);
+    sorted.push_back({{row[chosen[0]], row[chosen[1]], row[chosen[2]]}, index});
   }
-  return "unknown";
+  std::ranges::sort(sorted);
+
+  std::vector<column> columns;
+  if (given.json) {
+    for (const std::string_view key : keys) columns.push_back({key, ""});
+    return print_json_array(columns, sorted.size(), [&](std::size_t index) { return make_row(sorted[index].second); });
+  }
+  for (const std::string& heading : headings) columns.push_back({"", heading});
+  print_table(columns, sorted.size(), [&](std::size_t index) {
+    const std::vector<cell> all = make_row(sorted[index].second);
+    std::vector<cell> row;
+    row.reserve(chosen.size());
+    for (const std::size_t at : chosen) row.push_back(all[at]);
+    return row;
+  });
 }
 
-/// 0 for a code that is not assigned.
-double gigabits(unsigned rate_code) noexcept {
-  constexpr std::array<double, 25> rates{0,   0,   2.5, 10,  30,  5,   20, 40, 60,  80,  120, 14,  56,
-                                         112, 168, 25,  100, 200, 300, 28, 50, 400, 600, 800, 1200};
-  return rate_code < rates.size() ? rates[rate_code] : 0;
+/// An SA ignores the fields that it cannot select by. In paths and groups it knows best what a field means.
+template <class Query, class Record>
+bool fits(const Query& filter, const Record& record) {
+  bool same = true;
+  if constexpr (!requires { filter.mtu_selector; }) {
+    Query::for_each_field([&same](const sa::field&, const auto& wanted, const auto& value) { same = same && (!wanted || *wanted == value); }, filter, record);
+  }
+  return same;
 }
 
-int sa_nodes(const sa_arguments& given) {
-  constexpr std::array<column, 11> columns{{{"lid", "LID"},
-                                            {"type", "TYPE"},
-                                            {"node_guid", "NODE GUID"},
-                                            {"port", "PORT"},
-                                            {"port_guid", "PORT GUID"},
-                                            {"ports", "PORTS"},
-                                            {"system_image_guid", ""},
-                                            {"vendor_id", ""},
-                                            {"device_id", ""},
-                                            {"revision", ""},
-                                            {"description", "DESCRIPTION"}}};
-  table<wire::node_record> nodes{
-      ask(given.port, {mgmt_class::subnet_admin, method::get_table, sa_attribute::node_record}, 1s)};
-  nodes.print(
-      given.json, columns, [](const wire::node_record& node) { return node.lid.value(); },
-      [](const wire::node_record& node) -> std::vector<cell> {
-        const wire::node_info& info = node.info;
-        const auto& text = node.description.text;
-        // A switch reports the port by which the SM first came in, but the record is that of its port 0.
-        return {number(node.lid),
-                type_text(info.type),
-                guid_text(info.node_guid),
-                number(info.type == node_type::switch_node ? 0 : info.local_port),
-                guid_text(info.port_guid),
-                number(info.port_count),
-                guid_text(info.system_image_guid),
-                number(info.vendor_id),
-                number(info.device_id),
-                number(info.revision),
-                std::string{text.data(), ::strnlen(text.data(), text.size())}};
-      });
+template <class Query, class Record>
+int print(const table_arguments<Query>& given, const kind_text& kind, const sa::table<Record>& records) {
+  std::vector<std::string_view> keys;
+  Record::for_each_field([&keys](const sa::field& field) { keys.push_back(key_of(field)); });
+  std::vector<std::size_t> order;
+  for (std::size_t index = 0; index < records.size(); ++index) {
+    if (fits(given.filter, records[index])) order.push_back(index);
+  }
+  print_records(given, kind.columns, keys, std::move(order), [&records, &keys](std::size_t index) {
+    std::vector<cell> row;
+    row.reserve(keys.size());
+    const Record record = records[index];
+    Record::for_each_field([&row](const sa::field&, const auto& value) { row.push_back(shown(value)); }, record);
+    return row;
+  });
   return 0;
 }
 
-int sa_paths(const sa_arguments& given) {
-  constexpr std::array<column, 13> columns{{{"slid", "SLID"},
-                                            {"dlid", "DLID"},
-                                            {"sgid", "SGID"},
-                                            {"dgid", "DGID"},
-                                            {"pkey", "P_KEY"},
-                                            {"sl", "SL"},
-                                            {"mtu", "MTU"},
-                                            {"rate_gbps", "Gb/s"},
-                                            {"packet_life", ""},
-                                            {"reversible", ""},
-                                            {"traffic_class", ""},
-                                            {"flow_label", ""},
-                                            {"hop_limit", ""}}};
-  message query{mgmt_class::subnet_admin, method::get_table, sa_attribute::path_record};
-  query.headers<wire::sa_header>().component_mask =
-      (given.source ? path_by_slid : 0) | (given.destination ? path_by_dlid : 0);
-  query.data_as<wire::path_record>().slid = raw(given.source.value_or(lid{}));
-  query.data_as<wire::path_record>().dlid = raw(given.destination.value_or(lid{}));
-  // The SA works out every path before it sends the first, and does so again for each repeat of the query.
-  table<wire::path_record> paths{ask(given.port, std::move(query), given.source || given.destination ? 1s : 4s)};
-  paths.print(
-      given.json, columns,
-      [](const wire::path_record& path) { return std::pair{path.slid.value(), path.dlid.value()}; },
-      [](const wire::path_record& path) -> std::vector<cell> {
-        const unsigned mtu = path.mtu & 0x3fU;
-        return {number(path.slid),
-                number(path.dlid),
-                gid_text(path.sgid),
-                gid_text(path.dgid),
-                fmt::format("{:#06x}", path.pkey.value()),
-                number(path.qos_class_sl & 0xfU),
-                number(mtu >= 1 && mtu <= 5 ? 128U << mtu : 0),
-                gigabits(path.rate & 0x3fU),
-                number(path.packet_life & 0x3fU),
-                path.reversible_path_count >= 0x80,
-                number(path.traffic_class),
-                number(path.raw_flow_label_hop_limit >> 8 & 0xfffffU),
-                number(path.raw_flow_label_hop_limit & 0xffU)};
-      });
-  return 0;
+void add_filter(command& to, const sa::field& field, const std::function<void(typed_value&)>& store) {
+  // --port is the local one.
+  const std::string name = fmt::format("--{}", field.name == "port" ? "port-number" : spelled(key_of(field), '-'));
+  const auto take = [name, field, store](const std::string& text) {
+    typed_value typed{text, field.width};
+    store(typed);
+    if (!typed.wanted.empty()) throw usage_error{fmt::format("{} takes {}, not {}", name, typed.wanted, support::quote(text))};
+    return true;
+  };
+  to.checked(name, "VALUE", "", "", take).group("Filters");
+}
+
+template <class Query, class Job>
+std::pair<command, table_arguments<Query>*> add_kind(command& sa, const kind_text& kind, Job job) {
+  command own = sa.add(kind.name, kind.help, fmt::format("madbind sa {} {}", kind.name, kind.example));
+  auto& given = own.performs<table_arguments<Query>>([kind, job](const table_arguments<Query>& arguments) { return print(arguments, kind, job(arguments)); });
+  own.flag("--json", "Print one array, with an object for each record", given.json);
+  add_sm_key(own, given.sm_key);
+  add_port_options(own, given.port);
+  Query::for_each_field(
+      [&own]<class Value>(const sa::field& field, std::optional<Value>& wanted) {
+        if constexpr (!std::ranges::range<Value>) add_filter(own, field, [&wanted](typed_value& typed) { typed.into(wanted); });
+      },
+      given.filter);
+  return {own, &given};
+}
+
+template <class Query>
+void add_table(command& sa, const kind_text& kind) {
+  add_kind<Query>(sa, kind, [](const table_arguments<Query>& given) {
+    // The SA works out every path before it sends the first, and does so again for each repeat of the query.
+    const bool all_paths = std::is_same_v<Query, sa::path_query> && given.filter == Query{};
+    return open_client(given, all_paths ? 4s : 1s).get_table(given.filter).value();
+  });
+}
+
+std::vector<gid> gids_in(const std::vector<std::string>& texts) {
+  if (texts.size() > 255) throw usage_error{"--from and --to can each be given up to 255 times"};
+  std::vector<gid> gids;
+  for (const std::string& text : texts) {
+    const std::optional<gid> next = parse_gid(text);
+    if (!next) throw usage_error{"--from and --to take a GID, not " + support::quote(text)};
+    gids.push_back(*next);
+  }
+  return gids;
+}
+
+sa::table<sa::path_record> paths_between(const table_arguments<sa::path_query>& given) {
+  const sa::path_query& like = given.filter;
+  if (like.sgid || like.dgid || like.slid || like.dlid) throw usage_error{"the ends of these paths are given by --from and --to"};
+  const std::vector<gid> sources = gids_in(given.sources);
+  const std::vector<gid> destinations = gids_in(given.destinations);
+  sa::path_query enough = like;
+  if (!enough.path_count) enough.path_count = 127;
+  return open_client(given, 1s).paths_between(sources, destinations, enough).value();
 }
 
 }  // namespace
 
 void add_sa(command& top) {
   command sa = top.add("sa", "Print a table of the subnet administrator's", "madbind sa nodes --json");
-  const auto add_table = [&](const std::string& name, const std::string& help, const std::string& example, int (*job)(const sa_arguments&)) {
-    command table = sa.add(name, help, example);
-    auto& given = table.performs<sa_arguments>(job);
-    table.flag("--json", "Print one array, with an object for each record", given.json);
-    add_port_options(table, given.port);
-    return std::pair{table, &given};
-  };
-  add_table("nodes", "A record for each port of a CA or router, and for each switch", "madbind sa nodes --json", sa_nodes);
-  auto [paths, filter] = add_table("paths", "The paths between all ports, or some", "madbind sa paths --slid 1 --dlid 7", sa_paths);
-  add_lid(paths, "--slid", "Only paths from this LID", filter->source);
-  add_lid(paths, "--dlid", "Only paths to this LID", filter->destination);
+  const std::string path_columns = "slid dlid sgid dgid pkey sl mtu rate_gbps";
+  add_table<sa::node_query>(sa, {"nodes", "Each port of a CA or router, and each switch", "--type switch", "lid type node_guid port port_guid ports description"});
+  add_table<sa::port_query>(sa, {"ports", "The PortInfo of each port", "--lid 2 --state down", "lid port state lmc sm_lid neighbor_mtu width_active speed_active speed_ext_active"});
+  add_table<sa::link_query>(sa, {"links", "Each link, from both of its ends", "--from-lid 2", "from_lid from_port to_lid to_port"});
+  add_table<sa::switch_query>(sa, {"switches", "The SwitchInfo of each switch", "--json", "lid linear_top linear_capacity multicast_top multicast_capacity life_time"});
+  add_table<sa::path_query>(sa, {"paths", "The paths between all ports, or some", "--slid 1 --dlid 7", path_columns});
+  auto [multipath, ends] = add_kind<sa::path_query>(sa, {"multipath", "The paths from each of some ports to each of some others", "--from fe80::200:0:100:3 --to fe80::200:0:100:5 --to fe80::200:0:100:7", path_columns}, paths_between);
+  multipath.texts("--from", "GID", "A source; may be repeated", ends->sources).required();
+  multipath.texts("--to", "GID", "A destination; may be repeated", ends->destinations).required();
+  add_table<sa::service_query>(sa, {"services", "The services that have been registered", "--json", "id gid pkey lease name"});
+  add_table<sa::member_query>(sa, {"members", "The multicast groups and, with --sm-key, their members", "--sm-key 1", "mlid mgid port_gid pkey sl mtu rate_gbps join_state"});
+  add_table<sa::pkey_query>(sa, {"pkeys", "The P_Key tables; needs --sm-key", "--sm-key 1 --lid 1", "lid port block pkeys"});
+  add_table<sa::guid_query>(sa, {"guids", "The GUID tables", "--lid 1", "lid block guids"});
+  add_table<sa::sm_query>(sa, {"sms", "The subnet managers. State 3 is the master's, and 2 a standby's", "--json", "lid guid priority state activity_count"});
+  add_table<sa::linear_table_query>(sa, {"lfts", "The linear forwarding tables, in blocks of 64 LIDs", "--lid 2", "lid block ports"});
+  add_table<sa::multicast_table_query>(sa, {"mfts", "The multicast forwarding tables, in blocks of 32 LIDs and 16 ports", "--lid 2", "lid block position port_masks"});
+  add_table<sa::inform_query>(sa, {"subscriptions", "The subscriptions to traps", "--sm-key 1", "subscriber qp trap type producer generic first_lid last_lid"});
 }
 
 }  // namespace madbind::tools

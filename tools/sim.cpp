@@ -24,8 +24,7 @@ int sim(const sim_arguments& given) {
     fabric.start_losing();
     say(fmt::format("the fabric is running; put a program on it with: madbind run --attach {} -- COMMAND",
                     support::shell_word(given.name)));
-    fmt::print("ready\n");
-    finish_output();
+    say_ready();
     for (;;) {
       processes.wait(sm ? sm->output() : -1, std::nullopt);
       if (sm) sm->read_output();
@@ -38,8 +37,9 @@ int sim(const sim_arguments& given) {
 }  // namespace
 
 void add_sim(command& top) {
-  command own = top.add("sim", "Keep a simulated fabric running, until a signal ends it",
-                        "madbind sim --name lab --fabric fat-tree:648 --sm &\nmadbind run --attach lab -- madbind sa nodes");
+  command own =
+      top.add("sim", "Keep a simulated fabric running, until a signal ends it",
+              "madbind sim --name lab --fabric fat-tree:648 --sm &\nmadbind run --attach lab -- madbind sa nodes");
   auto& given = own.performs<sim_arguments>(sim);
   own.text("--name", "NAME", "What --attach knows it by", given.name).required();
   add_fabric_options(own, given.fabric);

@@ -17,16 +17,34 @@ struct status_arguments {
   bool json = false;
 };
 
-constexpr std::array<column, 11> client_columns{{{"pid", "PID"}, {"program", "PROGRAM"}, {"node", "NODE"}, {"port", "PORT"},
-  {"port_guid", ""}, {"qp", "QP"}, {"is_sm", "SM"}, {"classes", "CLASSES"}, {"sent", "SENT"}, {"received", "RECEIVED"}, {"dropped", "DROPPED"}}};
+constexpr std::array<column, 11> client_columns{{{"pid", "PID"},
+                                                 {"program", "PROGRAM"},
+                                                 {"node", "NODE"},
+                                                 {"port", "PORT"},
+                                                 {"port_guid", ""},
+                                                 {"qp", "QP"},
+                                                 {"is_sm", "SM"},
+                                                 {"classes", "CLASSES"},
+                                                 {"sent", "SENT"},
+                                                 {"received", "RECEIVED"},
+                                                 {"dropped", "DROPPED"}}};
 
 std::vector<cell> row_of(const sim::client_info& client) {
   std::string program;
   std::getline(std::ifstream{fmt::format("/proc/{}/comm", client.process)}, program);
   std::string classes;
   for (const mgmt_class of : client.classes) classes += fmt::format("{}{:#04x}", classes.empty() ? "" : ",", raw(of));
-  return {static_cast<std::uint64_t>(client.process), program, client.node, std::uint64_t{client.port_number}, to_string(client.port),
-          std::uint64_t{raw(client.qp)}, client.is_sm, classes, client.sent, client.received, client.dropped};
+  return {static_cast<std::uint64_t>(client.process),
+          program,
+          client.node,
+          std::uint64_t{client.port_number},
+          to_string(client.port),
+          std::uint64_t{raw(client.qp)},
+          client.is_sm,
+          classes,
+          client.sent,
+          client.received,
+          client.dropped};
 }
 
 int status(const status_arguments& given) {
@@ -46,7 +64,8 @@ int status(const status_arguments& given) {
     fmt::print("}}\n");
     return 0;
   }
-  fmt::print("{} packets sent, of which {} SMPs. {}\n{}\n", counts.packets, counts.smps, drops.empty() ? "None dropped." : "Dropped:", drops);
+  fmt::print("{} packets sent, of which {} SMPs. {}\n{}\n", counts.packets, counts.smps,
+             drops.empty() ? "None dropped." : "Dropped:", drops);
   if (clients.empty()) fmt::print("No clients.\n");
   if (!clients.empty()) print_table(client_columns, clients.size(), make_row);
   return 0;
@@ -55,7 +74,8 @@ int status(const status_arguments& given) {
 }  // namespace
 
 void add_status(command& top) {
-  command own = top.add("status", "Show a simulated fabric's clients, and its drops by cause", "madbind status --attach lab");
+  command own =
+      top.add("status", "Show a simulated fabric's clients, and its drops by cause", "madbind status --attach lab");
   auto& given = own.performs<status_arguments>(status);
   own.flag("--json", "Print one object", given.json);
   add_attach(own, given.attach);

@@ -11,6 +11,9 @@ void add_fault(command& top);
 void add_status(command& top);
 void add_ports(command& top);
 void add_sa(command& top);
+void add_events(command& top);
 void add_echo(command& top);
+void add_acm(command& top);
+void add_resolve(command& top);
 
 }  // namespace madbind::tools

@@ -8,7 +8,6 @@
 #include <map>
 #include <string>
 
-
 #include "tools/processes.hpp"
 
 namespace madbind::tools {

@@ -1,5 +1,5 @@
 madbind_layer(transport SOURCES error.cpp port.cpp sim_report.cpp)
-madbind_layer(support FOLDER support SOURCES capture.cpp environment.cpp rdma.cpp text.cpp
+madbind_layer(support FOLDER support SOURCES capture.cpp environment.cpp rdma.cpp text.cpp text_file.cpp
   USES madbind_transport fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 
 # Only their headers are needed: libibumad and libibverbs are loaded when they are first used.

@@ -29,6 +29,11 @@ const char* text_of(errc code) noexcept {
     case errc::no_such_port: return "there is no such port";
     case errc::in_use: return "it already has an owner on this port";
     case errc::unsupported: return "the port or transport does not support that";
+    case errc::not_found: return "nobody has that address";
+    case errc::bad_file: return "the file is not valid";
+    case errc::no_agreement: return "the two ends have no transport that works";
+    case errc::link_closed: return "the peer has closed the link";
+    case errc::link_broken: return "the peer of the link has fallen silent";
     case errc::bad_topology: return "the topology is not valid";
     case errc::no_such_node: return "the fabric has no such node";
     case errc::fabric_unreachable: return "the simulated fabric cannot be reached";

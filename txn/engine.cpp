@@ -183,7 +183,8 @@ bool engine::emit(operation& op, packet& out, time_point now) {
   out.reply_timeout = {};
   out.origin = nullptr;
   if (!(op.kind == operation_kind::reply ? responder_.emit(op, out, now) : requester_.emit(op, out, now))) return false;
-  if (out.bytes.size() < wire::mad_size && (!op.message.is_rmpp() || op.state.raw_segment)) out.bytes.resize(wire::mad_size);
+  if (out.bytes.size() < wire::mad_size && (!op.message.is_rmpp() || op.state.raw_segment))
+    out.bytes.resize(wire::mad_size);
   out.origin = &op;
   ++op.state.packets_in_batch;
   return true;

@@ -11,7 +11,8 @@ request_policy request_policy::with(const request_options& options) const noexce
           .backoff = options.backoff.value_or(backoff),
           .retries = options.retries.value_or(retries),
           .redirects = options.redirects.value_or(redirects),
-          .retry_busy = options.retry_busy.value_or(retry_busy),
+          .window = options.window.value_or(window),
+.retry_busy = options.retry_busy.value_or(retry_busy),
           .validate = options.validate.value_or(validate),
           .keep_tid = options.keep_tid.value_or(keep_tid)};
 }

@@ -23,6 +23,7 @@ struct request_policy {
   double backoff = 2;
   unsigned retries = 3;
   unsigned redirects = 4;
+  std::uint32_t window = 0;  ///< Zero for that of the limits.
   bool retry_busy = true;
   bool validate = true;
   bool keep_tid = false;
@@ -73,7 +74,7 @@ struct operation : timer {
     bool has_tid = false;
     bool has_credit = false;
     bool raw_segment = false;  ///< As its agent has it.
-    bool held = false;  ///< The transport is still waiting for a reply to this TID.
+    bool held = false;         ///< The transport is still waiting for a reply to this TID.
     std::uint16_t packets_in_batch = 0;
     errc setback = errc::timed_out;  ///< The error if the retries run out.
     unsigned retries_used = 0;

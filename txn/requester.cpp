@@ -39,7 +39,8 @@ void requester::admit(operation& op) {
   const madbind::limits& limits = shared_.settings.limits;
   op.state.stage = stage::queued;
   arm(op, never);
-  if (windows_.acquire(op, is_smp(op.message.mgmt_class()) ? limits.smp_window : limits.gmp_window)) make_ready(op);
+  const std::size_t usual = is_smp(op.message.mgmt_class()) ? limits.smp_window : limits.gmp_window;
+  if (windows_.acquire(op, op.policy.window == 0 ? usual : op.policy.window)) make_ready(op);
 }
 
 void requester::make_ready(operation& op) noexcept {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -21,7 +22,7 @@ class bind_state;
 
 using message_signature = void(error_code, message);
 using event_signature = void(error_code, port_event);
-using unbind_signature = void(error_code);
+using wait_signature = void(error_code);
 
 MADBIND_API const asio::any_io_executor& executor_of(const bind_state& bind) noexcept;
 MADBIND_API void start_request(bind_state& bind, asio::any_completion_handler<message_signature> done,
@@ -30,7 +31,8 @@ MADBIND_API void start_send(bind_state& bind, asio::any_completion_handler<messa
                             message&& outgoing);
 MADBIND_API void start_receive(bind_state& bind, asio::any_completion_handler<message_signature> done);
 MADBIND_API void start_event_wait(bind_state& bind, asio::any_completion_handler<event_signature> done);
-MADBIND_API void start_unbind(bind_state& bind, asio::any_completion_handler<unbind_signature> done);
+MADBIND_API void start_timer(bind_state& bind, asio::any_completion_handler<wait_signature> done, time_point due);
+MADBIND_API void start_unbind(bind_state& bind, asio::any_completion_handler<wait_signature> done);
 
 /// Holds the bind, since a lazy token may start the operation after the handle has gone.
 template <auto Start>
@@ -108,10 +110,17 @@ public:
         detail::initiation<&detail::start_event_wait>{state_}, token);
   }
 
+  /// Completes at that time on the port's clock, which may be a simulated one: `void(error_code)`.
+  template <boost::asio::completion_token_for<detail::wait_signature> Token = boost::asio::use_awaitable_t<>>
+  auto async_wait_until(time_point due, Token&& token = {}) {
+    return boost::asio::async_initiate<Token, detail::wait_signature>(detail::initiation<&detail::start_timer>{state_}, token, due);
+  }
+  [[nodiscard]] time_point now() const;
+
   /// unbind(), completing after the handlers of all earlier operations: `void(error_code)`, always a success.
-  template <boost::asio::completion_token_for<detail::unbind_signature> Token = boost::asio::use_awaitable_t<>>
+  template <boost::asio::completion_token_for<detail::wait_signature> Token = boost::asio::use_awaitable_t<>>
   auto async_unbind(Token&& token = {}) {
-    return boost::asio::async_initiate<Token, detail::unbind_signature>(
+    return boost::asio::async_initiate<Token, detail::wait_signature>(
         detail::initiation<&detail::start_unbind>{state_}, token);
   }
 
@@ -126,6 +135,12 @@ public:
   /// Fails with errc::timed_out if nothing comes in time.
   result<message> receive(std::optional<duration> timeout = {});
 
+  /// Runs such a vendor's handlers until `done` holds, for blocking calls of your own.
+  result<void> run_until(const std::function<bool()>& done);
+
+  /// Another bind on the same port and queue pair. `options.port` and `options.private_qp` are not read.
+  [[nodiscard]] result<bind_handle> sibling(const bind_options& options) const;
+
   /// Sets or clears the port's IsSM bit, which one bind at a time can hold.
   result<void> set_sm(bool is_sm);
 
@@ -136,6 +151,7 @@ public:
 
   /// The port as it is now. The reference lasts as long as the handle.
   [[nodiscard]] const port_info& port() const;
+  [[nodiscard]] const madbind::capabilities& capabilities() const noexcept;
   /// Those of the whole port.
   [[nodiscard]] madbind::counters counters() const;
   [[nodiscard]] executor_type get_executor() const noexcept { return detail::executor_of(*state_); }

@@ -43,6 +43,11 @@ enum class errc {
   bad_topology,
   no_such_node,
   fabric_unreachable,
+  not_found,
+  bad_file,
+  no_agreement,
+  link_closed,
+  link_broken,
 };
 
 MADBIND_API const boost::system::error_category& mad_category() noexcept;

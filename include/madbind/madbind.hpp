@@ -3,12 +3,20 @@
 
 #include <madbind/address.hpp>
 #include <madbind/bind_handle.hpp>
+#include <madbind/blocking.hpp>
 #include <madbind/counters.hpp>
 #include <madbind/error.hpp>
+#include <madbind/host.hpp>
 #include <madbind/limits.hpp>
+#include <madbind/link.hpp>
 #include <madbind/message.hpp>
 #include <madbind/options.hpp>
 #include <madbind/port.hpp>
+#include <madbind/resolver.hpp>
+#include <madbind/resolver_provider.hpp>
+#include <madbind/sa/client.hpp>
+#include <madbind/sa/events.hpp>
+#include <madbind/sa/multicast.hpp>
 #include <madbind/sim.hpp>
 #include <madbind/sim_report.hpp>
 #include <madbind/survey.hpp>

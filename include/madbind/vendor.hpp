@@ -18,7 +18,8 @@ namespace detail {
 class vendor_state;
 }
 
-/// The local ports of one transport. Its binds may outlive it; the execution context must outlive them all.
+/// The local ports of one transport. Copies share them. Its binds may outlive it; the execution context must outlive
+/// them all.
 class MADBIND_API vendor {
 public:
   using executor_type = boost::asio::any_io_executor;
@@ -32,11 +33,9 @@ public:
   /// A vendor with an executor of its own, which runs during the blocking calls of its binds.
   [[nodiscard]] static result<vendor> open(vendor_options options = {});
 
-  vendor(vendor&& other) noexcept;
-  vendor& operator=(vendor&& other) noexcept;
-  ~vendor();
+  
 
-  [[nodiscard]] result<bind_handle> bind(const bind_options& options);
+  [[nodiscard]] result<bind_handle> bind(const bind_options& options) const;
 
   [[nodiscard]] result<std::vector<port_info>> ports() const;
 
@@ -49,9 +48,9 @@ public:
   [[nodiscard]] executor_type get_executor() const noexcept;
 
 private:
-  explicit vendor(std::unique_ptr<detail::vendor_state> state) noexcept;
+  explicit vendor(std::shared_ptr<detail::vendor_state> state) noexcept;
 
-  std::unique_ptr<detail::vendor_state> state_;
+  std::shared_ptr<detail::vendor_state> state_;
 };
 
 }  // namespace madbind

@@ -99,13 +99,15 @@ int register_agent(int port, std::uint8_t of, std::uint64_t methods) {
 
 class client {
 public:
-  client(int port, const char* gid, std::uint32_t qp, std::uint8_t of)
+  client(int port, const char* peer, std::uint32_t qp, std::uint8_t of)
       : port_{port}, agent_{register_agent(port, of, 0)}, of_{of} {
     to_.qpn = htobe32(qp);
     to_.qkey = htobe32(UMAD_QKEY);
     to_.grh_present = 1;
     to_.hop_limit = 64;
-    if (inet_pton(AF_INET6, gid, &to_.gid) != 1) throw std::runtime_error{"not a GID"};
+    if (inet_pton(AF_INET6, peer, &to_.gid) == 1) return;
+    to_.grh_present = 0;
+    to_.lid = htobe16(static_cast<std::uint16_t>(std::stoul(peer)));
   }
 
   bool exchange(char kind, std::size_t size) {

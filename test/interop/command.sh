@@ -79,6 +79,13 @@ sa nodes --timeout 0|whole number from 1
 sa nodes --transport pigeon|--transport takes
 sa paths --slid 49152|unicast LID
 run --transport umad --sm -- true|do not apply
+run --fabric fat-tree:4 --attach lab -- true|leave one of them out
+sim|--name is required
+fault unlink leaf1|PORT is required
+fault loss 1.5|a probability from 0 to 1
+fault loss 0.1 --node leaf1|requires --port
+fault delay soon|a time of up to an hour
+fault counter leaf1 1 errors 5|one of symbol_errors
 echo|either --serve or
 echo --serve 7|either --serve or
 echo host7|unicast LID or a GID

@@ -5,7 +5,8 @@ set -euo pipefail
 
 source_dir=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 export source_dir PATH="$MADBIND_BUILD/bin:$PATH:/usr/sbin:/sbin"
-unset MADBIND_FABRIC MADBIND_NODE MADBIND_LIMITS
+script=$(realpath "$0")
+[[ -n ${MADBIND_TEST_INSIDE:-} ]] || unset MADBIND_FABRIC MADBIND_NODE MADBIND_LIMITS
 
 fail() {
   echo "FAILED: $*" >&2
@@ -40,7 +41,7 @@ exits() {
 
 # eventually COMMAND...: waits until it succeeds.
 eventually() {
-  local deadline=$((SECONDS + 120))
+  local deadline=$((SECONDS + ${MADBIND_TEST_PATIENCE:-120}))
   until "$@"; do
     ((SECONDS < deadline)) || fail "this never held: $*"
     sleep 0.05
@@ -56,6 +57,19 @@ run() {
   fi
 }
 
+# on_fabric RUN-OPTION...: runs the rest of the case inside `madbind run`, in the same folder.
+on_fabric() {
+  [[ -z ${MADBIND_TEST_INSIDE:-} ]] || return 0
+  MADBIND_TEST_INSIDE=$PWD run "$@" -- bash "$script" "$test_case"
+  exit
+}
+
+# lid_of NODE
+lid_of() { madbind run --node "$1" -- madbind ports --json | jq '.[0].lid'; }
+
+# field NAME: its value in the output of a stock tool.
+field() { sed -nE "s/^$1:\.*//p" | head -n 1; }
+
 # kill_tree PID...
 kill_tree() {
   local process
@@ -67,6 +81,11 @@ kill_tree() {
 }
 
 run_case() {
+  test_case=$1
+  if [[ -n ${MADBIND_TEST_INSIDE:-} ]]; then
+    "case_$1"
+    return
+  fi
   scratch=$(mktemp -d)
   trap 'kill_tree $(jobs -p); wait 2>/dev/null; rm -rf "$scratch"' EXIT
   cd "$scratch"

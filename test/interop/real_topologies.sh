@@ -32,4 +32,28 @@ hwloc-plafrim.ports 9 125
 FILES
 }
 
+# A line for each node and each end of a link, with its GUIDs, description and rate.
+summary() {
+  tr -d '\r' <"$1" | sed -nE 's/^(Switch|Ca|Rt)\s*([0-9]+) "([^"]+)"\s*# "(.*)".*/N \1 \2 \3 \4/p
+    s/^(\[[0-9]+\])(\([0-9a-f]+\))?\s*"([^"]+)"(\[[0-9]+\])(\([0-9a-f]+\))?.* ([0-9]+x[A-Z0-9]+).*/P \1 \2 \3 \4 \5 \6/p' |
+    awk '/^N/ { node = $4; print; next } { print node, $0 }' | sort
+}
+
+# The same for the links of a ports report.
+ports_summary() { awk '/^(CA|SW) .* - (CA|SW) / { $2 = ""; $9 = ""; print }' "$1" | sort; }
+
+case_ibnetdiscover_finds_what_each_dump_says() {
+  needs ibnetdiscover
+  local file
+  for file in "$MADBIND_TEST_TOPOLOGIES"/*.topo; do
+    exits 0 madbind run --fabric "$file" -- ibnetdiscover
+    diff <(summary "$file") <(summary out)
+    same "the lines understood in $file" "$(summary out | wc -l)" "$(grep -cE '^(Switch|Ca|Rt|\[[0-9]+\])' "$file")"
+  done
+  file=$MADBIND_TEST_TOPOLOGIES/hwloc-plafrim.ports
+  exits 0 madbind run --fabric "$file" -- ibnetdiscover -p
+  diff <(ports_summary "$file") <(ports_summary out)
+  same "the link ends" "$(ports_summary out | wc -l)" "$(grep -cE ' - (CA|SW) ' "$file")"
+}
+
 run_case "$1"

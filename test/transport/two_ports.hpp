@@ -9,7 +9,8 @@
 namespace madbind::test {
 
 /// MADBIND_TEST_CLIENT and MADBIND_TEST_SERVER are umad, kernel (umad with the kernel's RMPP) or verbs, on the
-/// guest's rxe0 and rxe1. Unset, both are on a simulated fabric, in real time like the others.
+/// guest's rxe0 and rxe1. Inside `madbind run` both use its node. Unset or sim_qp, they are on a
+/// fabric of their own, in real time like the others.
 struct two_ports : two_hosts {
   two_ports() : two_hosts{false} {}
 
@@ -20,7 +21,10 @@ struct two_ports : two_hosts {
   [[nodiscard]] vendor_options options_for(const std::string& kind, const std::string& node,
                                            const std::string& device) const {
     if (kind == "sim") return at(node);
-    return {.transport = kind == "kernel" ? "umad" : kind, .kernel_rmpp = kind == "kernel", .device = device};
+    if (kind == "sim_qp") return {.custom_transport = fabric.attach(node).value(), .needs = {.private_qp = true}};
+    return {.transport = kind == "kernel" ? "umad" : kind,
+            .kernel_rmpp = kind == "kernel",
+            .device = std::getenv("MADBIND_FABRIC") == nullptr ? device : ""};
   }
   static address address_of(const port_info& port) {
     address to{.lid = port.lid, .qp = port.qp};

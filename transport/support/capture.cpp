@@ -112,12 +112,12 @@ void capture_file::write(time_point when, const packet& sent) {
              static_cast<std::uint8_t>(sent.service_level << 4 | (sent.grh ? 3 : 2)), raw(sent.destination),
              sent.words(), raw(sent.source)});
   if (const auto& global = sent.grh) {
-    append(grh{.version_class_flow =
-                   6U << 28 | std::uint32_t{global->traffic_class} << 20 | (global->flow_label & 0xfffffU),
-               .payload_size = sizeof(bth_and_deth) + wire::mad_size + 4,
-               .hop_limit = global->hop_limit,
-               .source = {global->source.prefix, raw(global->source.guid)},
-               .destination = {global->destination.prefix, raw(global->destination.guid)}});
+    append(grh{
+        .version_class_flow = 6U << 28 | std::uint32_t{global->traffic_class} << 20 | (global->flow_label & 0xfffffU),
+        .payload_size = sizeof(bth_and_deth) + wire::mad_size + 4,
+        .hop_limit = global->hop_limit,
+        .source = {global->source.prefix, raw(global->source.guid)},
+        .destination = {global->destination.prefix, raw(global->destination.guid)}});
   }
   append(bth_and_deth{.partition = raw(sent.partition),
                       .destination_qp = raw(sent.destination_qp) & 0xffffffU,

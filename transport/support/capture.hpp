@@ -4,7 +4,6 @@
 #include <memory>
 #include <string>
 
-
 #include <madbind/error.hpp>
 
 #include "transport/support/packet.hpp"

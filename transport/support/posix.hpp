@@ -46,11 +46,14 @@ inline error errno_error(std::string_view doing, int number = errno) {
   return {code, std::string{doing} + ": " + code.message()};
 }
 
-inline timespec to_timespec(duration span) noexcept { return {span.count() / 1'000'000'000, span.count() % 1'000'000'000}; }
+inline timespec to_timespec(duration span) noexcept {
+  return {span.count() / 1'000'000'000, span.count() % 1'000'000'000};
+}
 
 /// Sets a timerfd of the monotonic clock, which also makes it unreadable again.
 inline void set_timer(int timer, time_point when) noexcept {
-  const itimerspec setting{.it_interval = {}, .it_value = when == never ? timespec{} : to_timespec(when.time_since_epoch())};
+  const itimerspec setting{.it_interval = {},
+                           .it_value = when == never ? timespec{} : to_timespec(when.time_since_epoch())};
   (void)::timerfd_settime(timer, TFD_TIMER_ABSTIME, &setting, nullptr);
 }
 

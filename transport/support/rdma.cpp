@@ -65,7 +65,7 @@ bool signal_set::ticked() noexcept {
   const time_point now = std::chrono::steady_clock::now();
   if (now < next_tick_) return false;
   next_tick_ = now + between_ticks_;
-  set_timer(timer_.get(), next_tick_);  
+  set_timer(timer_.get(), next_tick_);
   return true;
 }
 

@@ -220,7 +220,8 @@ private:
 
 class umad_transport final : public transport {
 public:
-  umad_transport(const library& umad, bool kernel_rmpp, queue_pair_source queue_pairs) noexcept : umad_{umad}, kernel_rmpp_{kernel_rmpp}, queue_pairs_{queue_pairs} {}
+  umad_transport(const library& umad, bool kernel_rmpp, queue_pair_source queue_pairs) noexcept
+      : umad_{umad}, kernel_rmpp_{kernel_rmpp}, queue_pairs_{queue_pairs} {}
 
   [[nodiscard]] std::string_view name() const override { return "umad"; }
 
@@ -247,7 +248,7 @@ public:
     return made;
   }
 
-result<std::shared_ptr<transport>> private_queue_pairs(pkey partition) override { return queue_pairs_(partition); }
+  result<std::shared_ptr<transport>> private_queue_pairs(pkey partition) override { return queue_pairs_(partition); }
 
 private:
   const library& umad_;

@@ -1,6 +1,8 @@
 #include "transport/verbs/devices.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstring>
 #include <span>
 
@@ -19,6 +21,13 @@ private:
   int count_ = 0;
   std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list_;
 };
+
+/// Both fields have one bit set. A speed that is too new for them is 0.
+double gigabits(const ibv_port_attr& port) noexcept {
+  constexpr std::array<double, 9> lanes{1, 4, 8, 12, 2};
+  constexpr std::array<double, 9> of_one_lane{2.5, 5, 10, 10, 14, 25, 50, 100};
+  return lanes[static_cast<std::size_t>(std::countr_zero(port.active_width))] * of_one_lane[static_cast<std::size_t>(std::countr_zero(port.active_speed))];
+}
 
 }  // namespace
 
@@ -69,6 +78,8 @@ std::optional<port_info> read_port(const library& verbs, ibv_context& device, st
     verbs.query_pkey(&device, number, index, &key);
     info.pkeys.push_back(pkey{be16toh(key)});
   }
+  info.mtu = static_cast<std::uint16_t>(128U << port.active_mtu);
+  info.rate_gbps = gigabits(port);
   return info;
 }
 

@@ -194,7 +194,7 @@ public:
                                            std::move(*signals));
   }
 
-result<std::shared_ptr<transport>> private_queue_pairs(pkey partition) override { return make_transport(partition); }
+  result<std::shared_ptr<transport>> private_queue_pairs(pkey partition) override { return make_transport(partition); }
 
 private:
   const library& verbs_;

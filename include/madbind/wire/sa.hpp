@@ -1,10 +1,9 @@
-// The subnet administration header and records.
+// The subnet administration header. Its records are in sa/records.hpp.
 #pragma once
 
 #include <cstdint>
 
 #include <madbind/wire/mad.hpp>
-#include <madbind/wire/smp.hpp>
 
 namespace madbind {
 
@@ -27,32 +26,7 @@ struct sa_header {
   be64 component_mask;
 };
 
-struct node_record {
-  be16 lid;
-  be16 reserved;
-  node_info info;
-  node_description description;
-};
-
-struct path_record {
-  be64 service_id;
-  wire::gid dgid;
-  wire::gid sgid;
-  be16 dlid;
-  be16 slid;
-  be32 raw_flow_label_hop_limit;  ///< 1, 3 reserved, 20 and 8 bits.
-  std::uint8_t traffic_class;
-  std::uint8_t reversible_path_count;  ///< 1 and 7 bits.
-  be16 pkey;
-  be16 qos_class_sl;  ///< 12 and 4 bits.
-  std::uint8_t mtu;   ///< This and the next two: a selector of 2 bits and a code of 6.
-  std::uint8_t rate;
-  std::uint8_t packet_life;
-  std::uint8_t preference;
-  padding<6> reserved;
-};
-
-static_assert(sizeof(sa_header) == 56 && sizeof(node_record) == 108 && sizeof(path_record) == 64);
+static_assert(sizeof(sa_header) == 56);
 
 }  // namespace wire
 }  // namespace madbind

@@ -12,14 +12,15 @@ namespace madbind::test {
 /// A client of the model that keeps what it gets.
 class probe final : public sim::client {
 public:
-  probe(sim::model& fabric, std::string_view node, const agent_spec& spec = {mgmt_class::subnet_directed, 1})
+  probe(sim::model& fabric, std::string_view node, const agent_spec& spec = {mgmt_class::subnet_directed, 1},
+        const sim::opening& as = {})
       : fabric_{fabric}, end{*fabric.end_port(fabric.layout().find(node).value())} {
-    fabric_.attach(*this, end);
-    agent = fabric_.register_agent(*this, end, spec).value();
+    fabric_.agents().attach(*this, end, as, 0).value();
+    agent = fabric_.agents().add(*this, spec).value();
   }
   probe(const probe&) = delete;
   probe& operator=(const probe&) = delete;
-  ~probe() { fabric_.detach(*this, end); }
+  ~probe() { fabric_.detach(*this); }
 
   void send(const message& outgoing, const address& to) {
     BOOST_TEST_REQUIRE(fabric_.send(*this, agent, to, outgoing.headers<wire::mad>()));
@@ -59,6 +60,14 @@ inline message smp(method verb, attribute about, const route& path, std::uint32_
   made.set_route(path);
   return made;
 }
+
+inline message vendor_get() {
+  message made{mgmt_class{0x32}, method::get, attribute{1}};
+  made.headers<wire::vendor_header>().oui = 0x1405;
+  return made;
+}
+inline const agent_spec vendor_client{mgmt_class{0x32}, 1, {}, 0x1405};
+inline const agent_spec vendor_server{mgmt_class{0x32}, 1, {method::get}, 0x1405};
 
 /// a(LID 1) - [1]left(3)[3] - [4]right(4)[2] - b(LID 2), with a probe at a that can bring them up.
 struct bench_fabric {

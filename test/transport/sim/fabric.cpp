@@ -6,14 +6,6 @@ namespace {
 using sim::drop_cause;
 
 message by_lid(attribute about) { return {mgmt_class::subnet, method::get, about}; }
-message vendor_get() {
-  message made{mgmt_class{0x32}, method::get, attribute{1}};
-  made.headers<wire::vendor_header>().oui = 0x1405;
-  return made;
-}
-const agent_spec vendor_client{mgmt_class{0x32}, 1, {}, 0x1405};
-const agent_spec vendor_server{mgmt_class{0x32}, 1, {method::get}, 0x1405};
-
 std::string description_in(const message& reply) { return reply.data_as<wire::node_description>().text.data(); }
 
 BOOST_FIXTURE_TEST_SUITE(simulated_fabric, bench_fabric)
@@ -134,8 +126,8 @@ BOOST_AUTO_TEST_CASE(requests_go_to_the_owner_of_their_method_and_replies_to_the
   probe second{fabric, "a", vendor_client};
   BOOST_TEST(must(first.ask(vendor_get(), {.lid = lid{2}})).status() == mad_status::unsupported_attribute);
   probe server{fabric, "b", vendor_server};
-  BOOST_TEST(fabric.register_agent(server, server.end, vendor_server).error().code() == errc::in_use);
-  BOOST_TEST(fabric.register_agent(server, server.end, {mgmt_class{0x32}, 1, {method::get}, 0x2c9}).has_value());
+  BOOST_TEST(fabric.agents().add(server, vendor_server).error().code() == errc::in_use);
+  BOOST_TEST(fabric.agents().add(server, {mgmt_class{0x32}, 1, {method::get}, 0x2c9}).has_value());
   second.send(vendor_get(), {.lid = lid{2}});
   const message request = must(server.take());
   BOOST_TEST((raw(request.tid()) >> 32) == raw(second.agent));
@@ -174,8 +166,8 @@ BOOST_AUTO_TEST_CASE(is_sm_has_one_holder_is_announced_by_trap_144_and_goes_with
   {
     probe standby{fabric, "b"};
     probe rival{fabric, "b"};
-    BOOST_TEST(fabric.set_sm(standby, standby.end, true).has_value());
-    BOOST_TEST(fabric.set_sm(rival, rival.end, true).error().code() == errc::in_use);
+    BOOST_TEST(fabric.set_sm(standby, true).has_value());
+    BOOST_TEST(fabric.set_sm(rival, true).error().code() == errc::in_use);
     BOOST_TEST(is_sm());
     BOOST_TEST(std::to_integer<int>(must(traps.take()).data()[5]) == 144);
   }
@@ -185,7 +177,7 @@ BOOST_AUTO_TEST_CASE(is_sm_has_one_holder_is_announced_by_trap_144_and_goes_with
 BOOST_AUTO_TEST_CASE(loss_is_once_for_a_whole_path_and_a_seed_repeats_it) {
   const auto answered = [](std::uint64_t seed) {
     sim::model lossy{sim::parse_topology(std::string{layout}, "bench", {}).value(), seed};
-    BOOST_TEST(lossy.set_loss(0.1).has_value());
+    BOOST_TEST(lossy.apply(sim::loss_of(0.1)).has_value());
     probe asker{lossy, "a"};
     std::vector<bool> outcomes(2000);
     std::generate(outcomes.begin(), outcomes.end(),
@@ -195,7 +187,7 @@ BOOST_AUTO_TEST_CASE(loss_is_once_for_a_whole_path_and_a_seed_repeats_it) {
   BOOST_TEST((answered(1) == answered(1) && answered(1) != answered(2)));
   const auto count = std::ranges::count(answered(1), true);
   BOOST_TEST((count > 1550 && count < 1690));  // Two packets each: 81%.
-  BOOST_TEST(fabric.set_loss(1.5).has_error());
+  BOOST_TEST(fabric.apply(sim::loss_of(1.5)).has_error());
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -2,6 +2,8 @@
 
 #include <poll.h>
 
+#include <random>
+
 #include "served_fabric.hpp"
 #include "testing.hpp"
 #include "transport/sim/host/connection.hpp"
@@ -15,7 +17,7 @@ using sim::protocol::verb;
 /// Drives a channel as the vendor would.
 struct served_client final : channel_sink {
   explicit served_client(const std::string& fabric, const agent_spec& spec = {mgmt_class::subnet_directed, 1}) {
-    const auto through = sim::attach_served(fabric, "", {}).value();
+    const auto through = sim::attach_at(sim::reach_fabric(fabric, {}).value(), "").value();
     link = through->open(through->ports().value().front(), [] {}).value();
     agent = link->register_agent(spec).value();
   }
@@ -71,7 +73,7 @@ BOOST_AUTO_TEST_CASE(far_more_than_the_rings_hold_passes_in_order_with_no_loss) 
   served_client client{name};
   client.round_trips(30'000);
   BOOST_TEST(client.in_order);
-  BOOST_TEST(server->stats().packets == 60'000U);
+  BOOST_TEST(server->stats().value().packets == 60'000U);
 }
 
 BOOST_AUTO_TEST_CASE(a_client_that_never_reads_loses_its_own_packets_and_holds_up_nobody) {
@@ -83,7 +85,7 @@ BOOST_AUTO_TEST_CASE(a_client_that_never_reads_loses_its_own_packets_and_holds_u
   client.received = client.sent;
   client.round_trips(7000);
   BOOST_TEST(client.in_order);
-  BOOST_TEST(server->stats().dropped(sim::drop_cause::client_overrun) > 1000U);
+  BOOST_TEST(server->stats().value().dropped(sim::drop_cause::client_overrun) > 1000U);
 }
 
 BOOST_AUTO_TEST_CASE(nonsense_on_the_socket_or_in_the_ring_ends_that_client_alone) {
@@ -105,6 +107,33 @@ BOOST_AUTO_TEST_CASE(nonsense_on_the_socket_or_in_the_ring_ends_that_client_alon
   BOOST_TEST(bystander.in_order);
 }
 
+BOOST_AUTO_TEST_CASE(random_requests_and_random_slots_harm_nobody_else) {
+  served_client bystander{name};
+  std::mt19937 random{1};
+  const auto scramble = [&random](auto& object) {
+    for (std::byte& next : std::as_writable_bytes(std::span{&object, 1})) next = static_cast<std::byte>(random());
+  };
+  sim::connection link = sim::connection::open(name).value();
+  support::unique_fd memory;
+  const std::uint32_t far_host = link.ask({.verb = verb::find_node, .name = {{"host4"}}}).value().node;
+  BOOST_TEST(link.ask({.verb = verb::open, .node = far_host, .number = 1}, &memory).has_value());
+  const std::uint32_t agent = link.ask({.verb = verb::register_agent}).value().number;
+  const auto rings = support::map_shared<sim::protocol::ring_pair>(memory.get());
+  for (unsigned round = 0; round < 200; ++round) {
+    scramble(rings->to_fabric.slots);
+    for (sim::protocol::slot& slot : rings->to_fabric.slots) slot.agent = agent;
+    rings->to_fabric.written += sim::protocol::ring::capacity;
+    sim::protocol::request question;
+    scramble(question);
+    question.version = sim::protocol::version;
+    question.verb = verb{round % 16};
+    (void)link.ask(question);
+    BOOST_TEST_REQUIRE(link.ask({.verb = verb::take_requests}).has_value());
+  }
+  bystander.round_trips(10);
+  BOOST_TEST(server->stats().value().packets >= 200U * sim::protocol::ring::capacity);
+}
+
 BOOST_AUTO_TEST_CASE(the_methods_and_sm_bit_of_a_client_that_has_gone_are_free_again) {
   const agent_spec responder{mgmt_class::subnet_admin, 2, {method::get}};
   served_client second{name};
@@ -122,7 +151,7 @@ BOOST_AUTO_TEST_CASE(clients_past_the_limit_are_told_so) {
   const served_fabric small{2};
   const served_client first{small.name};
   const served_client second{small.name};
-  BOOST_TEST(mentions(sim::attach_served(small.name, "", {}).error().message(), "fabric_clients"));
+  BOOST_TEST(mentions(sim::reach_fabric(small.name, {}).error().message(), "fabric_clients"));
 }
 
 BOOST_AUTO_TEST_CASE(when_the_fabric_ends_its_clients_see_the_port_go) {
@@ -132,7 +161,7 @@ BOOST_AUTO_TEST_CASE(when_the_fabric_ends_its_clients_see_the_port_go) {
     client.sleep();
     client.link->receive(client);
   }
-  BOOST_TEST(sim::attach_served(name, "", {}).error().code() == errc::fabric_unreachable);
+  BOOST_TEST(sim::reach_fabric(name, {}).error().code() == errc::fabric_unreachable);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

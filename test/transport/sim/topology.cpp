@@ -102,9 +102,11 @@ BOOST_AUTO_TEST_CASE(the_output_of_ibnetdiscover_keeps_guids_descriptions_lids_a
   BOOST_TEST((fabric.vantage == sim::port_ref{1, 2}));
 }
 
-BOOST_AUTO_TEST_CASE(ends_that_disagree_run_at_the_lower_rate_and_say_so) {
+BOOST_AUTO_TEST_CASE(ends_that_disagree_each_keep_their_rate_and_say_so) {
   const topology fabric = parse(discovered).value();
-  BOOST_TEST(to_string(fabric.nodes[0].ports[7].rate) == "1xNDR");
+  const topology::port& near = fabric.nodes[0].ports[7];
+  BOOST_TEST(to_string(near.rate) == "2xNDR");
+  BOOST_TEST(to_string(fabric.nodes[near.peer.node].ports[near.peer.number].rate) == "1xNDR");
   BOOST_TEST_REQUIRE(fabric.warnings.size() == 1U);
   BOOST_TEST(mentions(fabric.warnings[0], "my.topo:21: this link is 1xNDR here and 2xNDR"));
 }
@@ -172,6 +174,11 @@ BOOST_AUTO_TEST_CASE(it_reads_the_same_however_the_file_was_saved) {
         "=~=~= PuTTY log =~=~=\n[root@head ~]# ibnetdiscover\nibwarn: [123] mad_rpc: failed\n" + text}) {
     BOOST_TEST(summary(parse(saved).value()) == summary(parse(text).value()));
   }
+}
+
+BOOST_AUTO_TEST_CASE(colour_codes_and_no_break_spaces_count_only_inside_quotes) {
+  const topology fabric = parse("\x1b[1;32mHca\u00a0" "1 \"a\" # \"x\u00a0\x1b[0m\"\x1b[0m\n").value();
+  BOOST_TEST(fabric.nodes.at(0).description == "x\u00a0\x1b[0m");
 }
 
 BOOST_AUTO_TEST_CASE(what_is_broken_gets_its_file_line_and_cause) {

@@ -37,9 +37,9 @@ BOOST_AUTO_TEST_CASE(the_sa_answers_on_qp1) {
   bind_handle sa = ports.bind({.mgmt_class = mgmt_class::subnet_admin}).value();
   message query{mgmt_class::subnet_admin, method::get, sa_attribute::node_record};
   query.headers<wire::sa_header>().component_mask = 1;
-  query.data_as<wire::node_record>().lid = raw(ports.port().lid);
+  sa::encode(sa::node_query{.lid = ports.port().lid}, query.data());
   const message reply = sa.request(ports.port().sm_address(), query, {.timeout = 2s}).value();
-  BOOST_TEST(reply.data_as<wire::node_record>().info.port_guid == raw(ports.port().guid));
+  BOOST_TEST(sa::decode<sa::node_record>(reply.data()).port_guid == ports.port().guid);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -19,7 +19,8 @@ result<std::uint16_t> assign_lids(std::vector<node>& nodes) {
   for (node& owner : nodes) {
     for (port& end : owner.ports) {
       if (end.is_end_port() && is_up(end) && end.info.lid == 0) lacking.push_back(&end);
-      if (end.info.lid != 0) std::fill_n(taken.begin() + (end.info.lid >> end.lmc() << end.lmc()), 1 << end.lmc(), true);
+      if (end.info.lid != 0)
+        std::fill_n(taken.begin() + (end.info.lid >> end.lmc() << end.lmc()), 1 << end.lmc(), true);
     }
   }
   if (std::cmp_greater(lacking.size(), std::count(taken.begin() + 1, taken.end(), false))) {
@@ -32,7 +33,8 @@ result<std::uint16_t> assign_lids(std::vector<node>& nodes) {
     end->info.lid = static_cast<std::uint16_t>(next - taken.begin());
     end->info.m_key_protection_lmc &= 0xf8;
   }
-  return static_cast<std::uint16_t>(std::max<std::ptrdiff_t>(taken.rend() - std::find(taken.rbegin(), taken.rend(), true) - 1, 0));
+  return static_cast<std::uint16_t>(
+      std::max<std::ptrdiff_t>(taken.rend() - std::find(taken.rbegin(), taken.rend(), true) - 1, 0));
 }
 
 /// Routes the LIDs of `target` and of its hosts, spread over the shortest paths.

@@ -38,6 +38,8 @@ struct fault {
   std::string_view rate{};
 };
 
-constexpr fault loss_of(double probability) noexcept { return {.kind = fault_kind::chance, .which = raw(mishap::loss), .probability = probability}; }
+constexpr fault loss_of(double probability) noexcept {
+  return {.kind = fault_kind::chance, .which = raw(mishap::loss), .probability = probability};
+}
 
 }  // namespace madbind::sim

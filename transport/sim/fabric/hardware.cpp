@@ -9,7 +9,6 @@ namespace {
 constexpr std::uint8_t mtu_4096 = 5;
 constexpr std::uint8_t eight_data_vls = 4;
 
-
 // CapabilityMask2: 2x links, HDR, NDR, the second extended-speed field, and XDR.
 constexpr std::uint16_t has_2x = 0x0010;
 constexpr std::uint16_t has_hdr = 0x0020;
@@ -131,12 +130,14 @@ void restore_lids(std::vector<node>& nodes) {
 
 bool train(port& end) noexcept {
   wire::port_info& own = end.info;
-  const port& other = end.peer == nullptr ? end : *end.peer;
+  // Where a saved fabric had two ends that disagree, so does its replay.
+  const port& other = end.peer == nullptr || end.peer->rate != end.rate ? end : *end.peer;
   const link_rate most = end.cable.at_most.value_or(link_rate{12, link_speed::xdr});
   const unsigned widths = own.width_enabled & other.info.width_enabled & widths_up_to(most.lanes, true);
-  const unsigned speeds = own.speed_active_enabled & other.info.speed_active_enabled & speeds_up_to(most.speed, link_speed::sdr, 3);
-  const unsigned extended =
-      own.speed_ext_enabled & other.info.speed_ext_enabled & own.speed_ext_active_supported & speeds_up_to(most.speed, link_speed::fdr, 4);
+  const unsigned speeds =
+      own.speed_active_enabled & other.info.speed_active_enabled & speeds_up_to(most.speed, link_speed::sdr, 3);
+  const unsigned extended = own.speed_ext_enabled & other.info.speed_ext_enabled & own.speed_ext_active_supported &
+                            speeds_up_to(most.speed, link_speed::fdr, 4);
   const unsigned extended2 = own.speed_ext2 & other.info.speed_ext2 & speeds_up_to(most.speed, link_speed::xdr, 1);
   const auto* width =
       std::ranges::find_if(width_bits, [widths](const auto& entry) { return (widths & entry.second) != 0; });
@@ -147,7 +148,8 @@ bool train(port& end) noexcept {
   own.speed_ext_active_supported =
       static_cast<std::uint8_t>(std::bit_floor(extended) << 4 | (own.speed_ext_active_supported & 0xfU));
   own.speed_ext2 = static_cast<std::uint8_t>(extended2 << 5 | (own.speed_ext2 & 0x1fU));
-  end.fdr10_active = end.rate.speed == link_speed::fdr10 && most.speed >= link_speed::fdr10 && speeds >= 4 && end.fdr10_enabled && other.fdr10_enabled;
+  end.fdr10_active = end.rate.speed == link_speed::fdr10 && most.speed >= link_speed::fdr10 && speeds >= 4 &&
+                     end.fdr10_enabled && other.fdr10_enabled;
   return true;
 }
 
@@ -206,7 +208,8 @@ link_rate port::active_rate() const noexcept {
   link_rate active{width == width_bits.end() ? std::uint8_t{1} : width->first};
   if (const unsigned speed = info.speed_active_enabled >> 4U; speed != 0) active.speed = step(link_speed::sdr, speed);
   if (fdr10_active) active.speed = link_speed::fdr10;
-  if (const unsigned speed = info.speed_ext_active_supported >> 4U; speed != 0) active.speed = step(link_speed::fdr, speed);
+  if (const unsigned speed = info.speed_ext_active_supported >> 4U; speed != 0)
+    active.speed = step(link_speed::fdr, speed);
   if (info.speed_ext2 >> 5U != 0) active.speed = link_speed::xdr;
   return active;
 }
@@ -217,7 +220,8 @@ std::bitset<256> node::multicast_exits(lid group) const {
   if (switch_info.multicast_top != 0 && raw(group) > switch_info.multicast_top) return exits;
   const unsigned entry = raw(group) - (highest_unicast_lid + 1U);
   for (std::uint8_t position = 0; position * std::size_t{16} < ports.size(); ++position) {
-    const auto block = tables.find(table_key(smp_attribute::multicast_forwarding_table, position, entry / groups_per_block));
+    const auto block =
+        tables.find(table_key(smp_attribute::multicast_forwarding_table, position, entry / groups_per_block));
     if (block == tables.end()) continue;
     const auto& masks = wire::view<std::array<wire::be16, groups_per_block>>(std::span{block->second});
     exits |= std::bitset<256>{masks[entry % groups_per_block].value()} << (position * std::size_t{16});

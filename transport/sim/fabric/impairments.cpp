@@ -30,7 +30,8 @@ void impairments::clear() noexcept {
 }
 
 void impairments::apply_to_link(const port& exit, packet& traveller, fate& so_far) {
-  if (const auto found = of_links_.find(key_of(exit)); found != of_links_.end()) apply(found->second, traveller, so_far);
+  if (const auto found = of_links_.find(key_of(exit)); found != of_links_.end())
+    apply(found->second, traveller, so_far);
 }
 
 // No distribution of the standard library's is used, so that a seed does the same with any of them.

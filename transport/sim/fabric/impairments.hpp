@@ -13,8 +13,6 @@
 
 namespace madbind::sim {
 
-
-
 /// What has befallen a packet on its way.
 struct fate {
   bool lost = false;

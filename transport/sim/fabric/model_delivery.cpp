@@ -43,7 +43,8 @@ void model::arrive(port& entry, packet& traveller) {
   const wire::mad_header& header = traveller.mad.header;
   if (entry.node->silent) return drop(drop_cause::silent_node);
   // A delayed packet dies with its link. One that a port sends to itself needs none.
-  if (entry.physical() != physical_state::link_up && traveller.source != permissive_lid && !end.owns(traveller.source)) {
+  if (entry.physical() != physical_state::link_up && traveller.source != permissive_lid &&
+      !end.owns(traveller.source)) {
     return drop(drop_cause::link_down);
   }
   if (header.base_version != wire::base_version || traveller.is_smp() != is_smp(header.mgmt_class)) {
@@ -59,7 +60,8 @@ void model::arrive(port& entry, packet& traveller) {
   std::optional<pkey> qp_partition;
   if (traveller.destination_qp != queue_pair{1}) {
     const std::span<client* const> here = agents_.clients_at(end);
-    const auto owner = std::ranges::find(here, traveller.destination_qp, [](const client* one) { return one->seat.qp; });
+    const auto owner =
+        std::ranges::find(here, traveller.destination_qp, [](const client* one) { return one->seat.qp; });
     if (owner == here.end()) return drop(drop_cause::unclaimed);
     qp_partition = (*owner)->seat.as.private_partition;
   }

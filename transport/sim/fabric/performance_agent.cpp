@@ -45,27 +45,22 @@ constexpr std::array basic_fields{at(32, 16, port_counter::symbol_errors),
                                   at(288, 32, port_counter::rcv_packets),
                                   at(320, 32, port_counter::xmit_wait)};
 
-constexpr std::array extended_fields{at(64, 64, port_counter::xmit_data),
-                                     at(128, 64, port_counter::rcv_data),
-                                     at(192, 64, port_counter::xmit_packets),
-                                     at(256, 64, port_counter::rcv_packets),
-                                     field{320, 64, tally::unicast_xmit_packets},
-                                     field{384, 64, tally::unicast_rcv_packets},
-                                     field{448, 64, tally::multicast_xmit_packets},
-                                     field{512, 64, tally::multicast_rcv_packets}};
+constexpr std::array extended_fields{
+    at(64, 64, port_counter::xmit_data),           at(128, 64, port_counter::rcv_data),
+    at(192, 64, port_counter::xmit_packets),       at(256, 64, port_counter::rcv_packets),
+    field{320, 64, tally::unicast_xmit_packets},   field{384, 64, tally::unicast_rcv_packets},
+    field{448, 64, tally::multicast_xmit_packets}, field{512, 64, tally::multicast_rcv_packets}};
 
-constexpr std::array receive_error_fields{field{32, 16, tally::local_physical_errors},
-                                          field{48, 16, never_happens},
-                                          field{64, 16, never_happens},
-                                          field{80, 16, tally::dlid_mapping_errors},
-                                          field{96, 16, never_happens},
-                                          field{112, 16, tally::looping_errors}};
+constexpr std::array receive_error_fields{
+    field{32, 16, tally::local_physical_errors}, field{48, 16, never_happens}, field{64, 16, never_happens},
+    field{80, 16, tally::dlid_mapping_errors},   field{96, 16, never_happens}, field{112, 16, tally::looping_errors}};
 
 constexpr std::array discard_fields{field{32, 16, tally::inactive_discards}};
 
 constexpr std::array<field, 16> fields_by_level(tally first) noexcept {
   std::array<field, 16> fields{};
-  for (unsigned level = 0; level < fields.size(); ++level) fields[level] = {32 + (32 * level), 32, on_level(first, level)};
+  for (unsigned level = 0; level < fields.size(); ++level)
+    fields[level] = {32 + (32 * level), 32, on_level(first, level)};
   return fields;
 }
 constexpr auto sent_by_level = fields_by_level(tally::xmit_data_on_sl0);

@@ -131,7 +131,8 @@ mad_status set_port_info(port& target, const wire::port_info& wanted, consequenc
 
 void retrain_link(port& end, consequences& after) {
   port* const other = end.peer;
-  const bool up = other != nullptr && !end.cable.pulled && !end.disabled && !other->disabled && train(end) && train(*other);
+  const bool up =
+      other != nullptr && !end.cable.pulled && !end.disabled && !other->disabled && train(end) && train(*other);
   settle(end, up, after);
   if (other != nullptr) settle(*other, up, after);
 }

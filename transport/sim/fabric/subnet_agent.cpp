@@ -31,7 +31,7 @@ public:
         given_{smp.data},
         attribute_{smp.header.attribute.value()},
         modifier_{smp.header.modifier},
- m_key_{smp.m_key},
+        m_key_{smp.m_key},
         sets_{smp.header.method == method::set},
         after_{after} {
     answer_ = {};
@@ -239,7 +239,7 @@ private:
   table_block given_;
   attribute attribute_;
   std::uint32_t modifier_;
- std::uint64_t m_key_;
+  std::uint64_t m_key_;
   bool sets_;
   consequences& after_;
 };
@@ -252,7 +252,8 @@ bool passes_m_key_check(port& end, const wire::smp& smp, time_point now) noexcep
   if (fits || now >= end.m_key_lease_ends) end.m_key_lease_ends = never;
   if (fits || (smp.header.method == method::get && protection_of(end) < 2)) return true;
   if (end.info.m_key_lease_period != 0) {
-    end.m_key_lease_ends = std::min(end.m_key_lease_ends, now + std::chrono::seconds{end.info.m_key_lease_period.value()});
+    end.m_key_lease_ends =
+        std::min(end.m_key_lease_ends, now + std::chrono::seconds{end.info.m_key_lease_period.value()});
   }
   return false;
 }

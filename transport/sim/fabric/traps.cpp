@@ -49,9 +49,13 @@ wire::smp bad_key_trap(const port& issuer, const packet& offender, std::uint16_t
   };
   const support::global_header grh = offender.grh.value_or(support::global_header{});
   return make_trap(issuer, notice_type::security, number,
-                   details{0, raw(offender.source), raw(offender.destination), key,
+                   details{0,
+                           raw(offender.source),
+                           raw(offender.destination),
+                           key,
                            std::uint32_t{offender.service_level} << 28 | raw(offender.source_qp),
-                           raw(offender.destination_qp), {grh.source.prefix, raw(grh.source.guid)},
+                           raw(offender.destination_qp),
+                           {grh.source.prefix, raw(grh.source.guid)},
                            {grh.destination.prefix, raw(grh.destination.guid)}});
 }
 
@@ -62,7 +66,8 @@ constexpr std::uint16_t first_violation_trap = 256;
 /// The port's SubnetTimeout, within reason.
 duration trap_interval(const port& issuer) noexcept {
   using namespace std::chrono_literals;
-  return std::clamp<duration>(duration{std::int64_t{4096} << (issuer.info.reregister_subnet_timeout & 0x1f)}, 100ms, 5s);
+  return std::clamp<duration>(duration{std::int64_t{4096} << (issuer.info.reregister_subnet_timeout & 0x1f)}, 100ms,
+                              5s);
 }
 
 }  // namespace
@@ -97,7 +102,8 @@ wire::smp bad_mkey_trap(const port& issuer, const packet& offender) {
     std::array<std::uint8_t, 30> return_path;
   };
   const wire::smp& smp = offender.smp();
-  details told{0, raw(offender.source), 0, smp.header.method, 0, smp.header.attribute, smp.header.modifier, smp.m_key, 0, 0, {}};
+  details told{
+      0, raw(offender.source), 0, smp.header.method, 0, smp.header.attribute, smp.header.modifier, smp.m_key, 0, 0, {}};
   if (smp.header.mgmt_class == mgmt_class::subnet_directed) {
     const std::size_t hops = std::min<std::size_t>(smp.header.hop_count, told.return_path.size());
     told.dr_slid = smp.dr_slid;
@@ -122,7 +128,8 @@ const trap_table::trap* trap_table::raise(port& issuer, const wire::smp& smp, ti
     if (number >= first_violation_trap && now < earlier->second.due) return nullptr;
     by_time_.erase({earlier->second.due, which});
   }
-  trap& fresh = traps_.insert_or_assign(which, trap{&issuer, smp, most_repeats, now + trap_interval(issuer)}).first->second;
+  trap& fresh =
+      traps_.insert_or_assign(which, trap{&issuer, smp, most_repeats, now + trap_interval(issuer)}).first->second;
   fresh.smp.header.tid = ++last_tid_;
   by_time_.emplace(fresh.due, which);
   return &fresh;
@@ -130,7 +137,8 @@ const trap_table::trap* trap_table::raise(port& issuer, const wire::smp& smp, ti
 
 // The entry stays, to hold back the next violation.
 void trap_table::repress(const port& issuer, std::uint64_t tid) {
-  for (auto next = traps_.lower_bound(key_of(issuer, 0)); next != traps_.end() && next->second.issuer == &issuer; ++next) {
+  for (auto next = traps_.lower_bound(key_of(issuer, 0)); next != traps_.end() && next->second.issuer == &issuer;
+       ++next) {
     if (next->second.smp.header.tid == tid) by_time_.erase({next->second.due, next->first});
   }
 }

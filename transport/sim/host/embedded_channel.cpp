@@ -34,7 +34,9 @@ public:
   [[nodiscard]] madbind::capabilities capabilities() const override { return capabilities_of(seat.as); }
   [[nodiscard]] port_info port() const override { return opened_as_; }
 
-  result<agent_id> register_agent(const agent_spec& spec) override { return fabric_->lock()->agents().add(*this, spec); }
+  result<agent_id> register_agent(const agent_spec& spec) override {
+    return fabric_->lock()->agents().add(*this, spec);
+  }
   void unregister_agent(agent_id agent) override { fabric_->lock()->agents().remove(*this, agent); }
   void take_requests() override { fabric_->lock()->agents().prefer(*this); }
   result<void> set_sm(bool is_sm) override { return fabric_->lock()->set_sm(*this, is_sm); }

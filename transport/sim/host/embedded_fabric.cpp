@@ -10,7 +10,8 @@ namespace madbind::sim {
 
 embedded_fabric::embedded_fabric(topology layout, embedding_options options)
     : options_{std::move(options)}, model_{std::move(layout), options_.seed} {
-  if (options_.capture) model_.watch([this](time_point when, const packet& sent) { options_.capture->write(when, sent); });
+  if (options_.capture)
+    model_.watch([this](time_point when, const packet& sent) { options_.capture->write(when, sent); });
 }
 
 embedded_fabric::locked::locked(embedded_fabric& fabric) : fabric_{fabric}, lock_{fabric.mutex_} {

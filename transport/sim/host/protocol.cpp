@@ -54,6 +54,7 @@ flat_port flatten(const port& end, queue_pair qp) noexcept {
                .qp = raw(qp),
                .capabilities = end.info.capabilities,
                .device_id = node.device_id,
+.mtu = static_cast<std::uint16_t>(128U << (end.info.neighbor_mtu_sm_sl >> 4U)),
                .node_type = raw(node.type),
                .physical_state = raw(end.physical()),
                .rate = end.active_rate()};
@@ -72,7 +73,9 @@ port_info restore(const flat_port& from) {
                .sm_lid = lid{from.sm_lid},
                .sm_service_level = from.sm_service_level,
                .gid = {from.subnet_prefix, guid{from.guid}},
-.qp = queue_pair{from.qp}};
+               .qp = queue_pair{from.qp},
+.mtu = from.mtu,
+.rate_gbps = gigabits(from.rate)};
   for (const std::uint16_t key : from.pkeys) to.pkeys.push_back(pkey{key});
   return to;
 }
@@ -95,7 +98,8 @@ agent_spec restore(const flat_agent& from) {
 }
 
 flat_opening flatten(const opening& from) noexcept {
-  return {from.family, raw(from.private_partition.value_or(pkey{})), static_cast<std::uint8_t>(from.private_partition.has_value())};
+  return {from.family, raw(from.private_partition.value_or(pkey{})),
+          static_cast<std::uint8_t>(from.private_partition.has_value())};
 }
 
 opening restore(const flat_opening& from) noexcept {
@@ -103,16 +107,32 @@ opening restore(const flat_opening& from) noexcept {
 }
 
 flat_client flatten(const client_info& from) noexcept {
-  flat_client to{{}, raw(from.port), from.sent, from.received, from.dropped, from.process, raw(from.qp),
-                 from.port_number, static_cast<std::uint8_t>(from.is_sm), {}};
+  flat_client to{{},
+                 raw(from.port),
+                 from.sent,
+                 from.received,
+                 from.dropped,
+                 from.process,
+                 raw(from.qp),
+                 from.port_number,
+                 static_cast<std::uint8_t>(from.is_sm),
+                 {}};
   to.node.assign(from.node);
   for (const mgmt_class of : from.classes) to.classes[raw(of) / 64] |= std::uint64_t{1} << raw(of) % 64;
   return to;
 }
 
 client_info restore(const flat_client& from) {
-  client_info to{from.process, std::string{from.node.view()}, guid{from.port}, from.port_number, queue_pair{from.qp},
-                 from.is_sm != 0, {}, from.sent, from.received, from.dropped};
+  client_info to{from.process,
+                 std::string{from.node.view()},
+                 guid{from.port},
+                 from.port_number,
+                 queue_pair{from.qp},
+                 from.is_sm != 0,
+                 {},
+                 from.sent,
+                 from.received,
+                 from.dropped};
   for (unsigned of = 0; of < 256; ++of) {
     if ((from.classes[of / 64] >> of % 64 & 1U) != 0) to.classes.push_back(static_cast<mgmt_class>(of));
   }
@@ -120,8 +140,9 @@ client_info restore(const flat_client& from) {
 }
 
 request flatten(const fault& from) noexcept {
-  request to{.verb = verb::apply_fault,
-             .fault = {from.probability, from.time.count(), from.value, 256, raw(from.kind), from.port, from.which, {}}};
+  request to{
+      .verb = verb::apply_fault,
+      .fault = {from.probability, from.time.count(), from.value, 256, raw(from.kind), from.port, from.which, {}}};
   if (from.only) to.fault.only = raw(*from.only);
   to.fault.rate.assign(from.rate);
   to.name.assign(from.node);

@@ -63,6 +63,7 @@ struct flat_port {
   std::uint32_t qp;
   std::uint32_t capabilities;
   std::uint16_t device_id;
+  std::uint16_t mtu;
   std::uint8_t node_type;
   std::uint8_t physical_state;
   link_rate rate;

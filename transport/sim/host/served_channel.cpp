@@ -18,7 +18,11 @@ class served_channel final : public node_channel {
 public:
   served_channel(connection link, support::mapping<protocol::ring_pair> rings, const opening& as, port_info opened_as,
                  std::function<void()> wake)
-      : link_{std::move(link)}, rings_{std::move(rings)}, as_{as}, opened_as_{std::move(opened_as)}, wake_{std::move(wake)} {}
+      : link_{std::move(link)},
+        rings_{std::move(rings)},
+        as_{as},
+        opened_as_{std::move(opened_as)},
+        wake_{std::move(wake)} {}
 
   [[nodiscard]] madbind::capabilities capabilities() const override { return capabilities_of(as_); }
   [[nodiscard]] port_info port() const override { return opened_as_; }
@@ -106,7 +110,7 @@ private:
   protocol::ring_writer out_{rings_->to_fabric};
   protocol::ring_reader in_{rings_->to_client};
   opening as_;
- port_info opened_as_;
+  port_info opened_as_;
   std::function<void()> wake_;
   bool blocked_ = false;
   bool hung_up_ = false;

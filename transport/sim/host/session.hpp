@@ -48,7 +48,6 @@ public:
 
 private:
   struct open_port {
-    
     support::mapping<protocol::ring_pair> rings;
     protocol::ring_reader in{rings->to_fabric};
     protocol::ring_writer out{rings->to_client};

@@ -64,9 +64,10 @@ result<unique_fd> connect_to_fabric(std::string_view name) {
   ::setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
   while (::connect(socket, made->name(), made->length) != 0) {
     if (errno == EINTR) continue;
-    return error{errc::fabric_unreachable,
-                 fmt::format("no fabric named {} is running for this user ({}); start one with madbind sim or madbind run",
-                             support::quote(name), support::errno_code().message())};
+    return error{
+        errc::fabric_unreachable,
+        fmt::format("no fabric named {} is running for this user ({}); start one with madbind sim or madbind run",
+                    support::quote(name), support::errno_code().message())};
   }
   if (!peer_of_same_user(socket)) {
     return error{errc::fabric_unreachable, fmt::format("the fabric {} belongs to another user", support::quote(name))};

@@ -115,16 +115,16 @@ void draft::settle_rates() {
   boost::unordered_flat_map<std::uint64_t, link_rate> stated;
   for (const link_claim& claim : claims_) {
     topology::port& near = port(claim.near);
-    link_rate rate = claim.rate.value_or(near.rate);
+    const link_rate rate = claim.rate.value_or(near.rate);
     if (const auto other = stated.find(key_of(near.peer)); other != stated.end()) {
       const link_rate far = other->second;
       stated.erase(other);
       if (!claim.rate) continue;
       if (far != rate) {
-        const link_rate lower{std::min(rate.lanes, far.lanes), std::min(rate.speed, far.speed)};
-        warn(claim.where, fmt::format("this link is {} here and {} at its other end; it runs at {}", to_string(rate),
-                                      to_string(far), to_string(lower)));
-        rate = lower;
+        warn(claim.where, fmt::format("this link is {} here and {} at its other end; each end reports its own",
+                                      to_string(rate), to_string(far)));
+        near.rate = rate;
+        continue;
       }
     } else if (claim.rate) {
       stated.emplace(key_of(claim.near), rate);

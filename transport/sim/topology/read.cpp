@@ -1,8 +1,8 @@
 #include "transport/sim/topology/read.hpp"
 
-#include <fcntl.h>
+
 #include <fmt/core.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 #include <filesystem>
 #include <utility>
@@ -10,7 +10,7 @@
 #include "transport/sim/topology/draft.hpp"
 #include "transport/sim/topology/ports_report.hpp"
 #include "transport/sim/topology/record_reader.hpp"
-#include "transport/support/posix.hpp"
+#include "transport/support/text_file.hpp"
 #include "transport/support/text.hpp"
 
 namespace madbind::sim {
@@ -20,55 +20,16 @@ namespace {
 constexpr std::size_t bytes_per_include = 4096;
 
 result<std::string> read_file(const std::string& path, std::size_t most_bytes, const limits& bounds) {
-  const auto problem = [&path](std::string_view cause) {
-    return error{errc::bad_topology, fmt::format("{}: {}", support::printable(path), cause)};
-  };
-  const auto too_large = [&] {
-    return problem(
-        fmt::format("the topology has more than {} bytes (the limit topology_bytes)", bounds.topology_bytes));
-  };
-  const support::unique_fd file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
-  struct stat status{};
-  if (!file || ::fstat(file.get(), &status) != 0) return problem(support::errno_code().message());
-  if (static_cast<std::size_t>(status.st_size) > most_bytes) return too_large();
-
-  std::string text;
-  for (std::size_t step = std::max<std::size_t>(static_cast<std::size_t>(status.st_size), 4096);; step = 1U << 16) {
-    const std::size_t filled = text.size();
-    if (filled == 0) text.reserve(step + (1U << 16));
-    text.resize(filled + step);
-    const ssize_t count = ::read(file.get(), &text[filled], step);
-    if (count < 0 && errno != EINTR) return problem(support::errno_code().message());
-    text.resize(filled + static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
-    if (text.size() > most_bytes) return too_large();
-    if (count == 0) return text;
-  }
-}
-
-// PowerShell saves redirected output so.
-std::string from_utf16(std::string_view bytes, bool little_endian) {
-  std::string text;
-  char32_t high_half = 0;
-  for (; bytes.size() >= 2; bytes.remove_prefix(2)) {
-    char32_t unit = static_cast<unsigned char>(bytes[little_endian ? 1 : 0]) * 256U +
-                    static_cast<unsigned char>(bytes[little_endian ? 0 : 1]);
-    if (unit >> 10 == 0xd800 >> 10) {
-      high_half = unit;
-      continue;
-    }
-    if (high_half != 0) unit = 0x10000 + ((std::exchange(high_half, 0) & 0x3ff) << 10) + (unit & 0x3ff);
-    const unsigned more = (unit >= 0x80 ? 1U : 0U) + (unit >= 0x800 ? 1U : 0U) + (unit >= 0x10000 ? 1U : 0U);
-    text += static_cast<char>((more == 0 ? 0U : 0xff80U >> more) | unit >> (6 * more));
-    for (unsigned left = more; left > 0; --left) text += static_cast<char>(0x80U | (unit >> (6 * (left - 1)) & 0x3fU));
-  }
-  return text;
+  auto text = support::read_file(path, most_bytes);
+  if (text) return text;
+  const std::string cause = text.error().code().value() == EFBIG
+          ? fmt::format("the topology has more than {} bytes (the limit topology_bytes)", bounds.topology_bytes)
+          : text.error().message();
+  return error{errc::bad_topology, fmt::format("{}: {}", support::printable(path), cause)};
 }
 
 std::string as_plain_text(std::string bytes, std::string_view file) {
-  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
-    bytes = from_utf16(std::string_view{bytes}.substr(2), bytes[0] == '\xff');
-  }
-  while (bytes.starts_with("\xef\xbb\xbf")) bytes.erase(0, 3);
+  bytes = support::plain_text(std::move(bytes));
   if (bytes.starts_with("\x1f\x8b")) reject({file, 1}, "this is compressed; unpack it first");
   if (const std::size_t nul = bytes.find('\0'); nul != std::string::npos) {
     const std::string_view before = std::string_view{bytes}.substr(0, nul);

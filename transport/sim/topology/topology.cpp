@@ -13,14 +13,20 @@
 namespace madbind::sim {
 namespace {
 
-
-
 port_ref usual_port(const topology& fabric, node_index index) {
   const topology::node& node = fabric.nodes[index];
   if (node.is_switch()) return {index, 0};
   if (fabric.vantage.node == index) return fabric.vantage;
   const auto linked = std::ranges::find_if(node.ports, &topology::port::linked);
   return {index, static_cast<std::uint8_t>(linked == node.ports.end() ? 1 : linked - node.ports.begin())};
+}
+
+// Tools ask for FDR10 only on the devices that they know to have it, so a node that names none becomes one of those.
+void make_fdr10_visible(topology::node& node) noexcept {
+  const auto is_fdr10 = [](const topology::port& end) { return end.rate.speed == link_speed::fdr10; };
+  if (node.device_id != 0 || node.vendor_id != 0 || std::ranges::none_of(node.ports, is_fdr10)) return;
+  node.vendor_id = 0x2c9;
+  node.device_id = node.is_switch() ? 0xc738 : 0x1003;
 }
 
 template <class Test>
@@ -94,7 +100,10 @@ result<port_ref> topology::find(std::string_view text) const {
 
 result<topology> load_topology(std::string_view spec, const limits& bounds) {
   try {
-    return is_generator(spec) ? generate_topology(spec, bounds) : read_topology(std::string{spec}, bounds);
+    result<topology> loaded =
+        is_generator(spec) ? generate_topology(spec, bounds) : read_topology(std::string{spec}, bounds);
+    if (loaded) std::ranges::for_each(loaded->nodes, make_fdr10_visible);
+    return loaded;
   } catch (const std::bad_alloc&) {
     return error{errc::bad_topology, fmt::format("{} is too large for the memory available", support::quote(spec))};
   }

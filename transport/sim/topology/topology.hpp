@@ -23,7 +23,8 @@ inline constexpr unsigned most_ports = 255;
 /// In rising order.
 enum class link_speed : std::uint8_t { sdr, ddr, qdr, fdr10, fdr, edr, hdr, ndr, xdr };
 
-inline constexpr std::array<std::string_view, 9> speed_names{"SDR", "DDR", "QDR", "FDR10", "FDR", "EDR", "HDR", "NDR", "XDR"};
+inline constexpr std::array<std::string_view, 9> speed_names{"SDR", "DDR", "QDR", "FDR10", "FDR",
+                                                             "EDR", "HDR", "NDR", "XDR"};
 
 constexpr std::string_view name_of(link_speed speed) { return speed_names.at(raw(speed)); }
 
@@ -33,6 +34,11 @@ struct link_rate {
 
   friend bool operator==(const link_rate&, const link_rate&) = default;
 };
+
+constexpr double gigabits(link_rate rate) {
+  constexpr std::array<double, speed_names.size()> of_one_lane{2.5, 5, 10, 10, 14, 25, 50, 100, 200};
+  return rate.lanes * of_one_lane.at(raw(rate.speed));
+}
 
 /// As in "4xHDR".
 std::optional<link_rate> parse_rate(std::string_view text);
