@@ -25,7 +25,7 @@ madbind_test(engine
   PRECOMPILE support/testing.hpp)
 # Apart, since it replaces operator new, and would blind the sanitizers in the other suites.
 if(NOT MADBIND_SANITIZE)
-  madbind_test(costs SOURCES txn/costs.cpp USES madbind_txn madbind_transport)
+  madbind_test(costs SOURCES txn/costs.cpp USES madbind madbind_txn madbind_transport)
 endif()
 madbind_test(sim
   SOURCES transport/sim/fabric.cpp transport/sim/keys.cpp transport/sim/multicast.cpp transport/sim/performance.cpp
@@ -36,6 +36,11 @@ madbind_test(vendor
   SOURCES vendor/binds.cpp vendor/faults.cpp vendor/operations.cpp vendor/transports.cpp
   USES madbind
   PRECOMPILE support/testing.hpp <madbind/madbind.hpp> <boost/asio/co_spawn.hpp> <boost/asio/io_context.hpp>)
+madbind_test(services
+  SOURCES vendor/link/connection.cpp vendor/link/negotiation.cpp vendor/resolver/core.cpp vendor/resolver/multicast.cpp
+          vendor/sa/client.cpp vendor/sa/on_opensm.cpp vendor/sa/registrations.cpp
+  USES madbind madbind_link
+  PRECOMPILE vendor/services.hpp)
 if(TARGET osmvendor)
   madbind_test(osmvendor SOURCES vendor/abi/osmvendor.cpp USES osmvendor madbind madbind_host madbind_opensm_headers osmcomp)
 endif()
@@ -63,6 +68,8 @@ set_tests_properties(conformance_on_sim conformance_on_sim_qp umad_on_odd_machin
 
 add_executable(kernel_peer guest/kernel_peer.cpp)
 target_link_libraries(kernel_peer PRIVATE ${MADBIND_UMAD_LIBRARY})
+add_executable(umad_client bench/umad_client.cpp)
+target_link_libraries(umad_client PRIVATE madbind_api ${MADBIND_UMAD_LIBRARY})
 add_executable(madbind_peer guest/madbind_peer.cpp)
 target_link_libraries(madbind_peer PRIVATE madbind)
 

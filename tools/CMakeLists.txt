@@ -3,8 +3,11 @@ find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS json)
 
 # The subcommands that open ports use the public API alone. `run` and `sim` also host a fabric.
 madbind_layer(tools
-  SOURCES acm.cpp acm_protocol.cpp acm_server.cpp command.cpp common_options.cpp echo.cpp event_loop.cpp events.cpp
-          fabric_host.cpp fault.cpp output.cpp ports.cpp processes.cpp record_text.cpp resolve.cpp run.cpp sa.cpp sim.cpp status.cpp subnet_manager.cpp
+  SOURCES acm.cpp acm_protocol.cpp acm_server.cpp bench.cpp benchmarks.cpp command.cpp
+          common_options.cpp counters.cpp discover.cpp echo.cpp
+          event_loop.cpp events.cpp fabric_diff.cpp fabric_host.cpp fault.cpp output.cpp picture.cpp ports.cpp
+          processes.cpp progress.cpp record_text.cpp resolve.cpp run.cpp sa.cpp sim.cpp status.cpp subnet_manager.cpp
+          walk.cpp
   USES madbind madbind_host Boost::json)
 target_link_libraries(madbind_tools PRIVATE CLI11::CLI11)
 target_compile_definitions(madbind_tools PRIVATE MADBIND_VERSION="${PROJECT_VERSION}")

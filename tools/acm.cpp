@@ -37,10 +37,12 @@ resolution::options options_for(const acm_arguments& given) {
     ::gethostname(machine.data(), host::longest + 1);
     names.emplace_back(machine.data());
   }
-  for (const std::string& name : names) options.endpoints.push_back({.partition = given.partition, .addresses = {own_address(name)}});
+  for (const std::string& name : names)
+    options.endpoints.push_back({.partition = given.partition, .addresses = {own_address(name)}});
   if (!given.hosts_file.empty()) options.providers.push_back(resolution::hosts_file_provider(given.hosts_file).value());
   if (!given.route_file.empty()) options.providers.push_back(resolution::route_file_provider(given.route_file).value());
-  options.providers.push_back(resolution::multicast_provider({.routes_from_group = given.routes_from_group, .requests = given.port.requests}));
+  options.providers.push_back(
+      resolution::multicast_provider({.routes_from_group = given.routes_from_group, .requests = given.port.requests}));
   options.providers.push_back(resolution::sa_provider());
   return options;
 }
@@ -48,12 +50,13 @@ resolution::options options_for(const acm_arguments& given) {
 int serve(const acm_arguments& given) {
   resolution::options options = options_for(given);
   event_loop loop;
-  const vendor ports = vendor::open(loop.executor(), given.port.vendor).value();
+  const local_ports ports{given.port, loop.executor()};
   if (!given.address_file.empty()) {
     const auto more = resolution::read_address_file(given.address_file, ports).value();
- options.endpoints.insert(options.endpoints.end(), more.begin(), more.end());
+    options.endpoints.insert(options.endpoints.end(), more.begin(), more.end());
   }
-  acm::server clients{loop.executor(), given.socket};  // First, so that a second daemon leaves the first one's group alone.
+  acm::server clients{loop.executor(),
+                      given.socket};  // First, so that a second daemon leaves the first one's group alone.
   resolver names = resolver::open(ports, options).value();
   names.async_wait([&loop](const result<void>& ended) { loop.fail(ended.error()); });
   names.async_ready([](const result<void>& ready) {
@@ -67,16 +70,19 @@ int serve(const acm_arguments& given) {
 }  // namespace
 
 void add_acm(command& top) {
-  command own = top.add("acm", "Resolve addresses for ibacm's clients, and answer for this host's; prints ready once it can",
-                        "madbind acm --socket /tmp/acm.sock --name node7 --name 10.0.0.7");
+  command own =
+      top.add("acm", "Resolve addresses for ibacm's clients, and answer for this host's; prints ready once it can",
+              "madbind acm --socket /tmp/acm.sock --name node7 --name 10.0.0.7");
   auto& given = own.performs<acm_arguments>(serve);
   own.text("--socket", "PATH", "Where clients connect. Default: " + given.socket, given.socket);
-  own.texts("--name", "NAME", "A name or IP address of this host; may be repeated. Default: the machine's name", given.names);
+  own.texts("--name", "NAME", "A name or IP address of this host; may be repeated. Default: the machine's name",
+            given.names);
   own.number<std::uint16_t>("--partition", "P_KEY", "That of --name. Default: 0xffff", given.partition, 1);
   own.text("--addresses", "FILE", "More names, in the format of ibacm_addr.cfg", given.address_file);
   own.text("--hosts", "FILE", "Other hosts' GIDs, in the format of ibacm_hosts.data", given.hosts_file);
   own.text("--routes", "FILE", "Paths, in the format of ibacm_route.data", given.route_file);
-  own.flag("--routes-from-group", "Take the path to a name or IP address from the multicast group, not from the SA", given.routes_from_group);
+  own.flag("--routes-from-group", "Take the path to a name or IP address from the multicast group, not from the SA",
+           given.routes_from_group);
   add_port_options(own, given.port);
 }
 

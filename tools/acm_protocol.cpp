@@ -70,7 +70,9 @@ std::vector<record> records_in(std::string_view message) {
   return records;
 }
 
-bool is_address_type(std::uint16_t type) noexcept { return type >= raw(host::kind::name) && type <= raw(host::kind::ipv6); }
+bool is_address_type(std::uint16_t type) noexcept {
+  return type >= raw(host::kind::name) && type <= raw(host::kind::ipv6);
+}
 
 std::optional<host> host_in(const record& from) noexcept {
   return is_address_type(from.type) ? host::from_bytes(static_cast<host::kind>(from.type), from.value) : std::nullopt;
@@ -103,14 +105,17 @@ std::variant<status, lookup> lookup_in(const std::vector<record>& records) {
   const record* destination = nullptr;
   for (const record& next : records) {
     if ((next.flags & is_source) != 0 && std::exchange(source, &next) != nullptr) return status::bad_source;
-    if ((next.flags & is_destination) != 0 && std::exchange(destination, &next) != nullptr) return status::bad_destination;
+    if ((next.flags & is_destination) != 0 && std::exchange(destination, &next) != nullptr)
+      return status::bad_destination;
   }
   if (destination == nullptr || !is_address_type(destination->type)) return status::bad_destination_type;
   if (source != nullptr && !is_address_type(source->type)) return status::bad_source_type;
   const std::optional<host> to = host_in(*destination);
   if (!to) return status::bad_destination;
   if (source != nullptr && !host_in(*source)) return status::bad_source;
-  return lookup{.destination = *to, .source = source == nullptr ? std::nullopt : host_in(*source), .cached_only = (destination->flags & no_delay) != 0};
+  return lookup{.destination = *to,
+                .source = source == nullptr ? std::nullopt : host_in(*source),
+                .cached_only = (destination->flags & no_delay) != 0};
 }
 
 std::string counters_reply(header request, const std::vector<record>& records, std::vector<endpoint_info> all) {
@@ -118,13 +123,15 @@ std::string counters_reply(header request, const std::vector<record>& records, s
   if (number > all.size()) return refusal(request, status::bad_source);
   if (number != 0) all = {all[number - 1]};
   if (number == 0 && !records.empty()) {
-    std::erase_if(all, [source = host_in(records.front())](const endpoint_info& one) { return std::ranges::count(one.addresses, source) == 0; });
+    std::erase_if(all, [source = host_in(records.front())](const endpoint_info& one) {
+      return std::ranges::count(one.addresses, source) == 0;
+    });
     if (all.empty()) return refusal(request, status::bad_source);
   }
   using resolution::counters;
   std::string body;
-  for (const auto which : {&counters::errors, &counters::lookups, &counters::no_data, &counters::address_queries, &counters::address_hits,
-                           &counters::route_queries, &counters::route_hits}) {
+  for (const auto which : {&counters::errors, &counters::lookups, &counters::no_data, &counters::address_queries,
+                           &counters::address_hits, &counters::route_queries, &counters::route_hits}) {
     wire::be64 sum = 0;
     for (const endpoint_info& one : all) sum += one.counters.*which;
     append(body, sum);
@@ -137,10 +144,17 @@ std::string endpoint_reply(const header& request, const std::vector<endpoint_inf
   constexpr std::size_t most_addresses = 1000;  // The length has 16 bits.
   const std::size_t number = request.arguments[0];
   const std::uint8_t port = request.arguments[1];
-  if (number == 0 || number > all.size() || (port != 0 && port != all[number - 1].port.number)) return refusal(request, status::invalid);
+  if (number == 0 || number > all.size() || (port != 0 && port != all[number - 1].port.number))
+    return refusal(request, status::invalid);
   const endpoint_info& one = all[number - 1];
   const std::span addresses = std::span{one.addresses}.first(std::min(one.addresses.size(), most_addresses));
-  endpoint_body fixed{raw(one.port.node_guid), one.port.number, one.port.number, {}, raw(one.partition), static_cast<std::uint16_t>(addresses.size()), {"madbind"}};
+  endpoint_body fixed{raw(one.port.node_guid),
+                      one.port.number,
+                      one.port.number,
+                      {},
+                      raw(one.partition),
+                      static_cast<std::uint16_t>(addresses.size()),
+                      {"madbind"}};
   std::string body;
   append(body, fixed);
   for (const host& address : addresses) {
@@ -170,7 +184,8 @@ header header_of(std::string_view bytes) noexcept {
 std::optional<std::size_t> size_of(const header& start) noexcept {
   const unsigned asked = start.opcode & operation_mask;
   const std::size_t size = asked == resolve ? start.length : be16toh(start.length);
-  const bool sound = start.version == 1 && asked >= resolve && asked <= query_endpoints && size >= sizeof(start) && size <= largest_request;
+  const bool sound = start.version == 1 && asked >= resolve && asked <= query_endpoints && size >= sizeof(start) &&
+                     size <= largest_request;
   return sound ? std::optional{size} : std::nullopt;
 }
 
@@ -180,7 +195,8 @@ std::string refusal(header request, status why) {
   return with_header(request, "");
 }
 
-std::variant<std::string, lookup> serve(std::string_view request, const std::function<std::vector<endpoint_info>()>& list_endpoints) {
+std::variant<std::string, lookup> serve(std::string_view request,
+                                        const std::function<std::vector<endpoint_info>()>& list_endpoints) {
   const header start = header_of(request);
   const std::vector<record> records = records_in(request);
   if ((start.opcode & operation_mask) == query_counters) return counters_reply(start, records, list_endpoints());
@@ -197,7 +213,8 @@ std::string reply_to(const header& request, const lookup& wanted, const result<r
   sa::encode(outcome->path, path.value);
   std::string body;
   append(body, path);
-  if (!wanted.source && outcome->source && is_address_type(raw(outcome->source->type()))) append(body, record_of(*outcome->source, is_source));
+  if (!wanted.source && outcome->source && is_address_type(raw(outcome->source->type())))
+    append(body, record_of(*outcome->source, is_source));
   return reply(request, body);
 }
 
@@ -210,7 +227,11 @@ std::string request_for(const lookup& wanted) {
   } else {
     record path{.flags = flags, .type = path_type};
     const host source = wanted.source.value_or(gid{});
-    sa::encode(sa::path_query{.dgid = wanted.destination.gid(), .sgid = source.gid(), .dlid = wanted.destination.lid(), .slid = source.lid()}, path.value);
+    sa::encode(sa::path_query{.dgid = wanted.destination.gid(),
+                              .sgid = source.gid(),
+                              .dlid = wanted.destination.lid(),
+                              .slid = source.lid()},
+               path.value);
     append(body, path);
   }
   return with_header({.opcode = resolve}, body);
@@ -224,9 +245,12 @@ result<sa::path_record> path_in(std::string_view answer) {
     case status::timed_out: return error{errc::timed_out, "the daemon got no answer from the fabric"};
     case status::bad_source: return error{errc::no_such_port, "the daemon has no active endpoint with that source"};
     case status::no_memory: return error{errc::queue_full, "the daemon has too many lookups pending"};
-    default: return error{errc::invalid_argument, "the daemon refused with status " + std::to_string(raw(header_of(answer).status))};
+    default:
+      return error{errc::invalid_argument,
+                   "the daemon refused with status " + std::to_string(raw(header_of(answer).status))};
   }
-  if (records.empty() || records.front().type != path_type) return error{errc::invalid_reply, "the daemon's answer has no path"};
+  if (records.empty() || records.front().type != path_type)
+    return error{errc::invalid_reply, "the daemon's answer has no path"};
   return sa::decode<sa::path_record>(records.front().value);
 }
 

@@ -6,10 +6,10 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
-#include <vector>
 #include <string>
 #include <string_view>
 #include <variant>
+#include <vector>
 
 #include <madbind/resolver.hpp>
 
@@ -45,8 +45,10 @@ std::optional<std::size_t> size_of(const header& start) noexcept;
 header header_of(std::string_view bytes) noexcept;
 
 /// A request gives its whole reply, or a lookup whose outcome goes to reply_to.
-std::variant<std::string, resolution::lookup> serve(std::string_view request, const std::function<std::vector<resolution::endpoint_info>()>& list_endpoints);
-std::string reply_to(const header& request, const resolution::lookup& wanted, const result<resolution::resolved>& outcome);
+std::variant<std::string, resolution::lookup> serve(
+    std::string_view request, const std::function<std::vector<resolution::endpoint_info>()>& list_endpoints);
+std::string reply_to(const header& request, const resolution::lookup& wanted,
+                     const result<resolution::resolved>& outcome);
 std::string refusal(header request, status why);
 
 /// The client's side. A source must be of the destination's family: both a GID or LID, or neither.

@@ -46,12 +46,13 @@ private:
 
   void write() {
     writing_ = true;
-    asio::async_write(socket_, asio::buffer(replies_.front()), [self = shared_from_this()](error_code code, std::size_t /*size*/) {
-      if (code) return self->hang_up();
-      self->writing_ = false;
-      self->replies_.pop_front();
-      self->advance();
-    });
+    asio::async_write(socket_, asio::buffer(replies_.front()),
+                      [self = shared_from_this()](error_code code, std::size_t /*size*/) {
+                        if (code) return self->hang_up();
+                        self->writing_ = false;
+                        self->replies_.pop_front();
+                        self->advance();
+                      });
   }
 
   void hang_up() {
@@ -76,7 +77,8 @@ private:
       std::string& place = replies_.emplace_back();
       if (auto* known = std::get_if<std::string>(&asked)) place = std::move(*known);
       if (const auto* wanted = std::get_if<resolution::lookup>(&asked)) {
-        names_.async_resolve(*wanted, [self = shared_from_this(), &place, start, wanted = *wanted](const result<resolution::resolved>& outcome) {
+        names_.async_resolve(*wanted, [self = shared_from_this(), &place, start,
+                                       wanted = *wanted](const result<resolution::resolved>& outcome) {
           place = reply_to(start, wanted, outcome);
           self->advance();
         });
@@ -98,10 +100,12 @@ private:
 void remove_if_stale(const local::endpoint& address, const asio::any_io_executor& executor) {
   struct stat status{};
   if (::lstat(address.path().c_str(), &status) != 0) return;
-  if (!S_ISSOCK(status.st_mode)) throw std::runtime_error{support::quote(address.path()) + " exists, and is not a socket"};
+  if (!S_ISSOCK(status.st_mode))
+    throw std::runtime_error{support::quote(address.path()) + " exists, and is not a socket"};
   local::socket probe{executor, local{}};
   probe.non_blocking(true);
-  if (::connect(probe.native_handle(), address.data(), static_cast<socklen_t>(address.size())) == 0 || errno != ECONNREFUSED) {
+  if (::connect(probe.native_handle(), address.data(), static_cast<socklen_t>(address.size())) == 0 ||
+      errno != ECONNREFUSED) {
     throw std::runtime_error{"another daemon is listening on " + support::quote(address.path())};
   }
   ::unlink(address.path().c_str());
@@ -142,7 +146,8 @@ server::server(const asio::any_io_executor& executor, const std::string& path) :
   remove_if_stale(path, executor);
   error_code code;
   if (state_->acceptor.bind(path, code) || state_->acceptor.listen(SOMAXCONN, code)) {
-    throw std::runtime_error{"cannot listen on " + support::quote(path) + ": " + code.message() + "; choose a path with --socket"};
+    throw std::runtime_error{"cannot listen on " + support::quote(path) + ": " + code.message() +
+                             "; choose a path with --socket"};
   }
   rlimit descriptors{};
   ::getrlimit(RLIMIT_NOFILE, &descriptors);

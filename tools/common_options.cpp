@@ -39,6 +39,18 @@ void add_port_options(command& to, port_arguments& into) {
              "a whole number from 1 to 4294967295", take_timeout)
       .group(group);
   to.number<unsigned>("--retries", "N", "How often a request is repeated", into.requests.retries).group(group);
+  to.text("--capture", "FILE", "Write this command's packets to a pcap file", into.vendor.capture).group(group);
+  to.flag("--stats", "At the end, report the retries, timeouts, drops and latencies on stderr", into.stats).group(group);
+  into.vendor.log = [](log_level level, std::string_view text) {
+    if (level == log_level::error ) say(text);
+  };
+}
+
+local_ports::local_ports(const port_arguments& given, const executor_type& executor)
+    : vendor{open(executor, given.vendor).value()}, stats_{given.stats} {}
+
+local_ports::~local_ports() {
+  if (stats_) say(to_string(counters()));
 }
 
 option add_sm_key(command& to, std::uint64_t& into) {

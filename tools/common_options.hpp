@@ -6,6 +6,7 @@
 
 #include <madbind/options.hpp>
 #include <madbind/sim.hpp>
+#include <madbind/vendor.hpp>
 
 #include "tools/command.hpp"
 
@@ -14,6 +15,19 @@ namespace madbind::tools {
 struct port_arguments {
   vendor_options vendor;
   request_options requests;
+  bool stats = false;
+};
+
+/// The vendor that the options ask for. With --stats, its counters go to stderr at the end.
+class local_ports : public vendor {
+public:
+  explicit local_ports(const port_arguments& given, const executor_type& executor = {});
+  local_ports(const local_ports&) = delete;
+  local_ports& operator=(const local_ports&) = delete;
+  ~local_ports();
+
+private:
+  bool stats_;
 };
 
 void add_port_options(command& to, port_arguments& into);

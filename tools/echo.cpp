@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-
+#include <array>
 #include <chrono>
 #include <random>
 
@@ -12,6 +12,7 @@
 #include "tools/common_options.hpp"
 #include "tools/event_loop.hpp"
 #include "tools/output.hpp"
+#include "tools/progress.hpp"
 #include "tools/subcommands.hpp"
 
 namespace madbind::tools {
@@ -25,6 +26,7 @@ struct echo_arguments {
   port_arguments port;
   bool serve = false;
   bool negotiate = false;
+  bool json = false;
   std::optional<lid> to_lid;
   std::optional<gid> to_gid;
   queue_pair qp{1};
@@ -43,7 +45,8 @@ void answer_requests(bind_handle& server, event_loop& loop) {
 }
 
 std::string choice_of(const link::connection& made, const vendor& ports) {
-  std::string text = made.transport() == "qp1" ? fmt::format("stayed on QP1, over {}", ports.transport_name()) : "moved to " + made.transport();
+  std::string text = made.transport() == "qp1" ? fmt::format("stayed on QP1, over {}", ports.transport_name())
+                                               : "moved to " + made.transport();
   if (made.passed_over().empty()) text += ", the first choice";
   for (const link::setback& next : made.passed_over()) {
     text += fmt::format("; {} failed {}: {}", next.transport, next.at_peer ? "at the peer" : "here", next.reason);
@@ -67,12 +70,13 @@ void accept_links(link::listener& listener, const vendor& ports) {
 }
 
 int serve(const echo_arguments& given) {
-  vendor_options options = given.port.vendor;
+  port_arguments chosen = given.port;
+  vendor_options& options = chosen.vendor;
   // A test of any size is what this is for.
   options.limits.unsolicited_bytes = options.limits.unsolicited_bytes_per_peer = options.limits.reply_bytes;
   options.log = say_warnings;
   event_loop loop;
-  const vendor ports = vendor::open(loop.executor(), std::move(options)).value();
+  const local_ports ports{chosen, loop.executor()};
   bind_handle server = ports.bind({.mgmt_class = echo_class, .methods = {method::set}, .oui = echo_oui}).value();
   result<link::listener> listener = link::listener::open(ports);
   if (listener || given.negotiate) accept_links(listener.value(), ports);
@@ -88,7 +92,9 @@ int serve(const echo_arguments& given) {
 
 // On InfiniBand a packet needs a LID, which for a GID only the SA knows.
 address path_to(const vendor& ports, const gid& wanted, const request_options& options) {
-  const result<sa::path_record> path = sa::client::open(ports, {.requests = options}).value()
+  const result<sa::path_record> path =
+      sa::client::open(ports, {.requests = options})
+          .value()
           .get(sa::path_query{.dgid = wanted, .sgid = ports.port().gid, .path_count = 1});
   if (!path) throw std::runtime_error{fmt::format("no path to {}: {}", to_string(wanted), path.error().message())};
   address to = sa::address_on(*path, ports.port());
@@ -97,26 +103,46 @@ address path_to(const vendor& ports, const gid& wanted, const request_options& o
 }
 
 void fill_at_random(std::span<std::byte> data) {
-  std::ranges::generate(data, [random = std::minstd_rand{std::random_device{}()}]() mutable { return static_cast<std::byte>(random() >> 8); });
+  std::ranges::generate(data, [random = std::minstd_rand{std::random_device{}()}]() mutable {
+    return static_cast<std::byte>(random() >> 8);
+  });
 }
 
-void report(const echo_arguments& given, const address& to, bool matches, time_point start, const std::string& how) {
+struct journey {
+  std::string transport;
+  std::optional<counters> seen{};
+  std::string link{};
+};
+
+void report(const echo_arguments& given, const address& to, bool matches, time_point start, const journey& how) {
   const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
   if (!matches) throw std::runtime_error{fmt::format("{} returned other bytes than were sent", to_string(to))};
-  fmt::print("{} bytes to {} and back in {:.3f} ms over {}\n", given.size, to_string(to), taken.count(), how);
+  if (given.json) {
+    constexpr std::array<column, 6> columns{
+        {{"bytes", ""}, {"peer", ""}, {"milliseconds", ""}, {"transport", ""}, {"retries", ""}, {"link", ""}}};
+    const cell link = how.link.empty() ? cell{} : cell{how.link};
+    return print_text(json_object(columns, {given.size, to_string(to), taken.count(), how.transport,
+                                            how.seen ? cell{how.seen->retries} : cell{}, link}) + '\n');
+  }
+  if (!how.link.empty()) fmt::print("the link has {}\n", how.link);
+  const std::string effort =
+      how.seen ? fmt::format("; {} retries, {} segments resent", how.seen->retries, how.seen->segments_resent) : "";
+  fmt::print("{} bytes to {} and back in {:.3f} ms over {}{}\n", given.size, to_string(to), taken.count(), how.transport, effort);
 }
 
 int echo_over_link(const echo_arguments& given, const vendor& ports, bind_handle& runner, const address& to) {
   link::options options;
-  if (given.port.requests.timeout) options.deadline = std::min<duration>(20 * *given.port.requests.timeout, std::chrono::minutes{1});
-  link::connection peer = blocking<link::connection>(runner, [&](auto done) { link::connector{ports, options}.async_connect(to, done); }).value();
-  fmt::print("the link has {}\n", choice_of(peer, ports));
+  if (given.port.requests.timeout)
+    options.deadline = std::min<duration>(20 * *given.port.requests.timeout, std::chrono::minutes{1});
+  link::connection peer = blocking<link::connection>(runner, [&](auto done) {
+                            link::connector{ports, options}.async_connect(to, done);
+                          }).value();
   std::vector<std::byte> data(given.size);
   fill_at_random(data);
   const time_point start = std::chrono::steady_clock::now();
-  blocking<void>(runner, [&](auto done) { peer.async_send(data, done); }).value();
+  with_progress<void>(runner, [&](auto done) { peer.async_send(data, done); }).value();
   const auto returned = blocking<std::vector<std::byte>>(runner, [&](auto done) { peer.async_receive(done); }).value();
-  report(given, peer.peer(), returned == data, start, peer.transport());
+  report(given, peer.peer(), returned == data, start, {.transport = peer.transport(), .link = choice_of(peer, ports)});
   blocking<void>(runner, [&](auto done) { peer.async_close(done); }).value();
   return 0;
 }
@@ -139,7 +165,7 @@ int echo(const echo_arguments& given) {
     throw usage_error{"--size must be under 1 GiB, which is the most that a reply may have"};
   }
 
-  const vendor ports = vendor::open(given.port.vendor).value();
+  const local_ports ports{given.port};
   bind_handle client = ports.bind({.mgmt_class = echo_class, .oui = echo_oui}).value();
   const address to = destination(ports, given);
   if (given.negotiate) return echo_over_link(given, ports, client, to);
@@ -151,7 +177,11 @@ int echo(const echo_arguments& given) {
   if (!options.timeout) options.timeout = std::chrono::milliseconds{1000 + (given.size >> 18)};
 
   const auto start = std::chrono::steady_clock::now();
-  const message reply = client.request(to, request, options).value();
+  const message reply = with_progress<message>(client, [&](auto done) {
+    client.async_request(to, request, options, [done](error_code code, message outcome) {
+      done(code ? result<message>{explain(code, outcome)} : std::move(outcome));
+    });
+  }).value();
   if (reply.status() != mad_status::ok) {
     throw std::runtime_error{fmt::format("{} refused with status {:#06x}; is `madbind echo --serve` running there?",
                                          to_string(to), raw(reply.status()))};
@@ -159,7 +189,7 @@ int echo(const echo_arguments& given) {
   const std::span<const std::byte> returned =
       request.is_rmpp() ? reply.data() : reply.data().first(std::min(given.size, reply.data().size()));
   report(given, to, std::ranges::equal(returned, request.data()), start,
-         fmt::format("{}; {} retries, {} segments resent", ports.transport_name(), client.counters().retries, client.counters().segments_resent));
+         {std::string{ports.transport_name()}, client.counters()});
   return 0;
 }
 
@@ -175,7 +205,9 @@ void add_echo(command& top) {
     return given.to_gid || (given.to_lid && is_unicast(*given.to_lid));
   });
   const option serve = own.flag("--serve", "Answer until stopped; prints ready once it does", given.serve);
-  own.flag("--negotiate", "Agree on the best transport that both ends have, and say why it is that one", given.negotiate);
+  own.flag("--negotiate", "Agree on the best transport that both ends have, and say why it is that one",
+           given.negotiate);
+  own.flag("--json", "Print the result as one object", given.json).excludes(serve);
   own.number<std::size_t>("--size", "N", "The bytes to send. Default: 64", given.size).excludes(serve);
   own.number<std::uint32_t>("--qp", "N", "The queue pair of a server on verbs. Default: 1", given.qp, 1, 0xfffffe)
       .excludes(serve);

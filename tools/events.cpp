@@ -30,20 +30,34 @@ cell shown_if(const std::optional<Value>& value) {
 }
 
 void print(const sa::notice& news, bool json) {
-  constexpr std::array<column, 12> columns{{{"time", ""}, {"trap", ""}, {"name", ""}, {"generic", ""}, {"type", ""}, {"producer", ""},
-    {"issuer_lid", ""}, {"issuer_gid", ""}, {"gid", ""}, {"lid", ""}, {"port", ""}, {"details", ""}}};
+  constexpr std::array<column, 12> columns{{{"time", ""},
+                                            {"trap", ""},
+                                            {"name", ""},
+                                            {"generic", ""},
+                                            {"type", ""},
+                                            {"producer", ""},
+                                            {"issuer_lid", ""},
+                                            {"issuer_gid", ""},
+                                            {"gid", ""},
+                                            {"lid", ""},
+                                            {"port", ""},
+                                            {"details", ""}}};
   const auto now = std::chrono::system_clock::now();
-  const std::string time = fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(std::chrono::system_clock::to_time_t(now)),
-                                       std::chrono::duration_cast<std::chrono::milliseconds>(now.time_since_epoch()).count() % 1000);
+  const std::string time =
+      fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(std::chrono::system_clock::to_time_t(now)),
+                  std::chrono::duration_cast<std::chrono::milliseconds>(now.time_since_epoch()).count() % 1000);
   const std::string name{news.generic ? to_string(news.trap) : "vendor"};
   if (news.missed != 0) say(fmt::format("{} traps were missed, because the output was not read", news.missed));
   if (json) {
     std::string details;
     for (const std::byte next : news.details) details += fmt::format("{:02x}", std::to_integer<unsigned>(next));
-    fmt::print("{}\n", json_object(columns, {time, shown(raw(news.trap)), name, news.generic, shown(news.type), shown(news.producer), shown(news.issuer_lid),
-        shown(news.issuer_gid), shown_if(news.subject_gid), shown_if(news.subject_lid), shown_if(news.subject_port), details}));
+    fmt::print("{}\n", json_object(columns, {time, shown(raw(news.trap)), name, news.generic, shown(news.type),
+                                             shown(news.producer), shown(news.issuer_lid), shown(news.issuer_gid),
+                                             shown_if(news.subject_gid), shown_if(news.subject_lid),
+                                             shown_if(news.subject_port), details}));
   } else {
-    std::string subject = news.subject_gid ? to_string(*news.subject_gid) : "LID " + to_string(news.subject_lid.value_or(news.issuer_lid));
+    std::string subject = news.subject_gid ? to_string(*news.subject_gid)
+                                           : "LID " + to_string(news.subject_lid.value_or(news.issuer_lid));
     if (news.subject_port) subject += fmt::format(" port {}", *news.subject_port);
     fmt::print("{}  {:>5}  {:<20}  {}\n", time, raw(news.trap), name, subject);
   }
@@ -60,16 +74,20 @@ void follow(sa::subscription& traps, const events_arguments& given, std::uint64_
 }
 
 int events(const events_arguments& given) {
-  sa::subscription_options options{.private_qp = given.private_qp, .vendor_traps = given.traps.empty(), .sm_key = given.sm_key,
-                                   .on_resubscribed = [] { say("subscribed again, after a change of the SM or the port; traps may have been missed"); },
-                                   .requests = given.port.requests};
+  sa::subscription_options options{
+      .private_qp = given.private_qp,
+      .vendor_traps = given.traps.empty(),
+      .sm_key = given.sm_key,
+      .on_resubscribed =
+          [] { say("subscribed again, after a change of the SM or the port; traps may have been missed"); },
+      .requests = given.port.requests};
   for (const std::string& text : given.traps) {
     const auto number = support::parse_number<std::uint16_t>(text);
     if (!number) throw usage_error{"--trap takes a trap's number, not " + support::quote(text)};
     options.traps.push_back(sa::trap{*number});
   }
   event_loop loop;
-  const vendor ports = vendor::open(loop.executor(), given.port.vendor).value();
+  const local_ports ports{given.port, loop.executor()};
   result<sa::subscription> opened = sa::subscription::open(ports, options);
   if (!opened && opened.error().code() == errc::in_use) {
     options.private_qp = true;
@@ -94,12 +112,14 @@ int events(const events_arguments& given) {
 }  // namespace
 
 void add_events(command& top) {
-  command own = top.add("events", "Subscribe to traps, and print them until stopped", "madbind events --trap 64 --trap 65 --json");
+  command own = top.add("events", "Subscribe to traps, and print them until stopped",
+                        "madbind events --trap 64 --trap 65 --json");
   auto& given = own.performs<events_arguments>(events);
   own.flag("--json", "Print an object on each line", given.json);
   own.texts("--trap", "N", "Only this trap; may be repeated", given.traps);
   own.number<std::uint64_t>("--count", "N", "Stop after this many", given.count, 1);
-  own.flag("--private-qp", "Receive on a queue pair of our own. Default: on QP1, unless another program does", given.private_qp);
+  own.flag("--private-qp", "Receive on a queue pair of our own. Default: on QP1, unless another program does",
+           given.private_qp);
   add_sm_key(own, given.sm_key);
   add_port_options(own, given.port);
 }

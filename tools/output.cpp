@@ -14,11 +14,6 @@
 namespace madbind::tools {
 namespace {
 
-void write(std::string_view text) {
-  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size())
-    throw failure{support::errno_error("cannot write the output")};
-}
-
 std::string plain(const cell& value) {
   if (const auto* whole = std::get_if<std::uint64_t>(&value)) return std::to_string(*whole);
   if (const auto* real = std::get_if<double>(&value)) return fmt::format("{}", *real);
@@ -46,7 +41,8 @@ std::string for_people(const cell& value) {
 }
 
 std::string for_programs(const cell& value) {
-  if (const auto* text = std::get_if<std::string>(&value)) return boost::json::serialize(boost::json::string_view{support::valid_utf8(*text)});
+  if (const auto* text = std::get_if<std::string>(&value))
+    return boost::json::serialize(boost::json::string_view{support::valid_utf8(*text)});
   const std::optional<std::string> list = joined(value, ",", for_programs);
   return list ? fmt::format("[{}]", *list) : plain(value);
 }
@@ -60,8 +56,13 @@ void say(std::string_view text) noexcept {
   }
 }
 
+void print_text(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size())
+    throw failure{support::errno_error("cannot write the output")};
+}
+
 void say_ready() {
-  write("ready\n");
+  print_text("ready\n");
   finish_output();
 }
 
@@ -94,7 +95,7 @@ void print_table(std::span<const column> columns, std::size_t rows, const row_ma
       line += fmt::format(fmt::runtime(numeric[at] ? "{:>{}}  " : "{:<{}}  "), for_people(row[at]), widths[at]);
     }
     line.erase(line.find_last_not_of(' ') + 1);
-    write(line + '\n');
+    print_text(line + '\n');
   }
 }
 
@@ -107,12 +108,12 @@ std::string json_object(std::span<const column> columns, const std::vector<cell>
 }
 
 void print_json_array(std::span<const column> columns, std::size_t rows, const row_maker& make_row) {
-  write("[");
+  print_text("[");
   for (std::size_t index = 0; index < rows; ++index) {
-    write(index == 0 ? "\n" : ",\n");
-    write(json_object(columns, make_row(index)));
+    print_text(index == 0 ? "\n" : ",\n");
+    print_text(json_object(columns, make_row(index)));
   }
-  write(rows == 0 ? "]\n" : "\n]\n");
+  print_text(rows == 0 ? "]\n" : "\n]\n");
 }
 
 }  // namespace madbind::tools

@@ -18,11 +18,15 @@ void say(std::string_view text) noexcept;
 /// Tells whoever has started a server that it now answers.
 void say_ready();
 
+/// Text that is already in its final form.
+void print_text(std::string_view text);
+
 /// Throws if any of the output could not be written.
 void finish_output();
 
 /// Text may be anything that a fabric holds. Each form of output escapes it in its own way.
-using cell = std::variant<std::monostate, std::uint64_t, double, bool, std::string, std::vector<std::uint64_t>, std::vector<std::string>>;
+using cell = std::variant<std::monostate, std::uint64_t, double, bool, std::string, std::vector<std::uint64_t>,
+                          std::vector<std::string>>;
 
 struct column {
   std::string_view key;      ///< In JSON.

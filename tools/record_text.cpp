@@ -19,7 +19,9 @@ constexpr std::array<std::string_view, 5> port_states{"", "down", "init", "armed
 constexpr std::array<std::string_view, 4> selectors{"greater_than", "less_than", "exactly", "best"};
 constexpr std::array<std::string_view, 2> truths{"false", "true"};
 
-cell name_in(names known, unsigned number) { return std::string{number < known.size() && !known[number].empty() ? known[number] : "unknown"}; }
+cell name_in(names known, unsigned number) {
+  return std::string{number < known.size() && !known[number].empty() ? known[number] : "unknown"};
+}
 
 template <class Value>
 void take_name(typed_value& typed, names known, std::optional<Value>& value) {

@@ -28,7 +28,8 @@ cell shown(sa::selector value);
 cell shown(const sa::text& value);
 
 template <class Small>
-  requires(std::same_as<Small, std::uint8_t> || std::same_as<Small, std::uint16_t> || std::same_as<Small, lid> || std::same_as<Small, queue_pair>)
+  requires(std::same_as<Small, std::uint8_t> || std::same_as<Small, std::uint16_t> || std::same_as<Small, lid> ||
+           std::same_as<Small, queue_pair>)
 cell shown(Small value) {
   return shown(static_cast<std::uint32_t>(value));
 }

@@ -27,9 +27,11 @@ public:
   explicit daemon_socket(const resolve_arguments& given) : socket_{::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)} {
     const sockaddr_un address = acm::socket_address(given.socket);
     const timeval patience{given.timeout_ms / 1000, static_cast<suseconds_t>(given.timeout_ms % 1000) * 1000};
-    for (const int direction : {SO_RCVTIMEO, SO_SNDTIMEO}) ::setsockopt(socket_.get(), SOL_SOCKET, direction, &patience, sizeof(patience));
+    for (const int direction : {SO_RCVTIMEO, SO_SNDTIMEO})
+      ::setsockopt(socket_.get(), SOL_SOCKET, direction, &patience, sizeof(patience));
     if (::connect(socket_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0) {
-      throw std::runtime_error{support::errno_error("no daemon answers on " + support::quote(given.socket)).message() + "; start madbind acm, or name its --socket"};
+      throw std::runtime_error{support::errno_error("no daemon answers on " + support::quote(given.socket)).message() +
+                               "; start madbind acm, or name its --socket"};
     }
   }
 
@@ -58,7 +60,9 @@ host address_in(const std::string& text, std::optional<host::kind> kind) {
   // What --as says of IPv4 goes for IPv6 too.
   std::optional<host> address = kind ? host::parse(text, *kind) : host::parse(text);
   if (!address && kind == host::kind::ipv4) address = host::parse(text, host::kind::ipv6);
-  if (!address) throw usage_error{support::quote(text) + " is not " + (kind ? "what --as says" : "a name of up to 64 bytes, an IP address, a GID or a unicast LID")};
+  if (!address)
+    throw usage_error{support::quote(text) + " is not " +
+                      (kind ? "what --as says" : "a name of up to 64 bytes, an IP address, a GID or a unicast LID")};
   return *address;
 }
 
@@ -72,9 +76,17 @@ void print(const sa::path_record& path, bool json) {
       },
       path);
   if (json) return fmt::print("{}\n", json_object(columns, row));
-  constexpr std::array<column, 8> usual{{{"", "SLID"}, {"", "DLID"}, {"", "SGID"}, {"", "DGID"}, {"", "PKEY"}, {"", "SL"}, {"", "MTU"}, {"", "RATE GBPS"}}};
+  constexpr std::array<column, 8> usual{{{"", "SLID"},
+                                         {"", "DLID"},
+                                         {"", "SGID"},
+                                         {"", "DGID"},
+                                         {"", "PKEY"},
+                                         {"", "SL"},
+                                         {"", "MTU"},
+                                         {"", "RATE GBPS"}}};
   print_table(usual, 1, [&path](std::size_t /*only*/) -> std::vector<cell> {
-    return {shown(path.slid), shown(path.dlid), shown(path.sgid), shown(path.dgid), shown(path.pkey), shown(path.sl), shown(path.mtu), shown(path.rate)};
+    return {shown(path.slid), shown(path.dlid), shown(path.sgid), shown(path.dgid),
+            shown(path.pkey), shown(path.sl),   shown(path.mtu),  shown(path.rate)};
   });
 }
 
@@ -88,7 +100,9 @@ int resolve(const resolve_arguments& given) {
   result<sa::path_record> path = daemon.ask(wanted);
   // The protocol has that flag for a path only.
   if (path && given.ask_sa) path = daemon.ask({.destination = path->dgid, .source = path->sgid, .ask_sa = true});
-  if (!path) throw std::runtime_error{fmt::format("cannot resolve {}: {}", support::quote(given.destination), path.error().message())};
+  if (!path)
+    throw std::runtime_error{
+        fmt::format("cannot resolve {}: {}", support::quote(given.destination), path.error().message())};
   print(*path, given.json);
   return 0;
 }
@@ -96,14 +110,19 @@ int resolve(const resolve_arguments& given) {
 }  // namespace
 
 void add_resolve(command& top) {
-  command own = top.add("resolve", "Ask madbind acm, or ibacm, for the path to a host", "madbind resolve --socket /tmp/acm.sock node7");
+  command own = top.add("resolve", "Ask madbind acm, or ibacm, for the path to a host",
+                        "madbind resolve --socket /tmp/acm.sock node7");
   auto& given = own.performs<resolve_arguments>(resolve);
   own.text("DEST", "", "A name, IP address, GID or LID", given.destination).required();
   own.text("--socket", "PATH", "The daemon's. Default: " + given.socket, given.socket);
   own.text("--source", "ADDRESS", "One of the daemon's own, to choose the port and partition", given.source);
-  own.checked("--as", "KIND", "name, ip, gid or lid. Default: a number is a LID, and what starts with fe80 or fec0 a GID",
+  own.checked("--as", "KIND",
+              "name, ip, gid or lid. Default: a number is a LID, and what starts with fe80 or fec0 a GID",
               "name, ip, gid or lid", [&given](const std::string& text) {
-                for (const auto& [word, kind] : {std::pair{"name", host::kind::name}, {"ip", host::kind::ipv4}, {"gid", host::kind::gid}, {"lid", host::kind::lid}}) {
+                for (const auto& [word, kind] : {std::pair{"name", host::kind::name},
+                                                 {"ip", host::kind::ipv4},
+                                                 {"gid", host::kind::gid},
+                                                 {"lid", host::kind::lid}}) {
                   if (text == word) given.kind = kind;
                 }
                 return given.kind.has_value();

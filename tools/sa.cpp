@@ -9,6 +9,7 @@
 #include <madbind/text.hpp>
 
 #include "tools/common_options.hpp"
+#include "tools/progress.hpp"
 #include "tools/record_text.hpp"
 #include "tools/subcommands.hpp"
 
@@ -38,11 +39,15 @@ struct table_arguments : common_arguments {
   std::vector<std::string> destinations;
 };
 
-sa::client open_client(const common_arguments& given, duration usual_timeout) {
+/// `start` begins one query on the client that it is given.
+template <class Record, class Start>
+sa::table<Record> fetch(const common_arguments& given, duration usual_timeout, Start start) {
   sa::client_options options{.sm_key = given.sm_key, .requests = given.port.requests};
   options.requests.timeout = options.requests.timeout.value_or(usual_timeout);
   options.requests.retries = options.requests.retries.value_or(4);
-  return sa::client::open(vendor::open(given.port.vendor).value(), options).value();
+  const local_ports ports{given.port};
+  const sa::client client = sa::client::open(ports, options).value();
+  return with_progress<sa::table<Record>>(client.bind(), [&](auto done) { start(client, done); }).value();
 }
 
 std::string spelled(std::string_view key, char between_words) {
@@ -60,7 +65,8 @@ void print_records(const common_arguments& given, const std::string& for_people,
   for (std::string name; names >> name;) {
     chosen.push_back(static_cast<std::size_t>(std::ranges::find(keys, name) - keys.begin()));
     std::string& heading = headings.emplace_back(spelled(name, ' '));
-    std::ranges::transform(heading, heading.begin(), [](unsigned char letter) { return static_cast<char>(std::toupper(letter)); });
+    std::ranges::transform(heading, heading.begin(),
+                           [](unsigned char letter) { return static_cast<char>(std::toupper(letter)); });
   }
   std::vector<std::pair<std::array<cell, 3>, std::size_t>> sorted;
   sorted.reserve(order.size());
@@ -90,7 +96,9 @@ template <class Query, class Record>
 bool fits(const Query& filter, const Record& record) {
   bool same = true;
   if constexpr (!requires { filter.mtu_selector; }) {
-    Query::for_each_field([&same](const sa::field&, const auto& wanted, const auto& value) { same = same && (!wanted || *wanted == value); }, filter, record);
+    Query::for_each_field([&same](const sa::field&, const auto& wanted,
+                                  const auto& value) { same = same && (!wanted || *wanted == value); },
+                          filter, record);
   }
   return same;
 }
@@ -114,12 +122,14 @@ int print(const table_arguments<Query>& given, const kind_text& kind, const sa::
 }
 
 void add_filter(command& to, const sa::field& field, const std::function<void(typed_value&)>& store) {
-  // --port is the local one.
+  // --port and --sm-key are our own.
+  if (field.name == "sm_key") return;
   const std::string name = fmt::format("--{}", field.name == "port" ? "port-number" : spelled(key_of(field), '-'));
   const auto take = [name, field, store](const std::string& text) {
     typed_value typed{text, field.width};
     store(typed);
-    if (!typed.wanted.empty()) throw usage_error{fmt::format("{} takes {}, not {}", name, typed.wanted, support::quote(text))};
+    if (!typed.wanted.empty())
+      throw usage_error{fmt::format("{} takes {}, not {}", name, typed.wanted, support::quote(text))};
     return true;
   };
   to.checked(name, "VALUE", "", "", take).group("Filters");
@@ -128,13 +138,15 @@ void add_filter(command& to, const sa::field& field, const std::function<void(ty
 template <class Query, class Job>
 std::pair<command, table_arguments<Query>*> add_kind(command& sa, const kind_text& kind, Job job) {
   command own = sa.add(kind.name, kind.help, fmt::format("madbind sa {} {}", kind.name, kind.example));
-  auto& given = own.performs<table_arguments<Query>>([kind, job](const table_arguments<Query>& arguments) { return print(arguments, kind, job(arguments)); });
+  auto& given = own.performs<table_arguments<Query>>(
+      [kind, job](const table_arguments<Query>& arguments) { return print(arguments, kind, job(arguments)); });
   own.flag("--json", "Print one array, with an object for each record", given.json);
   add_sm_key(own, given.sm_key);
   add_port_options(own, given.port);
   Query::for_each_field(
       [&own]<class Value>(const sa::field& field, std::optional<Value>& wanted) {
-        if constexpr (!std::ranges::range<Value>) add_filter(own, field, [&wanted](typed_value& typed) { typed.into(wanted); });
+        if constexpr (!std::ranges::range<Value>)
+          add_filter(own, field, [&wanted](typed_value& typed) { typed.into(wanted); });
       },
       given.filter);
   return {own, &given};
@@ -145,7 +157,9 @@ void add_table(command& sa, const kind_text& kind) {
   add_kind<Query>(sa, kind, [](const table_arguments<Query>& given) {
     // The SA works out every path before it sends the first, and does so again for each repeat of the query.
     const bool all_paths = std::is_same_v<Query, sa::path_query> && given.filter == Query{};
-    return open_client(given, all_paths ? 4s : 1s).get_table(given.filter).value();
+    return fetch<sa::record_of<Query>>(given, all_paths ? 4s : 1s, [&given](const sa::client& client, auto done) {
+      client.async_get_table(given.filter, done);
+    });
   });
 }
 
@@ -162,12 +176,15 @@ std::vector<gid> gids_in(const std::vector<std::string>& texts) {
 
 sa::table<sa::path_record> paths_between(const table_arguments<sa::path_query>& given) {
   const sa::path_query& like = given.filter;
-  if (like.sgid || like.dgid || like.slid || like.dlid) throw usage_error{"the ends of these paths are given by --from and --to"};
+  if (like.sgid || like.dgid || like.slid || like.dlid)
+    throw usage_error{"the ends of these paths are given by --from and --to"};
   const std::vector<gid> sources = gids_in(given.sources);
   const std::vector<gid> destinations = gids_in(given.destinations);
   sa::path_query enough = like;
   if (!enough.path_count) enough.path_count = 127;
-  return open_client(given, 1s).paths_between(sources, destinations, enough).value();
+  return fetch<sa::path_record>(given, 1s, [&](const sa::client& client, auto done) {
+    client.async_paths_between(sources, destinations, enough, done);
+  });
 }
 
 }  // namespace
@@ -175,22 +192,38 @@ sa::table<sa::path_record> paths_between(const table_arguments<sa::path_query>& 
 void add_sa(command& top) {
   command sa = top.add("sa", "Print a table of the subnet administrator's", "madbind sa nodes --json");
   const std::string path_columns = "slid dlid sgid dgid pkey sl mtu rate_gbps";
-  add_table<sa::node_query>(sa, {"nodes", "Each port of a CA or router, and each switch", "--type switch", "lid type node_guid port port_guid ports description"});
-  add_table<sa::port_query>(sa, {"ports", "The PortInfo of each port", "--lid 2 --state down", "lid port state lmc sm_lid neighbor_mtu width_active speed_active speed_ext_active"});
-  add_table<sa::link_query>(sa, {"links", "Each link, from both of its ends", "--from-lid 2", "from_lid from_port to_lid to_port"});
-  add_table<sa::switch_query>(sa, {"switches", "The SwitchInfo of each switch", "--json", "lid linear_top linear_capacity multicast_top multicast_capacity life_time"});
+  add_table<sa::node_query>(sa, {"nodes", "Each port of a CA or router, and each switch", "--type switch",
+                                 "lid type node_guid port port_guid ports description"});
+  add_table<sa::port_query>(sa, {"ports", "The PortInfo of each port", "--lid 2 --state down",
+                                 "lid port state lmc sm_lid neighbor_mtu width_active speed_active speed_ext_active"});
+  add_table<sa::link_query>(
+      sa, {"links", "Each link, from both of its ends", "--from-lid 2", "from_lid from_port to_lid to_port"});
+  add_table<sa::switch_query>(sa, {"switches", "The SwitchInfo of each switch", "--json",
+                                   "lid linear_top linear_capacity multicast_top multicast_capacity life_time"});
   add_table<sa::path_query>(sa, {"paths", "The paths between all ports, or some", "--slid 1 --dlid 7", path_columns});
-  auto [multipath, ends] = add_kind<sa::path_query>(sa, {"multipath", "The paths from each of some ports to each of some others", "--from fe80::200:0:100:3 --to fe80::200:0:100:5 --to fe80::200:0:100:7", path_columns}, paths_between);
+  auto [multipath, ends] =
+      add_kind<sa::path_query>(sa,
+                               {"multipath", "The paths from each of some ports to each of some others",
+                                "--from fe80::200:0:100:3 --to fe80::200:0:100:5 --to fe80::200:0:100:7", path_columns},
+                               paths_between);
   multipath.texts("--from", "GID", "A source; may be repeated", ends->sources).required();
   multipath.texts("--to", "GID", "A destination; may be repeated", ends->destinations).required();
-  add_table<sa::service_query>(sa, {"services", "The services that have been registered", "--json", "id gid pkey lease name"});
-  add_table<sa::member_query>(sa, {"members", "The multicast groups and, with --sm-key, their members", "--sm-key 1", "mlid mgid port_gid pkey sl mtu rate_gbps join_state"});
-  add_table<sa::pkey_query>(sa, {"pkeys", "The P_Key tables; needs --sm-key", "--sm-key 1 --lid 1", "lid port block pkeys"});
+  add_table<sa::service_query>(
+      sa, {"services", "The services that have been registered", "--json", "id gid pkey lease name"});
+  add_table<sa::member_query>(sa, {"members", "The multicast groups or, with --sm-key, each member of each", "--sm-key 1",
+                                   "mlid mgid port_gid pkey sl mtu rate_gbps join_state"});
+  add_table<sa::pkey_query>(
+      sa, {"pkeys", "The P_Key tables; needs --sm-key", "--sm-key 1 --lid 1", "lid port block pkeys"});
   add_table<sa::guid_query>(sa, {"guids", "The GUID tables", "--lid 1", "lid block guids"});
-  add_table<sa::sm_query>(sa, {"sms", "The subnet managers. State 3 is the master's, and 2 a standby's", "--json", "lid guid priority state activity_count"});
-  add_table<sa::linear_table_query>(sa, {"lfts", "The linear forwarding tables, in blocks of 64 LIDs", "--lid 2", "lid block ports"});
-  add_table<sa::multicast_table_query>(sa, {"mfts", "The multicast forwarding tables, in blocks of 32 LIDs and 16 ports", "--lid 2", "lid block position port_masks"});
-  add_table<sa::inform_query>(sa, {"subscriptions", "The subscriptions to traps", "--sm-key 1", "subscriber qp trap type producer generic first_lid last_lid"});
+  add_table<sa::sm_query>(sa, {"sms", "The subnet managers. State 3 is the master's, and 2 a standby's", "--json",
+                               "lid guid priority state activity_count"});
+  add_table<sa::linear_table_query>(
+      sa, {"lfts", "The linear forwarding tables, in blocks of 64 LIDs", "--lid 2", "lid block ports"});
+  add_table<sa::multicast_table_query>(
+      sa, {"mfts", "The multicast forwarding tables, in blocks of 32 LIDs and 16 ports", "--lid 2",
+           "lid block position port_masks"});
+  add_table<sa::inform_query>(sa, {"subscriptions", "The subscriptions to traps", "--sm-key 1",
+                                   "subscriber qp trap type producer generic first_lid last_lid"});
 }
 
 }  // namespace madbind::tools

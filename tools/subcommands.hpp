@@ -10,10 +10,13 @@ void add_sim(command& top);
 void add_fault(command& top);
 void add_status(command& top);
 void add_ports(command& top);
+void add_discover(command& top);
+void add_counters(command& top);
 void add_sa(command& top);
 void add_events(command& top);
 void add_echo(command& top);
 void add_acm(command& top);
 void add_resolve(command& top);
+void add_bench(command& top);
 
 }  // namespace madbind::tools

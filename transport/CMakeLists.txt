@@ -13,7 +13,7 @@ madbind_layer(verbs FOLDER verbs SOURCES address_cache.cpp devices.cpp ud_queue.
 target_include_directories(madbind_verbs SYSTEM PRIVATE ${MADBIND_VERBS_INCLUDE_DIR})
 
 madbind_layer(topology FOLDER sim/topology
-  SOURCES draft.cpp generate.cpp ports_report.cpp rate_options.cpp read.cpp record_reader.cpp topology.cpp
+  SOURCES draft.cpp generate.cpp ports_report.cpp rate_options.cpp read.cpp record_reader.cpp topology.cpp write.cpp
   USES madbind_support)
 madbind_layer(fabric FOLDER sim/fabric
   SOURCES agent_table.cpp bring_up.cpp counters.cpp forwarding.cpp hardware.cpp impairments.cpp model.cpp

@@ -12,7 +12,7 @@ request_policy request_policy::with(const request_options& options) const noexce
           .retries = options.retries.value_or(retries),
           .redirects = options.redirects.value_or(redirects),
           .window = options.window.value_or(window),
-.retry_busy = options.retry_busy.value_or(retry_busy),
+          .retry_busy = options.retry_busy.value_or(retry_busy),
           .validate = options.validate.value_or(validate),
           .keep_tid = options.keep_tid.value_or(keep_tid)};
 }

@@ -80,6 +80,7 @@ struct operation : timer {
     unsigned retries_used = 0;
     unsigned redirects_used = 0;
     std::uint64_t window = 0;
+    time_point first_sent = never;
     time_point step_due = never;
     time_point final_due = never;
   } state;

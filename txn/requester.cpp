@@ -1,6 +1,7 @@
 #include "txn/requester.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <utility>
 
@@ -15,6 +16,13 @@ using detail::message_access;
 // The kernel refuses an unclaimed request by sending it back, RMPP header and all, with this status.
 bool is_echoed_refusal(const wire::mad& mad) noexcept {
   return mad.rmpp.type == rmpp::packet_type::data && mad.header.status == raw(mad_status::unsupported_attribute);
+}
+
+void count_latency(counters& into, duration taken) noexcept {
+  into.total_latency += taken;
+  into.longest_latency = std::max(into.longest_latency, taken);
+  const auto bucket = static_cast<std::size_t>(std::bit_width(static_cast<std::uint64_t>(taken.count()) / 1000));
+  ++into.latencies[std::min(bucket, into.latencies.size() - 1)];
 }
 
 }  // namespace
@@ -104,6 +112,7 @@ bool requester::emit(operation& op, packet& out, time_point now) {
       handle_timeout(op, now);
       return false;
     }
+    op.state.first_sent = std::min(op.state.first_sent, now);
     if (!shared_.segments(op)) {
       emit_request(op, out, now);
       return true;
@@ -296,6 +305,7 @@ void requester::handle_reply(operation& op, message reply, time_point now) {
   }
   if (op.sender) shared_.end_transfer(op, now);
   release_tid(op, now);
+  count_latency(shared_.counters, std::max(now - op.state.first_sent, duration{}));
   message_access::tries(reply) = op.message.tries();
   op.message = std::move(reply);
   end(op, outcome::success, {}, now);

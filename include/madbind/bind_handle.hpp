@@ -113,15 +113,16 @@ public:
   /// Completes at that time on the port's clock, which may be a simulated one: `void(error_code)`.
   template <boost::asio::completion_token_for<detail::wait_signature> Token = boost::asio::use_awaitable_t<>>
   auto async_wait_until(time_point due, Token&& token = {}) {
-    return boost::asio::async_initiate<Token, detail::wait_signature>(detail::initiation<&detail::start_timer>{state_}, token, due);
+    return boost::asio::async_initiate<Token, detail::wait_signature>(detail::initiation<&detail::start_timer>{state_},
+                                                                      token, due);
   }
   [[nodiscard]] time_point now() const;
 
   /// unbind(), completing after the handlers of all earlier operations: `void(error_code)`, always a success.
   template <boost::asio::completion_token_for<detail::wait_signature> Token = boost::asio::use_awaitable_t<>>
   auto async_unbind(Token&& token = {}) {
-    return boost::asio::async_initiate<Token, detail::wait_signature>(
-        detail::initiation<&detail::start_unbind>{state_}, token);
+    return boost::asio::async_initiate<Token, detail::wait_signature>(detail::initiation<&detail::start_unbind>{state_},
+                                                                      token);
   }
 
   /// Gives up the methods and the IsSM bit at once. What is pending, or started later, fails with errc::unbound.

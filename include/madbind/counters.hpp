@@ -1,8 +1,11 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <string>
 
 #include <madbind/detail/config.hpp>
+#include <madbind/types.hpp>
 
 namespace madbind {
 
@@ -36,7 +39,16 @@ struct counters {
   std::uint64_t dropped_unclaimed = 0;      ///< A method that the bind did not ask for.
   std::uint64_t dropped_overload = 0;       ///< Past a limit.
 
-  detail::room<42> room{};
+  /// From a request's first packet to the end of its reply, over requests_answered.
+  duration total_latency{};
+  duration longest_latency{};
+  /// Element n counts those under 2^n microseconds that no earlier one does. The last takes all the rest.
+  std::array<std::uint64_t, 28> latencies{};
+
+  detail::room<24> room{};
 };
+
+/// One line, such as "requests=20 requests_answered=20 retries=1 latency_mean_us=14 ...", without those that are zero.
+[[nodiscard]] MADBIND_API std::string to_string(const counters& values);
 
 }  // namespace madbind

@@ -59,7 +59,8 @@ MADBIND_API void start_link_send(connection_state& state, result_handler<void> d
 MADBIND_API void start_link_receive(connection_state& state, result_handler<std::vector<std::byte>> done);
 MADBIND_API void start_link_close(connection_state& state, result_handler<void> done);
 MADBIND_API void start_accept(listener_state& state, result_handler<link::connection> done);
-MADBIND_API void start_connect(const vendor& ports, const link::options& chosen, result_handler<link::connection> done, const address& to);
+MADBIND_API void start_connect(const vendor& ports, const link::options& chosen, result_handler<link::connection> done,
+                               const address& to);
 }  // namespace madbind::detail
 
 namespace madbind::link {
@@ -88,7 +89,8 @@ public:
   /// After the last message it fails with errc::link_closed, or with errc::link_broken.
   template <detail::result_token<std::vector<std::byte>> Token = detail::explaining_awaitable>
   auto async_receive(Token&& token = {}) {
-    return detail::initiate_on<std::vector<std::byte>, detail::start_link_receive>(state_, get_executor(), std::forward<Token>(token));
+    return detail::initiate_on<std::vector<std::byte>, detail::start_link_receive>(state_, get_executor(),
+                                                                                   std::forward<Token>(token));
   }
   /// Sends what is still queued, and ends the link in both directions.
   template <detail::result_token<void> Token = detail::explaining_awaitable>
@@ -134,7 +136,8 @@ private:
 
 class connector {
 public:
-  explicit connector(vendor ports, options chosen = {}) noexcept : ports_{std::move(ports)}, options_{std::move(chosen)} {}
+  explicit connector(vendor ports, options chosen = {}) noexcept
+      : ports_{std::move(ports)}, options_{std::move(chosen)} {}
 
   /// `to` is the QP1 of a port with a listener. The error of a failure lists every transport, with its reason.
   template <detail::result_token<connection> Token = detail::explaining_awaitable>

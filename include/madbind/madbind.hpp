@@ -25,5 +25,6 @@
 #include <madbind/types.hpp>
 #include <madbind/vendor.hpp>
 #include <madbind/wire/mad.hpp>
+#include <madbind/wire/performance.hpp>
 #include <madbind/wire/sa.hpp>
 #include <madbind/wire/smp.hpp>

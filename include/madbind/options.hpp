@@ -43,6 +43,8 @@ struct vendor_options {
   madbind::limits limits{};
   rmpp_timing rmpp{};
   log_sink log{};
+  /// If not empty, a pcap file for every packet that the vendor sends or receives.
+  std::string capture{};
   detail::room<16> room{};
 };
 

@@ -43,7 +43,7 @@ struct port_info {
   std::uint8_t sm_service_level = 0;
   madbind::gid gid{};  ///< The one at index 0.
   std::vector<pkey> pkeys{};
-  queue_pair qp{1};  ///< Where peers reach the binds of an open port, SMPs apart.
+  queue_pair qp{1};       ///< Where peers reach the binds of an open port, SMPs apart.
   std::uint16_t mtu = 0;  ///< In bytes. This and the rate are 0 where the transport does not know them.
   double rate_gbps = 0;
   detail::room<8> room{};

@@ -24,7 +24,8 @@ struct endpoint_options {
 };
 
 /// ibacm's address file: a name or IP address, a device, a port and a P_Key on each line.
-[[nodiscard]] MADBIND_API result<std::vector<endpoint_options>> read_address_file(const std::string& path, const vendor& ports);
+[[nodiscard]] MADBIND_API result<std::vector<endpoint_options>> read_address_file(const std::string& path,
+                                                                                  const vendor& ports);
 
 struct options {
   /// Those of one port and partition are merged. None means one on the default port, with no address.
@@ -94,7 +95,8 @@ namespace detail {
 class resolver_state;
 MADBIND_API void await_ready(resolver_state& state, result_handler<void> done);
 MADBIND_API void await_end(resolver_state& state, result_handler<void> done);
-MADBIND_API void start_lookup(resolver_state& state, result_handler<resolution::resolved> done, const resolution::lookup& wanted);
+MADBIND_API void start_lookup(resolver_state& state, result_handler<resolution::resolved> done,
+                              const resolution::lookup& wanted);
 }  // namespace detail
 
 /// Each endpoint has a private queue pair. It keeps its executor's context busy for as long as it exists.

@@ -57,7 +57,9 @@ public:
   /// `who` is a name or an IP address.
   virtual void locate(const host& /*who*/, const answer<location>& done) { done(error{errc::unsupported, ""}); }
   /// The query has the source's GID, the partition, and the destination's GID or LID.
-  virtual void route(const sa::path_query& /*query*/, const answer<sa::path_record>& done) { done(error{errc::unsupported, ""}); }
+  virtual void route(const sa::path_query& /*query*/, const answer<sa::path_record>& done) {
+    done(error{errc::unsupported, ""});
+  }
 
   /// The SA says that this port has left or joined the subnet.
   virtual void forget(const gid& /*port*/) {}

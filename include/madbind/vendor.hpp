@@ -33,8 +33,6 @@ public:
   /// A vendor with an executor of its own, which runs during the blocking calls of its binds.
   [[nodiscard]] static result<vendor> open(vendor_options options = {});
 
-  
-
   [[nodiscard]] result<bind_handle> bind(const bind_options& options) const;
 
   [[nodiscard]] result<std::vector<port_info>> ports() const;

@@ -70,9 +70,22 @@ case_command() {
     madbind echo --serve --device rxe1 --transport $transport >"ready-$transport" 2>hint &
     eventually grep -qsx ready "ready-$transport"
     read -ra words <<<"$(sed 's/.*test it with: //' hint)"
-    exits 0 "${words[@]}" --size 100000 --device rxe0
+    exits 0 "${words[@]}" --size 100000 --device rxe0 --capture echo.pcap --stats
     has out '^100000 bytes to GID fe80::ff:fe00:2.* over umad'
+    has err 'transfers_received=1'
+    (($(wc -c <echo.pcap) > 2 * 463 * 256)) || fail "the capture is too short"
   done
+
+  exits 0 madbind echo fe80::ff:fe00:2 --negotiate --size 300000 --device rxe0 --timeout 3000
+  has out '^the link has moved to verbs, the first choice'
+  has out '^300000 bytes to GID fe80::ff:fe00:2 QP [0-9]+ and back .* over verbs'
+  mkdir no-verbs
+  touch no-verbs/libibverbs.so.1
+  LD_LIBRARY_PATH=no-verbs madbind echo --serve --device rxe0 >ready-without 2>/dev/null &
+  eventually grep -qsx ready ready-without
+  exits 0 madbind echo fe80::ff:fe00:1 --negotiate --size 100000 --device rxe1 --timeout 3000
+  has out '^the link has stayed on QP1, over umad; verbs failed at the peer: .*libibverbs'
+  has out '^100000 bytes to .* over qp1'
 
   chmod 600 /dev/infiniband/*
   cp -r "$MADBIND_BUILD"/{bin,lib} .

@@ -77,7 +77,7 @@ run -- madbind run --loss 0.1 -- true|add --fabric
 sa|subcommand is required
 sa nodes --timeout 0|whole number from 1
 sa nodes --transport pigeon|--transport takes
-sa paths --slid 49152|unicast LID
+sa paths --slid 65536|whole number from 0 to 65535
 run --transport umad --sm -- true|do not apply
 run --fabric fat-tree:4 --attach lab -- true|leave one of them out
 sim|--name is required
@@ -130,12 +130,15 @@ madbind run --node host2 -- madbind echo --serve >ready 2>hint &
 until grep -qsx ready ready; do sleep 0.05; done
 for size in 0 216 217 3000000; do $(sed 's/.*test it with: //' hint) --size $size --timeout 100 --retries 8; done
 madbind echo fe80::200:0:100:5 --timeout 100 --retries 8
+$(sed 's/.*test it with: //; q' hint) --negotiate --size 3000000 >negotiated
 madbind echo 1 --timeout 100 --retries 8 || echo refused
 SCRIPT
   exits 0 madbind run --sm --loss 0.03 -- sh -e script
   same "the port" "$(jq -c '.[] | [.transport, .state, .lid, .usable, .problem]' ports)" '["sim","active",1,true,null]'
   same "the sizes" "$(awk '{ printf "%s ", $1 }' out)" '0 216 217 3000000 64 refused '
   has err 'LID 1 refused with status 0x000c'
+  has negotiated '^the link has moved to verbs, the first choice'
+  has negotiated '^3000000 bytes to LID [0-9]+ QP [0-9]+ and back'
 }
 
 case_a_description_stays_text() {

@@ -70,6 +70,9 @@ lid_of() { madbind run --node "$1" -- madbind ports --json | jq '.[0].lid'; }
 # field NAME: its value in the output of a stock tool.
 field() { sed -nE "s/^$1:\.*//p" | head -n 1; }
 
+# records: each line of ibnetdiscover's output after its node's GUID, in an order that does not depend on the walk.
+records() { grep -v '^#' | awk -v RS= -F '\n' '{ match($0, /"[SHR]-[0-9a-f]+"/); for (n = 1; n <= NF; n++) print substr($0, RSTART, RLENGTH), $n }' | sort; }
+
 # kill_tree PID...
 kill_tree() {
   local process

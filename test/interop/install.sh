@@ -1,20 +1,41 @@
 #!/bin/bash
-# What cmake --install gives, used from where it was put.
+# What users install, used from outside the checkout.
 # shellcheck source=test/interop/common.sh
 source "$(dirname "$0")/common.sh"
-needs opensm cmake nm
+needs opensm cmake cpack dpkg-deb git groff nm pkg-config
 
 install_and_move() {
   cmake --install "$MADBIND_BUILD" --prefix "$PWD/first" >/dev/null
   mv first "a prefix"
 }
 
+# main_job PREFIX: as a user who is not root, and with nothing of the build in the environment.
+main_job() {
+  local as_user=()
+  ((EUID != 0)) || as_user=(setpriv --reuid 65534 --regid 65534 --clear-groups)
+  chmod 755 .
+  chmod 1777 tmp
+  exits 0 "${as_user[@]}" env -i "TMPDIR=$TMPDIR" "PATH=$1/bin:/usr/bin" \
+    madbind run --sm -- sh -c 'madbind sa nodes; /usr/sbin/saquery | grep -c NodeRecord; ldd /usr/sbin/opensm'
+  has out ' host36$'
+  has out '^48$'
+  has out "libmadbind.so.1 => $1/"
+  has out "libosmvendor.so.5 => $1/lib/madbind/osmvendor/"
+}
+
 case_the_command_works_from_a_prefix_that_has_been_moved() {
   install_and_move
-  exits 0 "a prefix/bin/madbind" run --sm -- sh -c '"a prefix/bin/madbind" sa nodes; ldd /usr/sbin/opensm'
-  has out ' host36$'
-  has out "libmadbind.so.1 => $PWD/a prefix/"
-  has out "libosmvendor.so.5 => $PWD/a prefix/lib/madbind/osmvendor/"
+  main_job "$PWD/a prefix"
+}
+
+case_the_deb_works_names_what_it_needs_and_shadows_nothing() {
+  exits 0 cpack --config "$MADBIND_BUILD/CPackConfig.cmake" -B "$PWD" -D CPACK_INSTALL_CMAKE_PROJECTS="$MADBIND_BUILD;madbind;ALL;/"
+  local package
+  for package in libc6 libfmt libibumad3 libibverbs1 libopensm libboost-json; do has <(dpkg-deb -f madbind_*.deb Depends) "$package"; done
+  dpkg-deb -x madbind_*.deb root
+  same "what is not madbind's by name" "$(cd root && find . ! -type d | grep -v madbind)" ""
+  same "the libraries on the loader's path" "$(find root -name '*.so*' ! -name 'libmadbind.*' ! -path '*/lib/madbind/*')" ""
+  main_job "$PWD/root/usr"
 }
 
 case_the_drop_in_exports_what_the_stock_library_does() {
@@ -25,21 +46,80 @@ case_the_drop_in_exports_what_the_stock_library_does() {
   diff stock ours
 }
 
-case_another_project_builds_the_example_of_the_manual_with_find_package() {
-  install_and_move
+case_no_exported_symbol_has_gone_or_is_unlisted() {
+  (cd "$MADBIND_BUILD/lib" && nm -DA --defined-only libmadbind.so.1 madbind/osmvendor/libosmvendor.so.5 madbind/ibumad/libibumad.so.3) |
+    awk '$2 != "A" && $3 !~ /MADBIND_PRIVATE|^_Z(GV)?N5boost/ { sub(/:.*/, "", $1); sub(/.*\//, "", $1); print $1, $3 }' | LC_ALL=C sort >now
+  same "the symbols that have gone" "$(LC_ALL=C comm -23 "$source_dir/test/exported_symbols.txt" now)" ""
+  same "the new symbols, which test/exported_symbols.txt must list" "$(LC_ALL=C comm -13 "$source_dir/test/exported_symbols.txt" now)" ""
+}
+
+# user_project CMAKE-LINES CMAKE-OPTION...: builds and runs the SA example.
+user_project() {
   mkdir project
-  awk '/^```cpp/ { copying = 1; next } copying && /^```/ { exit } copying' "$source_dir/docs/api.md" >project/main.cpp
-  cat >project/CMakeLists.txt <<'CMAKE'
+  cp "$source_dir/docs/examples/sa_query.cpp" project
+  cat >project/CMakeLists.txt <<CMAKE
 cmake_minimum_required(VERSION 3.25)
 project(user CXX)
-find_package(madbind REQUIRED)
-add_executable(user main.cpp)
+include(CTest)
+$1
+add_executable(user sa_query.cpp)
 target_link_libraries(user PRIVATE madbind::madbind)
 CMAKE
-  exits 0 cmake -S project -B project/build "-DCMAKE_PREFIX_PATH=$PWD/a prefix"
-  exits 0 cmake --build project/build
+  exits 0 cmake -S project -B project/build "${@:2}"
+  exits 0 cmake --build project/build --parallel 2
   exits 0 madbind run --sm -- project/build/user
-  has out '^48 nodes$'
+  has out '^36 hosts$'
+}
+
+case_another_project_builds_with_find_package() {
+  install_and_move
+  user_project 'find_package(madbind 0.1 REQUIRED)' "-DCMAKE_PREFIX_PATH=$PWD/a prefix"
+}
+
+case_another_project_builds_with_fetch_content_and_without_opensms_headers() {
+  mkdir repository
+  cp -r "$source_dir"/{CMakeLists.txt,cmake,include,rmpp,txn,transport,vendor} repository
+  git -C repository init -qb main
+  git -C repository add .
+  git -C repository -c user.name=test -c user.email=test@localhost commit -qm copy
+  user_project "include(FetchContent)
+FetchContent_Declare(madbind GIT_REPOSITORY file://$PWD/repository GIT_TAG main)
+FetchContent_MakeAvailable(madbind)" -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0
+  lacks project/build/CMakeCache.txt 'OPENSM|CLI11'
+}
+
+case_a_program_builds_with_pkg_config() {
+  cmake --install "$MADBIND_BUILD" --prefix "$PWD/prefix" >/dev/null
+  export PKG_CONFIG_PATH=$PWD/prefix/lib/pkgconfig
+  # shellcheck disable=SC2046 # One word for each flag.
+  exits 0 c++ -std=c++20 "$source_dir/docs/examples/sa_query.cpp" $(pkg-config --cflags --libs madbind) -o user
+  LD_LIBRARY_PATH=$PWD/prefix/lib exits 0 madbind run --sm -- ./user
+  has out '^36 hosts$'
+}
+
+# completes WORD...: what bash offers for the last.
+completes() {
+  # shellcheck disable=SC2034 # The completion function reads them.
+  local COMP_WORDS=(madbind "$@") COMP_CWORD=$#
+  _madbind madbind || true
+  echo "${COMPREPLY[*]}"
+}
+
+case_each_subcommand_has_an_example_a_manual_entry_and_completion() {
+  install_and_move
+  # shellcheck source=tools/completion.bash
+  source "a prefix/share/bash-completion/completions/madbind"
+  exits 0 groff -man -ww -Tascii -P-cbou "a prefix/share/man/man1/madbind.1"
+  same "groff's warnings" "$(cat err)" ""
+  local name inner
+  for name in $(completes ""); do
+    has out "^ +$name( |$)"
+    has <(madbind "$name" --help) "^  madbind $name"
+    for inner in $(completes "$name" ""); do has <(madbind "$name" "$inner" --help) "^  madbind $name $inner"; done
+  done
+  same "the subcommands" "$(completes e)" "events echo"
+  same "the tables" "$(completes sa li)" links
+  same "the options" "$(completes discover --d)" "--dot --diff --device"
 }
 
 compiles() { echo "#include \"$2\"" | c++ -std=c++20 -fsyntax-only -x c++ "-I$source_dir/include" "-I$MADBIND_BUILD/layers/$1" -; }

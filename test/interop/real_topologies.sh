@@ -42,17 +42,20 @@ summary() {
 # The same for the links of a ports report.
 ports_summary() { awk '/^(CA|SW) .* - (CA|SW) / { $2 = ""; $9 = ""; print }' "$1" | sort; }
 
-case_ibnetdiscover_finds_what_each_dump_says() {
+case_ibnetdiscover_and_discover_find_what_each_dump_says() {
   needs ibnetdiscover
   local file
   for file in "$MADBIND_TEST_TOPOLOGIES"/*.topo; do
-    exits 0 madbind run --fabric "$file" -- ibnetdiscover
+    exits 0 madbind run --fabric "$file" -- sh -c 'madbind discover >ours && ibnetdiscover'
     diff <(summary "$file") <(summary out)
+    diff <(records <out) <(records <ours)
+    diff ours <(madbind run --fabric ours -- madbind discover)
     same "the lines understood in $file" "$(summary out | wc -l)" "$(grep -cE '^(Switch|Ca|Rt|\[[0-9]+\])' "$file")"
   done
   file=$MADBIND_TEST_TOPOLOGIES/hwloc-plafrim.ports
   exits 0 madbind run --fabric "$file" -- ibnetdiscover -p
   diff <(ports_summary "$file") <(ports_summary out)
+  madbind run --fabric "$file" -- madbind discover --diff "$file"
   same "the link ends" "$(ports_summary out | wc -l)" "$(grep -cE ' - (CA|SW) ' "$file")"
 }
 

@@ -3,6 +3,9 @@
 #include <map>
 #include <random>
 
+#include <madbind/sim.hpp>
+#include <madbind/vendor.hpp>
+
 #include "station.hpp"
 
 namespace {
@@ -65,6 +68,30 @@ BOOST_AUTO_TEST_CASE(nothing_is_allocated_for_each_segment) {
   const std::size_t made = allocations - before;
   BOOST_TEST(succeeded(op));
   BOOST_TEST((made > 0 && made < 20), made << " allocations for 10,000 segments");
+}
+
+BOOST_AUTO_TEST_CASE(steady_requests_allocate_nothing) {
+  const sim::fabric fabric = sim::fabric::open("fat-tree:4").value();
+  bind_handle smi = vendor::open({.custom_transport = fabric.attach().value()})
+                        .value()
+                        .bind({.mgmt_class = mgmt_class::subnet_directed, .requests = {.timeout = 1h, .window = 64}})
+                        .value();
+  std::size_t answered = 0;
+  const std::function<void()> ask = [&] {
+    smi.async_request(directed, {mgmt_class::subnet_directed, method::get, smp_attribute::node_info},
+                      [&](error_code code, const message& /*reply*/) {
+                        if (code) return;
+                        ++answered;
+                        ask();
+                      });
+  };
+  for (int count = 0; count < 64; ++count) ask();
+  smi.run_until([&answered] { return answered > 10'000; }).value();
+  const std::size_t before = allocations;
+  smi.run_until([&answered] { return answered > 110'000; }).value();
+  const std::size_t made = allocations - before;
+  BOOST_TEST_MESSAGE(made << " allocations");
+  BOOST_TEST(made == 0U);
 }
 
 BOOST_AUTO_TEST_CASE(a_lost_packet_costs_round_trips_and_not_a_timeout) {

@@ -1,4 +1,5 @@
 #include <madbind/wire/sa.hpp>
+#include <madbind/wire/smp.hpp>
 
 #include "testing.hpp"
 

@@ -38,7 +38,8 @@ std::string undecorated(std::string_view rest) {
   for (char open_quote = 0; !rest.empty();) {
     const char next = rest.front();
     const std::size_t code_end = rest.starts_with(escape) ? rest.find_first_not_of("0123456789;", escape.size()) : 0;
-    if (open_quote == 0 && code_end != 0 && code_end < rest.size() && (rest[code_end] == 'm' || rest[code_end] == 'K')) {
+    if (open_quote == 0 && code_end != 0 && code_end < rest.size() &&
+        (rest[code_end] == 'm' || rest[code_end] == 'K')) {
       rest.remove_prefix(code_end + 1);
     } else if (open_quote == 0 && rest.starts_with(no_break_space)) {
       text += ' ';

@@ -26,7 +26,7 @@ port_info describe(const umad_port_t& port, std::string device, guid node) {
                  .sm_lid = lid{static_cast<std::uint16_t>(port.sm_lid)},
                  .sm_service_level = static_cast<std::uint8_t>(port.sm_sl),
                  .gid = {be64toh(port.gid_prefix), own},
-.rate_gbps = port.rate == 2 ? 2.5 : port.rate};
+                 .rate_gbps = port.rate == 2 ? 2.5 : port.rate};
   for (const std::uint16_t key : std::span{port.pkeys, port.pkeys_size}) info.pkeys.push_back(pkey{key});
   return info;
 }

@@ -26,7 +26,8 @@ private:
 double gigabits(const ibv_port_attr& port) noexcept {
   constexpr std::array<double, 9> lanes{1, 4, 8, 12, 2};
   constexpr std::array<double, 9> of_one_lane{2.5, 5, 10, 10, 14, 25, 50, 100};
-  return lanes[static_cast<std::size_t>(std::countr_zero(port.active_width))] * of_one_lane[static_cast<std::size_t>(std::countr_zero(port.active_speed))];
+  return lanes[static_cast<std::size_t>(std::countr_zero(port.active_width))] *
+         of_one_lane[static_cast<std::size_t>(std::countr_zero(port.active_speed))];
 }
 
 }  // namespace

@@ -48,19 +48,22 @@ struct unconverted {
 template <class Value, class Convert = unconverted, class Start, class Token>
 auto initiate(const asio::any_io_executor& home, Start start, Token&& token) {
   std::decay_t<Token> own = std::forward<Token>(token);
-  return asio::async_initiate<std::decay_t<Token>, void(result<Value>)>(service_initiation<Start, Convert>{home, std::move(start)}, own);
+  return asio::async_initiate<std::decay_t<Token>, void(result<Value>)>(
+      service_initiation<Start, Convert>{home, std::move(start)}, own);
 }
 
 /// For an operation that is `Start(*state, handler)`.
 template <class Value, auto Start, class State, class Token>
 auto initiate_on(const std::shared_ptr<State>& state, const asio::any_io_executor& home, Token&& token) {
-  return initiate<Value>(home, [state](result_handler<Value> done) { Start(*state, std::move(done)); }, std::forward<Token>(token));
+  return initiate<Value>(
+      home, [state](result_handler<Value> done) { Start(*state, std::move(done)); }, std::forward<Token>(token));
 }
 
 template <class Value, class Initiation>
 asio::awaitable<Value> await_value(Initiation initiation) {
   asio::use_awaitable_t<> token;
-  result<Value> outcome = co_await asio::async_initiate<asio::use_awaitable_t<>, void(result<Value>)>(std::move(initiation), token);
+  result<Value> outcome =
+      co_await asio::async_initiate<asio::use_awaitable_t<>, void(result<Value>)>(std::move(initiation), token);
   co_return std::move(outcome).value();
 }
 

@@ -44,7 +44,8 @@ class client_state;
 MADBIND_API void start_call(client_state& client, madbind::detail::result_handler<message> done, message&& request);
 /// The distance between the records of a reply.
 MADBIND_API result<std::size_t> stride_of(const message& reply, std::size_t record_size);
-MADBIND_API message multipath_request(std::span<const gid> sources, std::span<const gid> destinations, const path_query& like);
+MADBIND_API message multipath_request(std::span<const gid> sources, std::span<const gid> destinations,
+                                      const path_query& like);
 
 template <record_kind Kind>
 message request_for(method asking, const Kind& query) {
@@ -59,10 +60,12 @@ message request_for(method asking, const Kind& query) {
 template <record_kind Record>
 class table {
 public:
-  class iterator : public boost::stl_interfaces::proxy_iterator_interface<iterator, std::random_access_iterator_tag, Record> {
+  class iterator
+      : public boost::stl_interfaces::proxy_iterator_interface<iterator, std::random_access_iterator_tag, Record> {
   public:
     iterator() = default;
-    iterator(const table* over, std::size_t index) noexcept : table_{over}, index_{static_cast<std::ptrdiff_t>(index)} {}
+    iterator(const table* over, std::size_t index) noexcept
+        : table_{over}, index_{static_cast<std::ptrdiff_t>(index)} {}
 
     Record operator*() const { return (*table_)[static_cast<std::size_t>(index_)]; }
     iterator& operator+=(std::ptrdiff_t steps) noexcept {
@@ -86,9 +89,13 @@ public:
   }
 
   /// The last record need not be padded out.
-  [[nodiscard]] std::size_t size() const noexcept { return stride_ == 0 ? 0 : (reply_.data().size() + stride_ - Record::size) / stride_; }
+  [[nodiscard]] std::size_t size() const noexcept {
+    return stride_ == 0 ? 0 : (reply_.data().size() + stride_ - Record::size) / stride_;
+  }
   [[nodiscard]] bool empty() const noexcept { return size() == 0; }
-  [[nodiscard]] Record operator[](std::size_t index) const { return decode<Record>(reply_.data().subspan(index * stride_)); }
+  [[nodiscard]] Record operator[](std::size_t index) const {
+    return decode<Record>(reply_.data().subspan(index * stride_));
+  }
   [[nodiscard]] iterator begin() const noexcept { return {this, 0}; }
   [[nodiscard]] iterator end() const noexcept { return {this, size()}; }
   [[nodiscard]] const message& reply() const noexcept { return reply_; }
@@ -127,7 +134,7 @@ public:
 
   /// Every record that fits the query. None is an empty table, and no error.
   template <record_kind Query, madbind::detail::result_token<table<record_of<Query>>> Token = awaitable>
-  auto async_table(const Query& query, Token&& token = {}) const {
+  auto async_get_table(const Query& query, Token&& token = {}) const {
     return call<table<record_of<Query>>>(detail::request_for(method::get_table, query), std::forward<Token>(token));
   }
   /// The one record that fits.
@@ -159,7 +166,7 @@ public:
 
   template <record_kind Query>
   [[nodiscard]] result<table<record_of<Query>>> get_table(const Query& query) const {
-    return blocking<table<record_of<Query>>>(bind(), [&](auto done) { async_table(query, std::move(done)); });
+    return blocking<table<record_of<Query>>>(bind(), [&](auto done) { async_get_table(query, std::move(done)); });
   }
   template <record_kind Query>
   [[nodiscard]] result<record_of<Query>> get(const Query& query) const {
@@ -173,7 +180,8 @@ public:
   result<record_of<Query>> remove(const Query& query) const {
     return blocking<record_of<Query>>(bind(), [&](auto done) { async_remove(query, std::move(done)); });
   }
-  [[nodiscard]] result<table<path_record>> paths_between(std::span<const gid> sources, std::span<const gid> destinations,
+  [[nodiscard]] result<table<path_record>> paths_between(std::span<const gid> sources,
+                                                         std::span<const gid> destinations,
                                                          const path_query& like) const {
     return blocking<table<path_record>>(
         bind(), [&](auto done) { async_paths_between(sources, destinations, like, std::move(done)); });

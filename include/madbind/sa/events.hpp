@@ -103,17 +103,20 @@ public:
   /// Completes once the SA has agreed, or with the reason why a try has failed. It goes on trying all the same.
   template <madbind::detail::result_token<void> Token = awaitable>
   auto async_subscribed(Token&& token = {}) {
-    return madbind::detail::initiate_on<void, detail::await_subscribed>(state_, get_executor(), std::forward<Token>(token));
+    return madbind::detail::initiate_on<void, detail::await_subscribed>(state_, get_executor(),
+                                                                        std::forward<Token>(token));
   }
   /// Each notice comes once, however often its Report does.
   template <madbind::detail::result_token<notice> Token = awaitable>
   auto async_next(Token&& token = {}) {
-    return madbind::detail::initiate_on<notice, detail::await_notice>(state_, get_executor(), std::forward<Token>(token));
+    return madbind::detail::initiate_on<notice, detail::await_notice>(state_, get_executor(),
+                                                                      std::forward<Token>(token));
   }
   /// Unsubscribes. Other operations fail with errc::unbound from then on.
   template <madbind::detail::result_token<void> Token = awaitable>
   auto async_close(Token&& token = {}) {
-    return madbind::detail::initiate_on<void, detail::start_unsubscribing>(state_, get_executor(), std::forward<Token>(token));
+    return madbind::detail::initiate_on<void, detail::start_unsubscribing>(state_, get_executor(),
+                                                                           std::forward<Token>(token));
   }
 
   [[nodiscard]] boost::asio::any_io_executor get_executor() const noexcept;

@@ -32,7 +32,9 @@ public:
     std::ranges::copy(letters, letters_.begin());
   }
 
-  [[nodiscard]] constexpr std::string_view view() const noexcept { return {letters_.begin(), std::ranges::find(letters_, '\0')}; }
+  [[nodiscard]] constexpr std::string_view view() const noexcept {
+    return {letters_.begin(), std::ranges::find(letters_, '\0')};
+  }
   friend constexpr bool operator==(const text& one, const text& other) noexcept { return one.view() == other.view(); }
 
 private:
@@ -56,7 +58,8 @@ enum class rate : std::uint8_t {};
 
 /// 0 for a code that is not assigned.
 constexpr double gigabits(rate code) noexcept {
-  constexpr std::array<double, 25> rates{0, 0, 2.5, 10, 30, 5, 20, 40, 60, 80, 120, 14, 56, 112, 168, 25, 100, 200, 300, 28, 50, 400, 600, 800, 1200};
+  constexpr std::array<double, 25> rates{0,   0,   2.5, 10,  30,  5,   20, 40, 60,  80,  120, 14,  56,
+                                         112, 168, 25,  100, 200, 300, 28, 50, 400, 600, 800, 1200};
   return raw(code) < rates.size() ? rates[raw(code)] : 0;
 }
 
@@ -85,7 +88,9 @@ using present = Value;
 
 namespace detail {
 
-constexpr std::uint64_t component(unsigned first, unsigned count = 1) noexcept { return ((std::uint64_t{1} << count) - 1) << first; }
+constexpr std::uint64_t component(unsigned first, unsigned count = 1) noexcept {
+  return ((std::uint64_t{1} << count) - 1) << first;
+}
 
 template <class Value>
   requires(std::is_integral_v<Value> || std::is_enum_v<Value>)
@@ -127,7 +132,8 @@ inline bool write(std::span<std::byte> to, unsigned offset, unsigned /*width*/, 
 }
 template <class Value, std::size_t Size>
 constexpr bool write(std::span<std::byte> to, unsigned offset, unsigned width, const std::array<Value, Size>& from) {
-  return std::ranges::all_of(from, [&](Value next) { return write(to, std::exchange(offset, offset + width), width, next); });
+  return std::ranges::all_of(from,
+                             [&](Value next) { return write(to, std::exchange(offset, offset + width), width, next); });
 }
 
 template <class Query>
@@ -163,7 +169,8 @@ template <record_kind Kind>
 std::uint64_t encode(const Kind& from, std::span<std::byte> bytes) {
   std::uint64_t mask = 0;
   const auto put = [&](const field& at, const auto& value) {
-    if (!detail::write(bytes, at.offset, at.width, value)) throw std::out_of_range{"madbind::sa: " + std::string{at.name} + " is too large"};
+    if (!detail::write(bytes, at.offset, at.width, value))
+      throw std::out_of_range{"madbind::sa: " + std::string{at.name} + " is too large"};
     if (at.follows_selector && (mask & at.components >> 1) == 0) {
       detail::write(bytes, at.offset - 2, 2, selector::exactly);
       mask |= at.components >> 1;

@@ -177,7 +177,10 @@ BOOST_AUTO_TEST_CASE(it_reads_the_same_however_the_file_was_saved) {
 }
 
 BOOST_AUTO_TEST_CASE(colour_codes_and_no_break_spaces_count_only_inside_quotes) {
-  const topology fabric = parse("\x1b[1;32mHca\u00a0" "1 \"a\" # \"x\u00a0\x1b[0m\"\x1b[0m\n").value();
+  const topology fabric = parse(
+                              "\x1b[1;32mHca\u00a0"
+                              "1 \"a\" # \"x\u00a0\x1b[0m\"\x1b[0m\n")
+                              .value();
   BOOST_TEST(fabric.nodes.at(0).description == "x\u00a0\x1b[0m");
 }
 

@@ -15,9 +15,6 @@ constexpr std::uint16_t has_hdr = 0x0020;
 constexpr std::uint16_t has_ndr = 0x0400;
 constexpr std::uint16_t has_xdr = 0x1800;
 
-// PortInfo's bit for each width, widest first.
-constexpr std::array<std::pair<std::uint8_t, std::uint8_t>, 5> width_bits{{{12, 8}, {8, 4}, {4, 2}, {2, 16}, {1, 1}}};
-
 std::uint8_t widths_up_to(std::uint8_t lanes, bool with_2x) noexcept {
   std::uint8_t mask = 0;
   for (const auto& [width, bit] : width_bits) {
@@ -201,16 +198,8 @@ std::optional<std::uint16_t> port::index_admitting(pkey key) const noexcept {
 }
 
 link_rate port::active_rate() const noexcept {
-  const auto step = [](link_speed first, unsigned one_bit) {
-    return link_speed{static_cast<std::uint8_t>(raw(first) + std::countr_zero(one_bit))};
-  };
-  const auto* width = std::ranges::find(width_bits, info.width_active, &std::pair<std::uint8_t, std::uint8_t>::second);
-  link_rate active{width == width_bits.end() ? std::uint8_t{1} : width->first};
-  if (const unsigned speed = info.speed_active_enabled >> 4U; speed != 0) active.speed = step(link_speed::sdr, speed);
-  if (fdr10_active) active.speed = link_speed::fdr10;
-  if (const unsigned speed = info.speed_ext_active_supported >> 4U; speed != 0)
-    active.speed = step(link_speed::fdr, speed);
-  if (info.speed_ext2 >> 5U != 0) active.speed = link_speed::xdr;
+  link_rate active = active_rate_in(info);
+  if (fdr10_active) active.speed = std::max(active.speed, link_speed::fdr10);
   return active;
 }
 

@@ -54,7 +54,7 @@ flat_port flatten(const port& end, queue_pair qp) noexcept {
                .qp = raw(qp),
                .capabilities = end.info.capabilities,
                .device_id = node.device_id,
-.mtu = static_cast<std::uint16_t>(128U << (end.info.neighbor_mtu_sm_sl >> 4U)),
+               .mtu = static_cast<std::uint16_t>(128U << (end.info.neighbor_mtu_sm_sl >> 4U)),
                .node_type = raw(node.type),
                .physical_state = raw(end.physical()),
                .rate = end.active_rate()};
@@ -74,8 +74,8 @@ port_info restore(const flat_port& from) {
                .sm_service_level = from.sm_service_level,
                .gid = {from.subnet_prefix, guid{from.guid}},
                .qp = queue_pair{from.qp},
-.mtu = from.mtu,
-.rate_gbps = gigabits(from.rate)};
+               .mtu = from.mtu,
+               .rate_gbps = gigabits(from.rate)};
   for (const std::uint16_t key : from.pkeys) to.pkeys.push_back(pkey{key});
   return to;
 }

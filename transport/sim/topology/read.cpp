@@ -1,6 +1,5 @@
 #include "transport/sim/topology/read.hpp"
 
-
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -10,8 +9,8 @@
 #include "transport/sim/topology/draft.hpp"
 #include "transport/sim/topology/ports_report.hpp"
 #include "transport/sim/topology/record_reader.hpp"
-#include "transport/support/text_file.hpp"
 #include "transport/support/text.hpp"
+#include "transport/support/text_file.hpp"
 
 namespace madbind::sim {
 namespace {
@@ -22,7 +21,8 @@ constexpr std::size_t bytes_per_include = 4096;
 result<std::string> read_file(const std::string& path, std::size_t most_bytes, const limits& bounds) {
   auto text = support::read_file(path, most_bytes);
   if (text) return text;
-  const std::string cause = text.error().code().value() == EFBIG
+  const std::string cause =
+      text.error().code().value() == EFBIG
           ? fmt::format("the topology has more than {} bytes (the limit topology_bytes)", bounds.topology_bytes)
           : text.error().message();
   return error{errc::bad_topology, fmt::format("{}: {}", support::printable(path), cause)};

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cctype>
 
 #include "transport/sim/topology/generate.hpp"
@@ -66,6 +67,20 @@ std::optional<link_rate> parse_rate(std::string_view text) {
   });
   if (name == speed_names.end()) return std::nullopt;
   return link_rate{lanes, static_cast<link_speed>(name - speed_names.begin())};
+}
+
+link_rate active_rate_in(const wire::port_info& info) noexcept {
+  const auto step = [](link_speed first, link_speed last, unsigned one_bit) {
+    return std::min(last, link_speed{static_cast<std::uint8_t>(raw(first) + std::countr_zero(one_bit))});
+  };
+  const auto* width = std::ranges::find(width_bits, info.width_active, &std::pair<std::uint8_t, std::uint8_t>::second);
+  link_rate active{width == width_bits.end() ? std::uint8_t{1} : width->first};
+  if (const unsigned speed = info.speed_active_enabled >> 4U; speed != 0)
+    active.speed = step(link_speed::sdr, link_speed::qdr, speed);
+  if (const unsigned speed = info.speed_ext_active_supported >> 4U; speed != 0)
+    active.speed = step(link_speed::fdr, link_speed::ndr, speed);
+  if ((info.speed_ext2 & 0x60U) != 0) active.speed = link_speed::xdr;
+  return active;
 }
 
 std::string to_string(link_rate rate) { return fmt::format("{}x{}", rate.lanes, name_of(rate.speed)); }

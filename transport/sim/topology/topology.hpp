@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <madbind/error.hpp>
@@ -44,6 +45,12 @@ constexpr double gigabits(link_rate rate) {
 std::optional<link_rate> parse_rate(std::string_view text);
 std::string to_string(link_rate rate);
 
+/// PortInfo's bit for each number of lanes, widest first.
+inline constexpr std::array<std::pair<std::uint8_t, std::uint8_t>, 5> width_bits{{{12, 8}, {8, 4}, {4, 2}, {2, 16}, {1, 1}}};
+
+/// FDR10 does not show there, and reads as QDR.
+link_rate active_rate_in(const wire::port_info& info) noexcept;
+
 struct port_ref {
   node_index node = no_node;
   std::uint8_t number = 0;
@@ -75,7 +82,11 @@ struct topology {
 
     [[nodiscard]] bool is_switch() const noexcept { return type == node_type::switch_node; }
     [[nodiscard]] unsigned port_count() const noexcept { return static_cast<unsigned>(ports.size() - 1); }
+    /// The port whose GUID and LID stand for that one.
+    [[nodiscard]] const port& end_port(std::uint8_t number) const { return ports[is_switch() ? 0 : number]; }
   };
+
+  [[nodiscard]] const port& at(port_ref place) const { return nodes[place.node].ports[place.number]; }
 
   /// The node with that name, GUID or description, and the port to prefer there: the one whose GUID it was, else
   /// the first that is linked. Empty text is the vantage point, else the first channel adapter.

@@ -1,0 +1,45 @@
+#!/bin/bash
+# The programs in docs/examples. The SA query is built and run by install.sh too.
+# shellcheck source=test/interop/common.sh
+source "$(dirname "$0")/common.sh"
+needs opensm ibtracert
+examples=$MADBIND_BUILD/docs/examples
+
+case_sa_query() {
+  exits 0 madbind run --sm -- "$examples/sa_query"
+  has out '^LID 1 is fe80::200:0:100:3, on SL 0$'
+  has out '^36 hosts$'
+}
+
+case_responder() {
+  on_fabric --sm
+  MADBIND_NODE=host20 "$examples/responder" >serving &
+  local server=$!
+  eventually grep -qs LID serving
+  same "the answer" "$("$examples/responder" "$(lid_of host20)")" "process $server"
+  exits 1 "$examples/responder" "$(lid_of host21)"
+}
+
+case_subnet_manager() {
+  on_fabric --fabric fat-tree:72
+  local nodes
+  nodes=$(ibnetdiscover | grep -cE '^(Switch|Ca)')
+  same "its report" "$("$examples/subnet_manager")" "$nodes LIDs are up"
+  has <(ibtracert "$(lid_of host72)" "$(lid_of host2)") '^To ca .*"host2"'
+  iblinkinfo >links
+  lacks links 'Initialize|Armed'
+  exits 0 madbind counters --all
+  has out ' host72 '
+}
+
+case_link_cut_test() {
+  exits 0 "$examples/link_cut_test"
+  has err 'No errors detected'
+}
+
+case_own_transport() {
+  exits 0 "$examples/own_transport"
+  same "the output" "$(cat out err)" '100000 bytes came round'
+}
+
+run_case "$1"
