@@ -22,6 +22,17 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
+# Most of a file's time goes on Boost's headers, so a target's files are compiled together.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 14)
+endif()
+# g++ copies and clears a MAD with `rep` instructions, which are slow to start.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_compile_options($<$<CONFIG:Release,RelWithDebInfo>:-mstringop-strategy=libcall>)
+endif()
+add_compile_options(-fno-semantic-interposition -fno-plt)
+
 add_compile_options(-Wall -Wextra -Wconversion $<$<BOOL:${MADBIND_WERROR}>:-Werror>)
 if(MADBIND_SANITIZE)
   # g++ warns that TSan does not understand the fences in Asio.

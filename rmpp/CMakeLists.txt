@@ -1,1 +1,1 @@
-madbind_layer(rmpp SOURCES protocol.cpp receiver.cpp sender.cpp)
+madbind_layer(rmpp SOURCES buffer.cpp protocol.cpp receiver.cpp sender.cpp)

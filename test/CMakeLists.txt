@@ -4,43 +4,36 @@ find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS unit_test_framework)
 add_library(madbind_test_main STATIC support/main.cpp)
 target_include_directories(madbind_test_main PUBLIC support)
 target_link_libraries(madbind_test_main PUBLIC madbind_api Boost::unit_test_framework)
-target_compile_options(madbind_test_main PUBLIC -O0)
+target_compile_options(madbind_test_main PUBLIC -O0 $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 
-# madbind_test(NAME SOURCES files... USES targets... [PRECOMPILE headers...])
+# madbind_test(NAME SOURCES files... USES targets...)
 function(madbind_test name)
-  cmake_parse_arguments(test "" "" "SOURCES;USES;PRECOMPILE" ${ARGN})
+  cmake_parse_arguments(test "" "" "SOURCES;USES" ${ARGN})
   add_executable(test_${name} ${test_SOURCES})
   target_link_libraries(test_${name} PRIVATE madbind_test_main ${test_USES})
-  if(test_PRECOMPILE)
-    target_precompile_headers(test_${name} PRIVATE ${test_PRECOMPILE})
-  endif()
   add_test(NAME ${name} COMMAND test_${name} --report_level=short)
   set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endfunction()
 
 madbind_test(engine
-  SOURCES rmpp/receiver.cpp rmpp/sender.cpp txn/message.cpp txn/random_transfers.cpp txn/requests.cpp
+  SOURCES rmpp/other_stacks.cpp rmpp/receiver.cpp rmpp/sender.cpp txn/message.cpp txn/random_transfers.cpp txn/requests.cpp
           txn/timer_wheel.cpp txn/transfers.cpp
-  USES madbind_txn madbind_transport
-  PRECOMPILE support/testing.hpp)
-# Apart, since it replaces operator new, and would blind the sanitizers in the other suites.
+  USES madbind_txn madbind_transport)
+# Apart, since it replaces malloc, and would blind the sanitizers in the other suites.
 if(NOT MADBIND_SANITIZE)
   madbind_test(costs SOURCES txn/costs.cpp USES madbind madbind_txn madbind_transport)
 endif()
 madbind_test(sim
   SOURCES transport/sim/fabric.cpp transport/sim/keys.cpp transport/sim/multicast.cpp transport/sim/performance.cpp
           transport/sim/served.cpp transport/sim/topology.cpp transport/support.cpp
-  USES madbind_host madbind_txn
-  PRECOMPILE support/testing.hpp)
+  USES madbind_host madbind_txn)
 madbind_test(vendor
   SOURCES vendor/binds.cpp vendor/faults.cpp vendor/operations.cpp vendor/transports.cpp
-  USES madbind
-  PRECOMPILE support/testing.hpp <madbind/madbind.hpp> <boost/asio/co_spawn.hpp> <boost/asio/io_context.hpp>)
+  USES madbind)
 madbind_test(services
   SOURCES vendor/link/connection.cpp vendor/link/negotiation.cpp vendor/resolver/core.cpp vendor/resolver/multicast.cpp
           vendor/sa/client.cpp vendor/sa/on_opensm.cpp vendor/sa/registrations.cpp
-  USES madbind madbind_link
-  PRECOMPILE vendor/services.hpp)
+  USES madbind madbind_link)
 if(TARGET osmvendor)
   madbind_test(osmvendor SOURCES vendor/abi/osmvendor.cpp USES osmvendor madbind madbind_host madbind_opensm_headers osmcomp)
 endif()
@@ -53,7 +46,6 @@ find_library(MADBIND_VERBS_LIBRARY ibverbs REQUIRED)
 add_executable(test_transports
   guest/devices.cpp transport/conformance.cpp transport/umad/on_ibsim.cpp transport/umad/on_odd_machine.cpp)
 target_link_libraries(test_transports PRIVATE madbind_test_main madbind ${MADBIND_VERBS_LIBRARY})
-target_precompile_headers(test_transports REUSE_FROM test_vendor)
 add_test(NAME conformance_on_sim COMMAND test_transports --run_test=conformance --report_level=short)
 
 add_test(NAME conformance_on_sim_qp COMMAND test_transports --run_test=conformance --report_level=short)
@@ -73,4 +65,12 @@ target_link_libraries(umad_client PRIVATE madbind_api ${MADBIND_UMAD_LIBRARY})
 add_executable(madbind_peer guest/madbind_peer.cpp)
 target_link_libraries(madbind_peer PRIVATE madbind)
 
+add_executable(test_simulation simulation/main.cpp simulation/rogue.cpp simulation/world.cpp)
+target_link_libraries(test_simulation PRIVATE madbind)
+if(MADBIND_SANITIZE)
+  target_compile_definitions(test_simulation PRIVATE MADBIND_SANITIZED)
+endif()
+add_test(NAME simulation COMMAND test_simulation 1 $<IF:$<BOOL:${MADBIND_SANITIZE}>,100,2000>)
+
+add_subdirectory(fuzz)
 add_subdirectory(interop)

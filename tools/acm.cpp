@@ -47,7 +47,7 @@ resolution::options options_for(const acm_arguments& given) {
   return options;
 }
 
-int serve(const acm_arguments& given) {
+int run_daemon(const acm_arguments& given) {
   resolution::options options = options_for(given);
   event_loop loop;
   const local_ports ports{given.port, loop.executor()};
@@ -73,7 +73,7 @@ void add_acm(command& top) {
   command own =
       top.add("acm", "Resolve addresses for ibacm's clients, and answer for this host's; prints ready once it can",
               "madbind acm --socket /tmp/acm.sock --name node7 --name 10.0.0.7");
-  auto& given = own.performs<acm_arguments>(serve);
+  auto& given = own.performs<acm_arguments>(run_daemon);
   own.text("--socket", "PATH", "Where clients connect. Default: " + given.socket, given.socket);
   own.texts("--name", "NAME", "A name or IP address of this host; may be repeated. Default: the machine's name",
             given.names);

@@ -49,15 +49,18 @@ int bench(const bench_arguments& given) {
     for (const figure& one : medians_of(next, given.rounds))
       rows.push_back({std::string{next.name}, std::string{one.name}, one.value, std::string{one.unit}});
   }
-  constexpr std::array<column, 4> columns{{{"benchmark", "BENCHMARK"}, {"figure", "FIGURE"}, {"value", "MEDIAN"}, {"unit", "UNIT"}}};
-  (given.json ? print_json_array : print_table)(columns, rows.size(), [&rows](std::size_t index) { return rows[index]; });
+  constexpr std::array<column, 4> columns{
+      {{"benchmark", "BENCHMARK"}, {"figure", "FIGURE"}, {"value", "MEDIAN"}, {"unit", "UNIT"}}};
+  (given.json ? print_json_array : print_table)(columns, rows.size(),
+                                                [&rows](std::size_t index) { return rows[index]; });
   return 0;
 }
 
 }  // namespace
 
 void add_bench(command& top) {
-  command own = top.add("bench", "Measure the library, on a fabric inside this process", "madbind bench round-trips rmpp");
+  command own =
+      top.add("bench", "Measure the library, on a fabric inside this process", "madbind bench round-trips rmpp");
   auto& given = own.performs<bench_arguments>(bench);
   own.texts("NAME", "", "round-trips, pending, rmpp, rmpp-loss or resolver. Default: all", given.names);
   own.number<unsigned>("--rounds", "N", "The runs that each median is of. Default: 3", given.rounds, 1, 1000);

@@ -80,7 +80,10 @@ public:
 class pinger {
 public:
   pinger(testbed& bed, std::uint32_t window)
-      : bed_{bed}, smi_{bed.open("host1").bind({.mgmt_class = mgmt_class::subnet_directed, .requests = {.timeout = 1h, .window = window}}).value()} {
+      : bed_{bed},
+        smi_{bed.open("host1")
+                 .bind({.mgmt_class = mgmt_class::subnet_directed, .requests = {.timeout = 1h, .window = window}})
+                 .value()} {
     question_.set_route({1});
   }
 
@@ -127,12 +130,15 @@ double nanoseconds_each(std::uint32_t window, std::size_t pending, std::size_t u
   return client.nanoseconds_each(count);
 }
 
-std::byte pattern_at(std::size_t index) noexcept { return static_cast<std::byte>(index ^ (index >> 8) ^ (index >> 16)); }
+std::byte pattern_at(std::size_t index) noexcept {
+  return static_cast<std::byte>(index ^ (index >> 8) ^ (index >> 16));
+}
 
 /// A request, and a reply of `size` bytes from a far host. Returns the time taken on the fabric's clock.
 duration fetch_from_afar(testbed& bed, std::size_t size) {
   bind_handle client = bed.open("host1").bind({.mgmt_class = bulk_class, .oui = bulk_oui}).value();
-  bind_handle server = bed.open("host36").bind({.mgmt_class = bulk_class, .methods = {method::get}, .oui = bulk_oui}).value();
+  bind_handle server =
+      bed.open("host36").bind({.mgmt_class = bulk_class, .methods = {method::get}, .oui = bulk_oui}).value();
   time_point start{};
   duration taken{};
   server.async_receive([&](error_code code, const message& request) {
@@ -143,12 +149,13 @@ duration fetch_from_afar(testbed& bed, std::size_t size) {
     start = bed.fabric.now();
     server.async_reply(std::move(reply), [](error_code, const message&) {});
   });
-  client.async_request({.lid = server.port().lid}, {bulk_class, method::get, attribute{0xff00}}, {.timeout = 10s},
-                       [&](error_code code, const message& reply) {
-                         taken = bed.fabric.now() - start;
-                         const auto fits = [index = std::size_t{}](std::byte next) mutable { return next == pattern_at(index++); };
-                         expect(!code && reply.data().size() == size && std::ranges::all_of(reply.data(), fits), "other bytes came");
-                       });
+  client.async_request(
+      {.lid = server.port().lid}, {bulk_class, method::get, attribute{0xff00}}, {.timeout = 10s},
+      [&](error_code code, const message& reply) {
+        taken = bed.fabric.now() - start;
+        const auto fits = [index = std::size_t{}](std::byte next) mutable { return next == pattern_at(index++); };
+        expect(!code && reply.data().size() == size && std::ranges::all_of(reply.data(), fits), "other bytes came");
+      });
   bed.fabric.run(bed.context);
   return taken;
 }
@@ -187,14 +194,17 @@ struct lookup_cost {
 lookup_cost cached_lookups(std::size_t entries) {
   constexpr std::size_t count = 300'000;
   testbed bed{true};
-  const auto make_oracle = [](resolution::endpoint&) -> result<std::unique_ptr<resolution::provider>> { return std::make_unique<oracle>(); };
+  const auto make_oracle = [](resolution::endpoint&) -> result<std::unique_ptr<resolution::provider>> {
+    return std::make_unique<oracle>();
+  };
   resolver names = resolver::open(bed.open("host1"), {.providers = {make_oracle}}).value();
   std::size_t answered = 0;
   const auto look_up = [&](std::size_t number) {
     const std::size_t before = answered;
     names.async_resolve({host::parse("node" + std::to_string(1'000'000 + number), host::kind::name).value()},
                         [&answered, number](const result<resolution::resolved>& found) {
-                          expect(found && raw(found->path.dgid.guid) == number + 1, "a lookup gave another host's path");
+                          expect(found && raw(found->path.dgid.guid) == number + 1,
+                                 "a lookup gave another host's path");
                           ++answered;
                         });
     bed.run_until([&] { return answered > before; });

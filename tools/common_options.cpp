@@ -40,9 +40,10 @@ void add_port_options(command& to, port_arguments& into) {
       .group(group);
   to.number<unsigned>("--retries", "N", "How often a request is repeated", into.requests.retries).group(group);
   to.text("--capture", "FILE", "Write this command's packets to a pcap file", into.vendor.capture).group(group);
-  to.flag("--stats", "At the end, report the retries, timeouts, drops and latencies on stderr", into.stats).group(group);
+  to.flag("--stats", "At the end, report the retries, timeouts, drops and latencies on stderr", into.stats)
+      .group(group);
   into.vendor.log = [](log_level level, std::string_view text) {
-    if (level == log_level::error ) say(text);
+    if (level == log_level::error) say(text);
   };
 }
 

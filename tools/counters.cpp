@@ -81,19 +81,34 @@ private:
     reading& into = readings_[question.reading];
     if (question.about == performance_attribute::port_counters_extended) {
       const auto& wide = reply.data_as<wire::port_counters_extended>();
-      std::ranges::copy(std::array<std::uint64_t, 4>{wide.xmit_data, wide.rcv_data, wide.xmit_packets, wide.rcv_packets},
-                        into.values.begin() + error_kinds);
+      std::ranges::copy(
+          std::array<std::uint64_t, 4>{wide.xmit_data, wide.rcv_data, wide.xmit_packets, wide.rcv_packets},
+          into.values.begin() + error_kinds);
       return;
     }
     const auto& read = reply.data_as<wire::port_counters>();
     const unsigned nibbles = read.link_integrity_buffer_overruns;
-    into.values = {read.symbol_errors, read.link_error_recoveries, read.link_downed, read.rcv_errors,
-                   read.rcv_remote_physical_errors, read.rcv_switch_relay_errors, read.xmit_discards,
-                   read.xmit_constraint_errors, read.rcv_constraint_errors, nibbles >> 4U, nibbles & 0xfU, read.vl15_dropped,
-                   read.xmit_data, read.rcv_data, read.xmit_packets, read.rcv_packets, read.xmit_wait};
+    into.values = {read.symbol_errors,
+                   read.link_error_recoveries,
+                   read.link_downed,
+                   read.rcv_errors,
+                   read.rcv_remote_physical_errors,
+                   read.rcv_switch_relay_errors,
+                   read.xmit_discards,
+                   read.xmit_constraint_errors,
+                   read.rcv_constraint_errors,
+                   nibbles >> 4U,
+                   nibbles & 0xfU,
+                   read.vl15_dropped,
+                   read.xmit_data,
+                   read.rcv_data,
+                   read.xmit_packets,
+                   read.rcv_packets,
+                   read.xmit_wait};
     into.complete = true;
     // The 32-bit counters of traffic are full within seconds.
-    if (is_wanted(into) && (given_.json || given_.prometheus)) ask({question.reading, performance_attribute::port_counters_extended});
+    if (is_wanted(into) && (given_.json || given_.prometheus))
+      ask({question.reading, performance_attribute::port_counters_extended});
   }
 
   // A node that is silent is reported once, and its other ports are not waited for.
@@ -114,21 +129,25 @@ private:
 };
 
 void print_readings(const sim::topology& fabric, const std::vector<reading>& readings, bool json) {
-  std::vector<column> columns{{"node_guid", "NODE GUID"}, {"description", "DESCRIPTION"}, {"port", "PORT"}, {"lid", "LID"},
-                              {"peer_guid", ""}, {"peer_description", "PEER"}, {"peer_port", "PEER PORT"}};
+  std::vector<column> columns{
+      {"node_guid", "NODE GUID"}, {"description", "DESCRIPTION"}, {"port", "PORT"},          {"lid", "LID"},
+      {"peer_guid", ""},          {"peer_description", "PEER"},   {"peer_port", "PEER PORT"}};
   for (std::size_t kind = 0; json && kind < counter_kinds; ++kind) columns.push_back({counter_name(kind), ""});
   if (!json) columns.push_back({"", "ERRORS"});
   (json ? print_json_array : print_table)(columns, readings.size(), [&](std::size_t index) {
     const reading& next = readings[index];
     const sim::topology::node& node = fabric.nodes[next.port.node];
-    std::vector<cell> row{shown(node.guid), node.description, shown(next.port.number), shown(node.end_port(next.port.number).lid)};
+    std::vector<cell> row{shown(node.guid), node.description, shown(next.port.number),
+                          shown(node.end_port(next.port.number).lid)};
     if (const sim::port_ref peer = fabric.at(next.port).peer; peer.node != sim::no_node)
-      row.insert(row.end(), {shown(fabric.nodes[peer.node].guid), fabric.nodes[peer.node].description, shown(peer.number)});
+      row.insert(row.end(),
+                 {shown(fabric.nodes[peer.node].guid), fabric.nodes[peer.node].description, shown(peer.number)});
     row.resize(7);
     std::vector<std::string> errors;
     for (std::size_t kind = 0; kind < counter_kinds; ++kind) {
       if (json) row.emplace_back(next.values.at(kind));
-      if (kind < error_kinds && next.values.at(kind) != 0) errors.push_back(fmt::format("{}={}", counter_name(kind), next.values.at(kind)));
+      if (kind < error_kinds && next.values.at(kind) != 0)
+        errors.push_back(fmt::format("{}={}", counter_name(kind), next.values.at(kind)));
     }
     if (!json) row.emplace_back(std::move(errors));
     return row;
@@ -155,7 +174,8 @@ void print_prometheus(const sim::topology& fabric, const std::vector<reading>& r
   for (std::size_t kind = 0; kind < counter_kinds; ++kind) {
     const bool in_words = kind == raw(port_counter::xmit_data) || kind == raw(port_counter::rcv_data);
     const std::string metric = fmt::format("madbind_port_{}{}_total", counter_name(kind), in_words ? "_bytes" : "");
-    print_text(fmt::format("# HELP {0} The port's PerfMgt counter {1}.\n# TYPE {0} counter\n", metric, counter_name(kind)));
+    print_text(
+        fmt::format("# HELP {0} The port's PerfMgt counter {1}.\n# TYPE {0} counter\n", metric, counter_name(kind)));
     for (std::size_t index = 0; index < readings.size(); ++index) {
       const std::uint64_t value = readings[index].values.at(kind);
       print_text(in_words ? fmt::format("{}{} {:.0f}\n", metric, labels[index], 4 * static_cast<double>(value))
@@ -171,8 +191,9 @@ int sweep_counters(const counters_arguments& given) {
   with_qp0.vendor.needs.qp0 = true;
   const local_ports ports{with_qp0};
   if (ports.port().state != port_state::active) {
-    throw std::runtime_error{"the local port is not active, and counters are read by LID; start a subnet manager, or add "
-                             "--sm to madbind run"};
+    throw std::runtime_error{
+        "the local port is not active, and counters are read by LID; start a subnet manager, or add "
+        "--sm to madbind run"};
   }
   const findings found = walk(ports, given);
   counter_sweep agents{ports.bind({.mgmt_class = mgmt_class::performance, .requests = given.requests()}).value(),

@@ -45,19 +45,41 @@ std::vector<cell> one_row(Parts... parts) {
 
 void print_json(const findings& found) {
   const topology& fabric = found.fabric;
-  constexpr std::array<column, 8> node_columns{{{"node_guid", ""}, {"type", ""}, {"description", ""}, {"ports", ""},
-                                                {"lid", ""}, {"system_image_guid", ""}, {"vendor_id", ""}, {"device_id", ""}}};
-  constexpr std::array<column, 12> link_columns{
-      {{"from_guid", ""}, {"from_description", ""}, {"from_port", ""}, {"to_guid", ""}, {"to_description", ""}, {"to_port", ""},
-       {"from_port_guid", ""}, {"from_lid", ""}, {"to_port_guid", ""}, {"to_lid", ""}, {"rate", ""}, {"rate_gbps", ""}}};
-  constexpr std::array<column, 5> gap_columns{{{"node_guid", ""}, {"description", ""}, {"port", ""}, {"beyond", ""}, {"cause", ""}}};
+  constexpr std::array<column, 8> node_columns{{{"node_guid", ""},
+                                                {"type", ""},
+                                                {"description", ""},
+                                                {"ports", ""},
+                                                {"lid", ""},
+                                                {"system_image_guid", ""},
+                                                {"vendor_id", ""},
+                                                {"device_id", ""}}};
+  constexpr std::array<column, 12> link_columns{{{"from_guid", ""},
+                                                 {"from_description", ""},
+                                                 {"from_port", ""},
+                                                 {"to_guid", ""},
+                                                 {"to_description", ""},
+                                                 {"to_port", ""},
+                                                 {"from_port_guid", ""},
+                                                 {"from_lid", ""},
+                                                 {"to_port_guid", ""},
+                                                 {"to_lid", ""},
+                                                 {"rate", ""},
+                                                 {"rate_gbps", ""}}};
+  constexpr std::array<column, 5> gap_columns{
+      {{"node_guid", ""}, {"description", ""}, {"port", ""}, {"beyond", ""}, {"cause", ""}}};
 
   print_text(fmt::format(R"({{"vantage":"{}","nodes":)", to_string(fabric.nodes[fabric.vantage.node].guid)));
   print_json_array(node_columns, found.order.size(), [&](std::size_t index) -> std::vector<cell> {
     const topology::node& node = fabric.nodes[found.order[index]];
-    const auto addressed = std::ranges::find_if(node.ports, [](const topology::port& end) { return end.guid != guid{}; });
-    return {shown(node.guid), shown(node.type), node.description, shown(node.port_count()),
-            shown(addressed == node.ports.end() ? lid{} : addressed->lid), shown(node.system_guid), shown(node.vendor_id),
+    const auto addressed =
+        std::ranges::find_if(node.ports, [](const topology::port& end) { return end.guid != guid{}; });
+    return {shown(node.guid),
+            shown(node.type),
+            node.description,
+            shown(node.port_count()),
+            shown(addressed == node.ports.end() ? lid{} : addressed->lid),
+            shown(node.system_guid),
+            shown(node.vendor_id),
             shown(node.device_id)};
   });
   print_text(R"(,"links":)");
@@ -67,8 +89,8 @@ void print_json(const findings& found) {
     const topology::port& one = fabric.nodes[link.one.node].end_port(link.one.number);
     const topology::port& other = fabric.nodes[link.other.node].end_port(link.other.number);
     return one_row(end_cells(fabric, link.one), end_cells(fabric, link.other),
-                   std::vector<cell>{shown(one.guid), shown(one.lid), shown(other.guid), shown(other.lid), to_string(link.rate),
-                                     sim::gigabits(link.rate)});
+                   std::vector<cell>{shown(one.guid), shown(one.lid), shown(other.guid), shown(other.lid),
+                                     to_string(link.rate), sim::gigabits(link.rate)});
   });
   print_text(R"(,"problems":)");
   print_json_array(gap_columns, found.gaps.size(), [&](std::size_t index) {
@@ -80,7 +102,8 @@ void print_json(const findings& found) {
 
 std::vector<cell> cable_cells(const topology& fabric, const std::optional<cable>& link) {
   if (!link) return std::vector<cell>(7);
-  return one_row(end_cells(fabric, link->one), end_cells(fabric, link->other), std::vector<cell>{to_string(link->rate)});
+  return one_row(end_cells(fabric, link->one), end_cells(fabric, link->other),
+                 std::vector<cell>{to_string(link->rate)});
 }
 
 cell cable_text(const topology& fabric, const std::optional<cable>& link) {
@@ -92,11 +115,21 @@ cell cable_text(const topology& fabric, const std::optional<cable>& link) {
 /// Returns whether the fabric has every link that was expected.
 bool print_differences(const topology& expected, const findings& found, bool json) {
   const std::vector<difference> changes = compare(expected, found.fabric, found.order);
-  constexpr std::array<column, 15> for_programs{
-      {{"change", ""}, {"expected_from_guid", ""}, {"expected_from_description", ""}, {"expected_from_port", ""},
-       {"expected_to_guid", ""}, {"expected_to_description", ""}, {"expected_to_port", ""}, {"expected_rate", ""},
-       {"from_guid", ""}, {"from_description", ""}, {"from_port", ""}, {"to_guid", ""}, {"to_description", ""}, {"to_port", ""},
-       {"rate", ""}}};
+  constexpr std::array<column, 15> for_programs{{{"change", ""},
+                                                 {"expected_from_guid", ""},
+                                                 {"expected_from_description", ""},
+                                                 {"expected_from_port", ""},
+                                                 {"expected_to_guid", ""},
+                                                 {"expected_to_description", ""},
+                                                 {"expected_to_port", ""},
+                                                 {"expected_rate", ""},
+                                                 {"from_guid", ""},
+                                                 {"from_description", ""},
+                                                 {"from_port", ""},
+                                                 {"to_guid", ""},
+                                                 {"to_description", ""},
+                                                 {"to_port", ""},
+                                                 {"rate", ""}}};
   constexpr std::array<column, 4> for_people{{{"", "CHANGE"}, {"", "FIRST NODE"}, {"", "EXPECTED"}, {"", "FOUND"}}};
   if (json) {
     print_json_array(for_programs, changes.size(), [&](std::size_t index) {
@@ -109,8 +142,10 @@ bool print_differences(const topology& expected, const findings& found, bool jso
   } else {
     print_table(for_people, changes.size(), [&](std::size_t index) -> std::vector<cell> {
       const difference& next = changes[index];
-      const guid first = next.expected ? expected.nodes[next.expected->one.node].guid : found.fabric.nodes[next.found->one.node].guid;
-      return {std::string{next.kind}, shown(first), cable_text(expected, next.expected), cable_text(found.fabric, next.found)};
+      const guid first =
+          next.expected ? expected.nodes[next.expected->one.node].guid : found.fabric.nodes[next.found->one.node].guid;
+      return {std::string{next.kind}, shown(first), cable_text(expected, next.expected),
+              cable_text(found.fabric, next.found)};
     });
   }
   return std::ranges::none_of(changes, [](const difference& next) { return next.expected.has_value(); });
@@ -146,8 +181,10 @@ void add_discover(command& top) {
   auto& given = own.performs<discover_arguments>(discover);
   const option json = own.flag("--json", "Print one object; with --diff, one array", given.json);
   const option dot = own.flag("--dot", "Print a picture for Graphviz", given.dot).excludes(json);
-  own.text("--diff", "FILE", "List the links that differ from this topology; exit with 1 if one is missing, moved or degraded",
-           given.expected).excludes(dot);
+  own.text("--diff", "FILE",
+           "List the links that differ from this topology; exit with 1 if one is missing, moved or degraded",
+           given.expected)
+      .excludes(dot);
   add_walk_options(own, given);
 }
 

@@ -69,7 +69,7 @@ void accept_links(link::listener& listener, const vendor& ports) {
   });
 }
 
-int serve(const echo_arguments& given) {
+int serve_echoes(const echo_arguments& given) {
   port_arguments chosen = given.port;
   vendor_options& options = chosen.vendor;
   // A test of any size is what this is for.
@@ -122,12 +122,14 @@ void report(const echo_arguments& given, const address& to, bool matches, time_p
         {{"bytes", ""}, {"peer", ""}, {"milliseconds", ""}, {"transport", ""}, {"retries", ""}, {"link", ""}}};
     const cell link = how.link.empty() ? cell{} : cell{how.link};
     return print_text(json_object(columns, {given.size, to_string(to), taken.count(), how.transport,
-                                            how.seen ? cell{how.seen->retries} : cell{}, link}) + '\n');
+                                            how.seen ? cell{how.seen->retries} : cell{}, link}) +
+                      '\n');
   }
   if (!how.link.empty()) fmt::print("the link has {}\n", how.link);
   const std::string effort =
       how.seen ? fmt::format("; {} retries, {} segments resent", how.seen->retries, how.seen->segments_resent) : "";
-  fmt::print("{} bytes to {} and back in {:.3f} ms over {}{}\n", given.size, to_string(to), taken.count(), how.transport, effort);
+  fmt::print("{} bytes to {} and back in {:.3f} ms over {}{}\n", given.size, to_string(to), taken.count(),
+             how.transport, effort);
 }
 
 int echo_over_link(const echo_arguments& given, const vendor& ports, bind_handle& runner, const address& to) {
@@ -160,7 +162,7 @@ address destination(const vendor& ports, const echo_arguments& given) {
 int echo(const echo_arguments& given) {
   if (given.serve == (given.to_lid || given.to_gid))
     throw usage_error{"give either --serve or the LID or GID of a server"};
-  if (given.serve) return serve(given);
+  if (given.serve) return serve_echoes(given);
   if (given.size > given.port.vendor.limits.reply_bytes - wire::data_offset(echo_class)) {
     throw usage_error{"--size must be under 1 GiB, which is the most that a reply may have"};
   }
@@ -178,10 +180,10 @@ int echo(const echo_arguments& given) {
 
   const auto start = std::chrono::steady_clock::now();
   const message reply = with_progress<message>(client, [&](auto done) {
-    client.async_request(to, request, options, [done](error_code code, message outcome) {
-      done(code ? result<message>{explain(code, outcome)} : std::move(outcome));
-    });
-  }).value();
+                          client.async_request(to, request, options, [done](error_code code, message outcome) {
+                            done(code ? result<message>{explain(code, outcome)} : std::move(outcome));
+                          });
+                        }).value();
   if (reply.status() != mad_status::ok) {
     throw std::runtime_error{fmt::format("{} refused with status {:#06x}; is `madbind echo --serve` running there?",
                                          to_string(to), raw(reply.status()))};

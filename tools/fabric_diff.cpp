@@ -46,7 +46,8 @@ std::vector<node_index> counterparts(const topology& expected, const topology& f
   for (node_index index = 0; index < found.nodes.size(); ++index)
     by_description[found.nodes[index].description].found.push_back(index);
   for (const auto& [text, both] : by_description) {
-    if (both.expected.size() == 1 && both.found.size() == 1 && match[both.expected[0]] == no_node && !taken[both.found[0]])
+    if (both.expected.size() == 1 && both.found.size() == 1 && match[both.expected[0]] == no_node &&
+        !taken[both.found[0]])
       match[both.expected[0]] = both.found[0];
   }
   return match;
@@ -69,7 +70,8 @@ std::vector<cable> cables_of(const topology& fabric, const std::vector<node_inde
   return cables;
 }
 
-std::vector<difference> compare(const topology& expected, const topology& found, const std::vector<node_index>& found_order) {
+std::vector<difference> compare(const topology& expected, const topology& found,
+                                const std::vector<node_index>& found_order) {
   const std::vector<node_index> match = counterparts(expected, found);
   const auto in_found = [&](port_ref port) { return port_ref{match[port.node], port.number}; };
   const auto linked = [&found](port_ref port) {

@@ -53,8 +53,13 @@ std::string sort_key(std::string_view description) {
 class drawing {
 public:
   explicit drawing(const findings& found)
-      : found_{found}, nodes_{found.fabric.nodes}, cables_{cables_of(found.fabric, found.order)}, hosts_(nodes_.size()),
-        folded_(nodes_.size()), tiers_(nodes_.size()), shown_(nodes_.size(), true) {
+      : found_{found},
+        nodes_{found.fabric.nodes},
+        cables_{cables_of(found.fabric, found.order)},
+        hosts_(nodes_.size()),
+        folded_(nodes_.size()),
+        tiers_(nodes_.size()),
+        shown_(nodes_.size(), true) {
     find_usual_rates();
     find_tiers();
     if (static_cast<std::size_t>(std::ranges::count(tiers_, 0U)) > most_hosts_drawn) fold_hosts();
@@ -66,7 +71,8 @@ public:
         "graph fabric {{\n"
         "  graph [label=\"{} switches, {} hosts, {} links. Red links are slower than the usual {}.\", labelloc=t, "
         "fontname=Helvetica, fontsize=16, splines=line, nodesep=0.12, ranksep={}, outputorder=edgesfirst];\n"
-        "  node [shape=box, style=\"rounded,filled\", fillcolor=\"#dbe9f6\", fontname=Helvetica, fontsize=11, margin=0.06];\n"
+        "  node [shape=box, style=\"rounded,filled\", fillcolor=\"#dbe9f6\", fontname=Helvetica, fontsize=11, "
+        "margin=0.06];\n"
         "  edge [color=\"{}\", fontname=Helvetica, fontsize=10];\n",
         switches, nodes_.size() - switches, cables_.size(), usual_rates_text(), switches > 20 ? 4 : 1.2,
         switches > 20 ? "#8899aa60" : "#667788");
@@ -89,7 +95,8 @@ private:
       const auto commonest = std::ranges::max_element(counts, {}, [](const auto& entry) {
         return std::pair{entry.second, sim::gigabits({entry.first.first, entry.first.second})};
       });
-      if (commonest != counts.end()) usual_rates_.at(trunks ? 1 : 0) = {commonest->first.first, commonest->first.second};
+      if (commonest != counts.end())
+        usual_rates_.at(trunks ? 1 : 0) = {commonest->first.first, commonest->first.second};
     }
   }
 
@@ -108,7 +115,8 @@ private:
     const std::size_t enough = std::ranges::max(hosts_) / 4;
     std::deque<node_index> next;
     for (node_index index = 0; index < nodes_.size(); ++index) {
-      const bool leaf = hosts_[index] > enough || (next.empty() && index + 1 == nodes_.size() && nodes_[index].is_switch());
+      const bool leaf =
+          hosts_[index] > enough || (next.empty() && index + 1 == nodes_.size() && nodes_[index].is_switch());
       if (leaf) next.push_back(index);
       if (leaf) tiers_[index] = 1;
     }
@@ -124,7 +132,8 @@ private:
   // The hosts on slow links stay, since they are what one looks for, unless they would fill the picture.
   void fold_hosts() {
     const auto is_slow_host = [this](const cable& link) { return !is_trunk(link) && is_slow(link); };
-    const bool few_slow = static_cast<std::size_t>(std::ranges::count_if(cables_, is_slow_host)) <= most_hosts_drawn / 2;
+    const bool few_slow =
+        static_cast<std::size_t>(std::ranges::count_if(cables_, is_slow_host)) <= most_hosts_drawn / 2;
     for (node_index index = 0; index < nodes_.size(); ++index) shown_[index] = nodes_[index].is_switch();
     for (const cable& link : cables_) {
       if (few_slow && is_slow_host(link)) shown_[link.other.node] = true;
@@ -151,8 +160,15 @@ private:
         std::string label = label_text(nodes_[index].description);
         if (inside.hosts > 0) label += fmt::format("\\n{} host{}", inside.hosts, inside.hosts == 1 ? "" : "s");
         if (inside.slow > 0) label += fmt::format("\\n{} slow", inside.slow);
-        out += fmt::format("    {} [label=\"{}\"{}{}];\n", id_of(index), label, tier == 0 ? ", fillcolor=\"#f2f2f2\"" : "",
-                           inside.slow > 0 ? ", color=red, penwidth=2" : "");
+        out +=
+            fmt::format("    {} [label=\"{}\"{}{}];\n", id_of(index), label, tier == 0 ? ", fillcolor=\"#f2f2f2\"" : "",
+                        inside.slow > 0 ? ", color=red, penwidth=2" : "");
+      }
+      // With two tiers no order has fewer crossings than another, so the names decide.
+      if (tier > 0 && rows.begin()->first == 2 && row.size() > 1) {
+        for (const auto& [key, index] : row)
+          out += fmt::format("{}{}", index == row.begin()->second ? "    " : " -- ", id_of(index));
+        out += " [style=invis];\n";
       }
       out += "  }\n";
     }
@@ -164,8 +180,9 @@ private:
     std::map<std::tuple<std::string, std::string, std::string>, std::size_t> bundles;
     for (const cable& link : cables_) {
       if (!shown_[link.one.node] || !shown_[link.other.node]) continue;
-      const auto [lower, upper] = std::minmax(link.other.node, link.one.node,
-                                              [this](node_index one, node_index other) { return tiers_[one] < tiers_[other]; });
+      const auto [lower, upper] = std::minmax(link.other.node, link.one.node, [this](node_index one, node_index other) {
+        return tiers_[one] < tiers_[other];
+      });
       ++bundles[{is_slow(link) ? to_string(link.rate) : "", id_of(upper), id_of(lower)}];
     }
     std::string out;
@@ -174,7 +191,10 @@ private:
       const std::string times = count == 1 ? "" : fmt::format("{} links", count);
       std::string style;
       if (!slow_rate.empty()) {
-        style = fmt::format("color=red, fontcolor=red, penwidth=2.5, xlabel=\"{}{}{}\"", slow_rate, count == 1 ? "" : ", ", times);
+        style = fmt::format(
+            "color=red, fontcolor=red, penwidth=2.5, xlabel=<<table border=\"0\" "
+            "bgcolor=\"white\"><tr><td>{}{}{}</td></tr></table>>",
+            slow_rate, count == 1 ? "" : ", ", times);
       } else if (count > 1 && bundles.size() <= most_labelled_cables + most_hosts_drawn) {
         style = fmt::format("penwidth=2.5, xlabel=\"{}\"", times);
       }
@@ -187,12 +207,15 @@ private:
   [[nodiscard]] std::string dead_ends() const {
     std::map<std::string, std::string> ports;
     for (const gap& missing : found_.gaps) {
-      if (missing.beyond && shown_[missing.at.node]) ports[id_of(missing.at.node)] += fmt::format(" {}", missing.at.number);
+      if (missing.beyond && shown_[missing.at.node])
+        ports[id_of(missing.at.node)] += fmt::format(" {}", missing.at.number);
     }
     std::string out;
     for (const auto& [id, numbers] : ports) {
-      out += fmt::format("  dead_{0} [label=\"no answer\\nport {1}\", style=dashed, color=red, fontcolor=red];\n"
-                         "  {0} -- dead_{0} [style=dashed, color=red];\n", id, label_text(numbers));
+      out += fmt::format(
+          "  dead_{0} [label=\"no answer\\nport {1}\", style=dashed, color=red, fontcolor=red];\n"
+          "  {0} -- dead_{0} [style=dashed, color=red];\n",
+          id, label_text(numbers));
     }
     return out;
   }

@@ -14,7 +14,8 @@ void run_with_progress(bind_handle& bind, const std::function<bool()>& done,
   bool shown = false;
   for (;;) {
     const auto due = std::make_shared<bool>(false);
-    bind.async_wait_until(bind.now() + std::chrono::milliseconds{shown ? 100 : 500}, [due](error_code) { *due = true; });
+    bind.async_wait_until(bind.now() + std::chrono::milliseconds{shown ? 100 : 500},
+                          [due](error_code) { *due = true; });
     bind.run_until([&] { return *due || done(); }).value();
     if (shown) fmt::print(stderr, "{}", wipe);
     if (done()) return;

@@ -210,8 +210,8 @@ void add_sa(command& top) {
   multipath.texts("--to", "GID", "A destination; may be repeated", ends->destinations).required();
   add_table<sa::service_query>(
       sa, {"services", "The services that have been registered", "--json", "id gid pkey lease name"});
-  add_table<sa::member_query>(sa, {"members", "The multicast groups or, with --sm-key, each member of each", "--sm-key 1",
-                                   "mlid mgid port_gid pkey sl mtu rate_gbps join_state"});
+  add_table<sa::member_query>(sa, {"members", "The multicast groups or, with --sm-key, each member of each",
+                                   "--sm-key 1", "mlid mgid port_gid pkey sl mtu rate_gbps join_state"});
   add_table<sa::pkey_query>(
       sa, {"pkeys", "The P_Key tables; needs --sm-key", "--sm-key 1 --lid 1", "lid port block pkeys"});
   add_table<sa::guid_query>(sa, {"guids", "The GUID tables", "--lid 1", "lid block guids"});

@@ -31,7 +31,8 @@ struct walk_step {
 
 // Other makers may give the attribute's number another meaning. Bull sells the same chips.
 bool may_have_fdr10(const topology::node& node) noexcept {
-  return node.vendor_id == 0x2c9 || node.vendor_id == 0x119f || (node.device_id >= 0xc738 && node.device_id <= 0xc73b) ||
+  return node.vendor_id == 0x2c9 || node.vendor_id == 0x119f ||
+         (node.device_id >= 0xc738 && node.device_id <= 0xc73b) ||
          (node.device_id >= 0x1003 && node.device_id <= 0x101b);
 }
 
@@ -47,7 +48,8 @@ public:
     std::iota(found_.order.begin(), found_.order.end(), node_index{});
     const auto rank = [this](node_index index) { return std::pair{!nodes()[index].is_switch(), nodes()[index].guid}; };
     std::ranges::sort(found_.order, {}, rank);
-    std::ranges::sort(found_.gaps, {}, [&rank](const gap& next) { return std::pair{rank(next.at.node), next.at.number}; });
+    std::ranges::sort(found_.gaps, {},
+                      [&rank](const gap& next) { return std::pair{rank(next.at.node), next.at.number}; });
     return std::move(found_);
   }
 
@@ -111,7 +113,8 @@ private:
     const bool is_switch = info.type == node_type::switch_node;
     const bool known_type = is_switch || info.type == node_type::channel_adapter || info.type == node_type::router;
     const bool may_be_port0 = is_switch && from.node == no_node;
-    if (!known_type || info.port_count == 0 || info.local_port > info.port_count || (info.local_port == 0 && !may_be_port0))
+    if (!known_type || info.port_count == 0 || info.local_port > info.port_count ||
+        (info.local_port == 0 && !may_be_port0))
       return unanswered({smp_attribute::node_info, from}, {errc::invalid_reply, "its NodeInfo makes no sense"});
 
     const auto [entry, is_new] = by_guid_.try_emplace(info.node_guid, static_cast<node_index>(nodes().size()));
@@ -132,7 +135,8 @@ private:
   }
 
   bool conflicts(port_ref one, port_ref other) {
-    return (port_at(one).linked() && port_at(one).peer != other) || (port_at(other).linked() && port_at(other).peer != one);
+    return (port_at(one).linked() && port_at(one).peer != other) ||
+           (port_at(other).linked() && port_at(other).peer != one);
   }
 
   void add_node(port_ref from, port_ref here, const wire::node_info& info) {
@@ -179,7 +183,8 @@ private:
     for (const port_ref port : unknown_rates_) {
       const topology::node& node = nodes()[port.node];
       const bool all_ports = port.number == 0;
-      for (unsigned number = all_ports ? 1 : port.number; number <= (all_ports ? node.port_count() : port.number); ++number) {
+      for (unsigned number = all_ports ? 1 : port.number; number <= (all_ports ? node.port_count() : port.number);
+           ++number) {
         topology::port& end = port_at({port.node, static_cast<std::uint8_t>(number)});
         if (end.linked()) end.rate = port_at(end.peer).rate;
       }
@@ -206,8 +211,8 @@ request_options walk_arguments::requests() const {
 }
 
 void add_walk_options(command& to, walk_arguments& into) {
-  to.number<std::size_t>("--window", "N", "The requests in flight. Default: 8, or 128 on a simulated fabric", into.window, 1,
-                         4096);
+  to.number<std::size_t>("--window", "N", "The requests in flight. Default: 8, or 128 on a simulated fabric",
+                         into.window, 1, 4096);
   add_port_options(to, into.port);
 }
 
@@ -224,7 +229,8 @@ std::string place_of(const topology& fabric, port_ref port) {
 }
 
 std::string sentence_for(const findings& found, const gap& missing) {
-  return fmt::format("{}{}: {}", missing.beyond ? "the node beyond " : "", place_of(found.fabric, missing.at), missing.cause);
+  return fmt::format("{}{}: {}", missing.beyond ? "the node beyond " : "", place_of(found.fabric, missing.at),
+                     missing.cause);
 }
 
 }  // namespace madbind::tools

@@ -9,6 +9,11 @@ namespace madbind::detail {
 
 /// The parts of a message that only the library writes.
 struct message_access {
+  /// The same as assigning what adopt() gives, with one copy of the bytes.
+  static void refill(message& into, std::span<const std::byte> bytes, const address& source) {
+    into.bytes_.assign(bytes);
+    into.peer_ = source;
+  }
   static message adopt(buffer bytes, const address& source) noexcept {
     message adopted{std::move(bytes)};
     adopted.peer_ = source;

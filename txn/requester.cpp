@@ -76,6 +76,8 @@ void requester::claim_tid(operation& op) {
   const bool keep = op.policy.keep_tid && op.message.tries() == 0;
   header.tid = keep ? header.tid & 0xffffffffU : next_tid_++;
   while (tid_in_use(header)) header.tid = next_tid_++;
+  // A crowded table is rebuilt every so often as keys come and go, so one of the usual size is kept sparse.
+  if (by_tid_.size() < 4096 && by_tid_.bucket_count() < 8 * by_tid_.size()) by_tid_.reserve(16 * by_tid_.size());
   by_tid_.emplace(own_key(header), &op);
   op.state.has_tid = true;
 }
@@ -232,7 +234,8 @@ void requester::handle(agent_id agent, const address& source, std::span<const st
   } else if (size > std::max(shared_.settings.limits.reply_bytes, wire::mad_size)) {
     fail(op, errc::message_too_large, now);
   } else {
-    handle_reply(op, message_access::adopt(detail::buffer{bytes.first(size)}, source), now);
+    message_access::refill(arrived_, bytes.first(size), source);
+    handle_reply(op, std::move(arrived_), now);
   }
 }
 
@@ -293,7 +296,7 @@ void requester::follow_receiver(operation& op, time_point now) {
   }
 }
 
-void requester::handle_reply(operation& op, message reply, time_point now) {
+void requester::handle_reply(operation& op, message&& reply, time_point now) {
   if (op.policy.retry_busy && is_busy(reply)) {
     ++shared_.counters.busy_replies;
     return pause(op, errc::busy, now);

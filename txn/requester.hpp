@@ -50,13 +50,14 @@ private:
   void handle_stray(agent_id agent, const address& source, const wire::mad& mad, time_point now);
   void handle_segment(operation& op, const address& source, const wire::mad& mad, time_point now);
   void follow_receiver(operation& op, time_point now);
-  void handle_reply(operation& op, message reply, time_point now);
+  void handle_reply(operation& op, message&& reply, time_point now);
   void redirect(operation& op, const message& reply, time_point now);
   void pause(operation& op, errc setback, time_point now);
 
   context& shared_;
   remnant_table& remnants_;
   window_table windows_;
+  message arrived_;
   boost::unordered_flat_map<std::uint64_t, operation*> by_tid_;
   /// Far from the small numbers that callers who keep their own TIDs count up from.
   std::uint32_t next_tid_ = 0x8000'0000;

@@ -1,4 +1,4 @@
-// A simulator test. It needs no `madbind run`, and its minutes of timeouts pass at once.
+// A simulator test. It needs no `madbind run`, and its timeouts pass at once.
 #define BOOST_TEST_MODULE link_cut
 #include <boost/test/unit_test.hpp>
 
@@ -13,7 +13,7 @@ BOOST_AUTO_TEST_CASE(a_request_times_out_while_its_link_is_cut) {
   fabric.bring_up().value();  // LIDs and routes, with no subnet manager.
   const vendor near = vendor::open({.custom_transport = fabric.attach("host1").value()}).value();
   const vendor far = vendor::open({.custom_transport = fabric.attach("host36").value()}).value();
-  bind_handle smi = near.bind({.mgmt_class = mgmt_class::subnet, .requests = {.timeout = 1min, .retries = 1}}).value();
+  bind_handle smi = near.bind({.mgmt_class = mgmt_class::subnet, .requests = {.timeout = 10s, .retries = 1}}).value();
   const address there{.lid = far.port().lid};
   const message question{mgmt_class::subnet, method::get, smp_attribute::node_info};
   BOOST_TEST(smi.request(there, question).has_value());
@@ -21,7 +21,7 @@ BOOST_AUTO_TEST_CASE(a_request_times_out_while_its_link_is_cut) {
   fabric.unlink("host36", 1).value();
   const time_point cut = fabric.now();
   BOOST_CHECK(smi.request(there, question).error().code() == errc::timed_out);
-  BOOST_CHECK(fabric.now() - cut == 3min);  // One minute, and then twice that.
+  BOOST_CHECK(fabric.now() - cut == 30s);  // Ten seconds, and then twice that.
 
   fabric.relink("host36", 1).value();
   fabric.bring_up().value();

@@ -10,7 +10,12 @@
 using namespace madbind;
 
 port_info only_port() {
-  return {.device = "loop0", .number = 1, .guid = guid{1}, .state = port_state::active, .lid = lid{1}, .pkeys = {default_pkey}};
+  return {.device = "loop0",
+          .number = 1,
+          .guid = guid{1},
+          .state = port_state::active,
+          .lid = lid{1},
+          .pkeys = {default_pkey}};
 }
 
 class loop_channel final : public channel {

@@ -38,12 +38,14 @@ public:
 
 private:
   template <class Attribute>
-  Attribute call(method how, const route& way, attribute about, std::uint32_t modifier = 0, const Attribute& value = {}) {
+  Attribute call(method how, const route& way, attribute about, std::uint32_t modifier = 0,
+                 const Attribute& value = {}) {
     message smp{mgmt_class::subnet_directed, how, about, modifier};
     smp.set_route(way);
     smp.data_as<Attribute>() = value;
     const message reply = smi_.request(directed, smp).value();
-    if (reply.status() != mad_status::ok) throw std::runtime_error{"a node refused attribute " + std::to_string(raw(about))};
+    if (reply.status() != mad_status::ok)
+      throw std::runtime_error{"a node refused attribute " + std::to_string(raw(about))};
     return reply.data_as<Attribute>();
   }
 
@@ -121,9 +123,7 @@ private:
   std::map<std::uint64_t, std::size_t> by_guid_;
 };
 
-int main() try {
-  std::cout << manager{}.sweep() << " LIDs are up\n";
-} catch (const std::exception& problem) {
+int main() try { std::cout << manager{}.sweep() << " LIDs are up\n"; } catch (const std::exception& problem) {
   std::cerr << problem.what() << '\n';
   return 1;
 }

@@ -20,6 +20,8 @@ namespace detail {
 
 class bind_state;
 
+inline constexpr request_options no_request_options{};
+
 using message_signature = void(error_code, message);
 using event_signature = void(error_code, port_event);
 using wait_signature = void(error_code);
@@ -43,9 +45,18 @@ struct initiation {
   [[nodiscard]] executor_type get_executor() const noexcept { return executor_of(*bind); }
 
   template <class Handler, class... Arguments>
-  void operator()(Handler&& handler, Arguments... arguments) const {
+  void operator()(Handler&& handler, Arguments&&... arguments) const {
     Start(*bind, homing_handler<std::decay_t<Handler>>{std::forward<Handler>(handler), executor_of(*bind)},
-          std::move(arguments)...);
+          taken(std::forward<Arguments>(arguments))...);
+  }
+
+  /// A token that can be run twice passes its own copy of the message.
+  static message taken(const message& kept) { return kept; }
+  template <class Value>
+    requires(!std::is_same_v<std::remove_const_t<std::remove_reference_t<Value>>, message> ||
+             std::is_same_v<Value, message>)
+  static Value&& taken(Value&& given) noexcept {
+    return std::forward<Value>(given);
   }
 };
 
@@ -78,7 +89,8 @@ public:
   template <boost::asio::completion_token_for<detail::message_signature> Token = detail::explaining_awaitable>
     requires(!std::is_same_v<std::decay_t<Token>, request_options>)
   auto async_request(const address& to, message request, Token&& token = {}) {
-    return async_request(to, std::move(request), request_options{}, std::forward<Token>(token));
+    return boost::asio::async_initiate<Token, detail::message_signature>(
+        detail::initiation<&detail::start_request>{state_}, token, to, std::move(request), detail::no_request_options);
   }
 
   /// Sends a message that expects no reply, and hands it back: `void(error_code, message)`. An RMPP message

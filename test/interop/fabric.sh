@@ -23,7 +23,7 @@ case_a_named_fabric_lasts_until_it_is_stopped_and_then_its_ports_go() {
   has err '"host3" has ports 1 to 1'
   exits 0 madbind status --attach "$name"
   has out '^  silent_node +[1-9]'
-  has out ' madbind +host2 +1 +1 +no +0x3e '
+  has out ' madbind +host2 +1 +1 +no +0x3d,0x3e '
   kill $fabric
   wait $fabric
   wait $client || code=$?

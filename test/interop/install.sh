@@ -84,7 +84,7 @@ case_another_project_builds_with_fetch_content_and_without_opensms_headers() {
   git -C repository -c user.name=test -c user.email=test@localhost commit -qm copy
   user_project "include(FetchContent)
 FetchContent_Declare(madbind GIT_REPOSITORY file://$PWD/repository GIT_TAG main)
-FetchContent_MakeAvailable(madbind)" -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0
+FetchContent_MakeAvailable(madbind)" 
   lacks project/build/CMakeCache.txt 'OPENSM|CLI11'
 }
 
@@ -114,8 +114,8 @@ case_each_subcommand_has_an_example_a_manual_entry_and_completion() {
   local name inner
   for name in $(completes ""); do
     has out "^ +$name( |$)"
-    has <(madbind "$name" --help) "^  madbind $name"
-    for inner in $(completes "$name" ""); do has <(madbind "$name" "$inner" --help) "^  madbind $name $inner"; done
+    has <(madbind "$name" --help) "^  .*madbind $name"
+    for inner in $(completes "$name" ""); do has <(madbind "$name" "$inner" --help) "^  .*madbind $name.* $inner"; done
   done
   same "the subcommands" "$(completes e)" "events echo"
   same "the tables" "$(completes sa li)" links

@@ -90,4 +90,14 @@ case_a_standby_takes_over_from_a_killed_master() { takes_over_after KILL; }
 
 case_a_standby_takes_over_from_a_frozen_master() { takes_over_after STOP; }
 
+case_all_paths_of_648_hosts_reach_a_far_node_the_same_at_10_percent_loss() {
+  on_fabric --fabric fat-tree:648 --sm --node host648
+  madbind sa paths --timeout 60000 >clean
+  madbind fault loss 0.1
+  madbind sa paths --retries 8 >lossy
+  same "the records" "$(($(wc -l <clean) - 1))" 492804
+  cmp clean lossy
+  has <(madbind status --json) '"loss": ?[0-9]{5}'
+}
+
 run_case "$1"

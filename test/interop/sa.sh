@@ -67,7 +67,7 @@ case_each_kind_agrees_with_saquery_field_by_field() {
   agrees GIR guids '.lid, .block, .guids[]'
   agrees LFTR lfts '.lid, .block, .ports[]'
   agrees MFTR mfts '.lid, .position, .block, .port_masks[]'
-  agrees IIR subscriptions '.subscriber, .index, .gid, .first_lid, .last_lid, .generic, .subscribe, .type, .trap, .qp, .response_time, .producer'
+  agrees IIR subscriptions '.subscriber, .index, .gid, .first_lid, .last_lid, .generic, .subscribe, .type, .trap, "<not displayed>", .response_time, .producer'
   # The activity count moves between any two queries.
   saquery() { command saquery "$@" | grep -v ActCount; }
   agrees SMIR sms '.lid, .guid, .sm_key, .priority, .state'

@@ -22,9 +22,9 @@ bytes joined(const std::string& headers, const bytes& data) {
 }
 
 /// A sender of an SA table of that many bytes. Its ACK timer is shorter than any repair timer unless a test asks.
-struct rig {
-  explicit rig(std::size_t size = 2000, rmpp::sender_options options = {.ack_timeout = 100us, .retries = 2},
-               std::string_view method = "92")
+struct sending_rig {
+  explicit sending_rig(std::size_t size = 2000, rmpp::sender_options options = {.ack_timeout = 100us, .retries = 2},
+                       std::string_view method = "92")
       : data{pattern(size)}, whole{joined(sa_headers(method, "00000100", 0, 0), data)}, sender{whole, options} {}
 
   std::vector<wire::mad> packets() {
@@ -77,15 +77,15 @@ constexpr rmpp::sender_options patient{.ack_timeout = 1s, .retries = 2};
 BOOST_AUTO_TEST_SUITE(rmpp_sender)
 
 BOOST_AUTO_TEST_CASE(an_empty_table_is_one_segment_of_20_bytes) {
-  BOOST_TEST(rig{0}.only_packet() == hex_of(packet_of(sa_headers("92", "0101ff00", 1, 20))));
+  BOOST_TEST(sending_rig{0}.only_packet() == hex_of(packet_of(sa_headers("92", "0101ff00", 1, 20))));
 }
 
 BOOST_AUTO_TEST_CASE(exactly_one_full_segment_has_length_220) {
-  BOOST_TEST(rig{200}.only_packet() == hex_of(packet_of(sa_headers("92", "0101ff00", 1, 220), pattern(200))));
+  BOOST_TEST(sending_rig{200}.only_packet() == hex_of(packet_of(sa_headers("92", "0101ff00", 1, 220), pattern(200))));
 }
 
 BOOST_AUTO_TEST_CASE(seven_records_make_three_segments_with_the_last_padded) {
-  rig table{448};
+  sending_rig table{448};
   const std::span data{table.data};
   BOOST_TEST(table.only_packet() == hex_of(packet_of(sa_headers("92", "0101fb00", 1, 508), data.first(200))));
   table.ack(1, 65);
@@ -122,7 +122,7 @@ BOOST_AUTO_TEST_CASE(each_class_repeats_its_own_header_and_has_its_own_data_offs
 }
 
 BOOST_AUTO_TEST_CASE(an_unannounced_length_is_zero_in_the_first_segment_only) {
-  rig table{448, {.ack_timeout = 1s, .opening_window = 3, .announces_length = false}};
+  sending_rig table{448, {.ack_timeout = 1s, .opening_window = 3, .announces_length = false}};
   const auto sent = table.packets();
   BOOST_TEST_REQUIRE(sent.size() == 3U);
   BOOST_TEST(word_at(sent[0], 32) == 0U);
@@ -134,12 +134,12 @@ BOOST_AUTO_TEST_CASE(a_length_past_32_bits_cannot_be_carried) {
   BOOST_TEST(!rmpp::sender::can_carry(mgmt_class::subnet_admin, 3'910'000'000));
 }
 
-BOOST_FIXTURE_TEST_CASE(segment_1_goes_alone_and_starts_the_timer, rig) {
+BOOST_FIXTURE_TEST_CASE(segment_1_goes_alone_and_starts_the_timer, sending_rig) {
   BOOST_TEST(segments() == numbers{1});
   BOOST_TEST((sender.deadline() - now) == 100us);
 }
 
-BOOST_FIXTURE_TEST_CASE(an_ack_that_opens_the_window_sends_it_and_restarts_the_timer, rig) {
+BOOST_FIXTURE_TEST_CASE(an_ack_that_opens_the_window_sends_it_and_restarts_the_timer, sending_rig) {
   packets();
   now += 60us;
   ack(1, 4);
@@ -149,25 +149,25 @@ BOOST_FIXTURE_TEST_CASE(an_ack_that_opens_the_window_sends_it_and_restarts_the_t
   BOOST_TEST(segments() == range(5, 10));
 }
 
-BOOST_FIXTURE_TEST_CASE(an_ack_beyond_the_window_is_abort_123, rig) {
+BOOST_FIXTURE_TEST_CASE(an_ack_beyond_the_window_is_abort_123, sending_rig) {
   open(4);
   ack(5, 9);
   expect_abort(123);
 }
 
-BOOST_FIXTURE_TEST_CASE(an_ack_beyond_the_message_is_abort_123, rig) {
+BOOST_FIXTURE_TEST_CASE(an_ack_beyond_the_message_is_abort_123, sending_rig) {
   open(64);
   ack(11, 64);
   expect_abort(123);
 }
 
-BOOST_FIXTURE_TEST_CASE(a_window_below_the_segment_is_abort_122, rig) {
+BOOST_FIXTURE_TEST_CASE(a_window_below_the_segment_is_abort_122, sending_rig) {
   open(4);
   ack(4, 3);
   expect_abort(122);
 }
 
-BOOST_FIXTURE_TEST_CASE(a_stale_ack_is_ignored_whatever_its_window, rig) {
+BOOST_FIXTURE_TEST_CASE(a_stale_ack_is_ignored_whatever_its_window, sending_rig) {
   open(4);
   ack(4, 6);
   packets();
@@ -176,7 +176,7 @@ BOOST_FIXTURE_TEST_CASE(a_stale_ack_is_ignored_whatever_its_window, rig) {
   BOOST_TEST(!sender.failure());
 }
 
-BOOST_FIXTURE_TEST_CASE(a_duplicate_ack_may_widen_the_window_but_earns_no_retries, rig) {
+BOOST_FIXTURE_TEST_CASE(a_duplicate_ack_may_widen_the_window_but_earns_no_retries, sending_rig) {
   open(3);
   time_out();
   packets();
@@ -185,7 +185,7 @@ BOOST_FIXTURE_TEST_CASE(a_duplicate_ack_may_widen_the_window_but_earns_no_retrie
   BOOST_TEST(sender.retries_used() == 1U);
 }
 
-BOOST_FIXTURE_TEST_CASE(a_shrinking_window_is_kept_and_the_ack_still_counts, rig) {
+BOOST_FIXTURE_TEST_CASE(a_shrinking_window_is_kept_and_the_ack_still_counts, sending_rig) {
   packets();
   ack(1, 8);
   wire::mad sent{};
@@ -194,7 +194,7 @@ BOOST_FIXTURE_TEST_CASE(a_shrinking_window_is_kept_and_the_ack_still_counts, rig
   BOOST_TEST(segments() == range(3, 8));
 }
 
-BOOST_FIXTURE_TEST_CASE(the_ack_of_the_last_segment_finishes, rig) {
+BOOST_FIXTURE_TEST_CASE(the_ack_of_the_last_segment_finishes, sending_rig) {
   open(64);
   BOOST_TEST(!sender.finished());
   ack(10, 64);
@@ -203,7 +203,7 @@ BOOST_FIXTURE_TEST_CASE(the_ack_of_the_last_segment_finishes, rig) {
   BOOST_TEST((sender.deadline() == never));
 }
 
-BOOST_FIXTURE_TEST_CASE(silence_resends_the_window_and_progress_refills_the_retries, rig) {
+BOOST_FIXTURE_TEST_CASE(silence_resends_the_window_and_progress_refills_the_retries, sending_rig) {
   open(4);
   for (int round = 0; round < 2; ++round) {
     time_out();
@@ -217,7 +217,7 @@ BOOST_FIXTURE_TEST_CASE(silence_resends_the_window_and_progress_refills_the_retr
   }
 }
 
-BOOST_FIXTURE_TEST_CASE(silence_past_the_retries_is_abort_126, rig) {
+BOOST_FIXTURE_TEST_CASE(silence_past_the_retries_is_abort_126, sending_rig) {
   open(64);
   for (int round = 0; round < 2; ++round) {
     time_out();
@@ -231,7 +231,7 @@ BOOST_FIXTURE_TEST_CASE(silence_past_the_retries_is_abort_126, rig) {
 BOOST_AUTO_TEST_CASE(a_stop_or_abort_ends_the_transfer_and_is_never_answered) {
   for (const auto& [start, status] :
        {std::pair{"0103f901", 1}, {"0104f976", 118}, {"0104f9c8", 200}, {"0903f907", 7}}) {
-    rig table;
+    sending_rig table;
     table.open(4);
     table.hear(start, 0, 0);
     BOOST_TEST(raw(must(table.sender.failure()).status) == status);
@@ -243,7 +243,7 @@ BOOST_AUTO_TEST_CASE(a_stop_or_abort_ends_the_transfer_and_is_never_answered) {
 BOOST_AUTO_TEST_CASE(version_type_and_status_are_checked_first) {
   for (const auto& [start, status] :
        {std::pair{"0202f900", 125U}, {"0105f900", 121U}, {"0100f900", 121U}, {"0102f901", 124U}}) {
-    rig table;
+    sending_rig table;
     table.open(4);
     table.hear(start, 99, 0);
     table.expect_abort(status);
@@ -251,7 +251,7 @@ BOOST_AUTO_TEST_CASE(version_type_and_status_are_checked_first) {
 }
 
 BOOST_AUTO_TEST_CASE(the_awaited_reply_stands_for_the_final_ack_once_everything_is_sent) {
-  rig request{400, {.ack_timeout = 1s, .awaits_reply = true}, "14"};
+  sending_rig request{400, {.ack_timeout = 1s, .awaits_reply = true}, "14"};
   request.packets();
   request.hear("0101ff00", 1, 20, "94");
   BOOST_TEST(!request.sender.finished());
@@ -261,7 +261,7 @@ BOOST_AUTO_TEST_CASE(the_awaited_reply_stands_for_the_final_ack_once_everything_
   BOOST_TEST(request.sender.finished());
 }
 
-BOOST_FIXTURE_TEST_CASE(other_data_is_ignored, rig) {
+BOOST_FIXTURE_TEST_CASE(other_data_is_ignored, sending_rig) {
   open(64);
   hear("0101ff00", 1, 20, "92");
   BOOST_TEST(!sender.finished());
@@ -270,17 +270,17 @@ BOOST_FIXTURE_TEST_CASE(other_data_is_ignored, rig) {
 }
 
 BOOST_AUTO_TEST_CASE(giving_up_is_abort_127_unless_nothing_was_sent) {
-  rig unsent;
+  sending_rig unsent;
   unsent.sender.abort();
   BOOST_TEST(unsent.packets().empty());
-  rig begun;
+  sending_rig begun;
   begun.open(4);
   begun.sender.abort();
   begun.expect_abort(127);
 }
 
 BOOST_AUTO_TEST_CASE(a_gap_rewinds_once_and_the_echoes_of_that_do_not) {
-  rig table{4000, patient};
+  sending_rig table{4000, patient};
   table.open(9);
   table.ack(4, 9);
   BOOST_TEST(table.segments() == range(5, 9));
@@ -295,7 +295,7 @@ BOOST_AUTO_TEST_CASE(a_gap_rewinds_once_and_the_echoes_of_that_do_not) {
 }
 
 BOOST_AUTO_TEST_CASE(a_short_silence_draws_a_probe_whose_answer_says_where_to_resume) {
-  rig table{4000, patient};
+  sending_rig table{4000, patient};
   table.open(4);
   table.ack(4, 12);
   table.packets();
@@ -308,14 +308,14 @@ BOOST_AUTO_TEST_CASE(a_short_silence_draws_a_probe_whose_answer_says_where_to_re
 }
 
 BOOST_AUTO_TEST_CASE(segment_1_is_never_a_probe) {
-  rig table{800, patient};
+  sending_rig table{800, patient};
   table.open(64);
   table.time_out();
   BOOST_TEST(table.segments() == range(2, 4));
 }
 
 BOOST_AUTO_TEST_CASE(quick_repairs_back_off_and_do_not_hasten_giving_up) {
-  rig table{4000, patient};
+  sending_rig table{4000, patient};
   table.open(4);
   table.ack(4, 12);
   const time_point last_progress = table.now;

@@ -1,4 +1,5 @@
 // What a transfer costs, counted in allocations and in simulated time.
+#include <boost/asio/io_context.hpp>
 #include <cstdlib>
 #include <map>
 #include <random>
@@ -14,14 +15,21 @@ std::size_t allocations = 0;
 
 }  // namespace
 
-void* operator new(std::size_t size) {
+// NOLINTBEGIN(*reserved-identifier, *parameter-name): glibc's names. Asio's own allocator does not use operator new.
+extern "C" {
+void* __libc_malloc(std::size_t size);
+void* __libc_memalign(std::size_t alignment, std::size_t size);
+
+[[gnu::visibility("default")]] void* malloc(std::size_t size) noexcept {
   ++allocations;
-  void* memory = std::malloc(std::max<std::size_t>(size, 1));
-  if (memory == nullptr) throw std::bad_alloc{};
-  return memory;
+  return __libc_malloc(size);
 }
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, std::size_t /*size*/) noexcept { std::free(memory); }
+[[gnu::visibility("default")]] void* aligned_alloc(std::size_t alignment, std::size_t size) noexcept {
+  ++allocations;
+  return __libc_memalign(alignment, size);
+}
+}
+// NOLINTEND(*reserved-identifier, *parameter-name)
 
 namespace madbind::test {
 namespace {
@@ -71,25 +79,27 @@ BOOST_AUTO_TEST_CASE(nothing_is_allocated_for_each_segment) {
 }
 
 BOOST_AUTO_TEST_CASE(steady_requests_allocate_nothing) {
+  boost::asio::io_context context{1};
   const sim::fabric fabric = sim::fabric::open("fat-tree:4").value();
-  bind_handle smi = vendor::open({.custom_transport = fabric.attach().value()})
+  bind_handle smi = vendor::open(context.get_executor(), {.custom_transport = fabric.attach().value()})
                         .value()
                         .bind({.mgmt_class = mgmt_class::subnet_directed, .requests = {.timeout = 1h, .window = 64}})
                         .value();
   std::size_t answered = 0;
+  std::size_t before = 0;
+  std::size_t made = SIZE_MAX;
   const std::function<void()> ask = [&] {
     smi.async_request(directed, {mgmt_class::subnet_directed, method::get, smp_attribute::node_info},
                       [&](error_code code, const message& /*reply*/) {
                         if (code) return;
-                        ++answered;
-                        ask();
+                        if (++answered == 10'000) before = allocations;
+                        if (answered == 110'000) made = allocations - before;
+                        if (answered < 110'000) ask();
                       });
   };
   for (int count = 0; count < 64; ++count) ask();
-  smi.run_until([&answered] { return answered > 10'000; }).value();
-  const std::size_t before = allocations;
-  smi.run_until([&answered] { return answered > 110'000; }).value();
-  const std::size_t made = allocations - before;
+  context.run();
+  BOOST_TEST(before > 0U);
   BOOST_TEST_MESSAGE(made << " allocations");
   BOOST_TEST(made == 0U);
 }

@@ -1,41 +1,38 @@
 #pragma once
 
-#include <sched.h>
-
 #include <algorithm>
 #include <chrono>
 
 namespace madbind::support {
 
-/// Waits for a moment before a sleep, since a wake-up costs more than most answers take. Each time that this does not
-/// pay it is left out for twice as long, so an idle or overloaded machine loses almost nothing.
+/// Waits for a moment before a sleep, since a wake-up costs more than most answers take. That pays only while each
+/// side has a core to itself. Each time that it does not, it is left out for longer.
 class spinner {
 public:
   /// Returns whether `ready` has come to hold.
   template <class Ready>
   bool wait_for(Ready ready) {
+    using clock = std::chrono::steady_clock;
     if (to_skip_ > 0) {
       --to_skip_;
       return false;
     }
-    const auto limit = std::chrono::steady_clock::now() + longest_spin;
+    const auto limit = clock::now() + longest_spin;
     do {
-      for (unsigned look = 0; look < looks_between_yields; ++look) {
+      for (unsigned look = 0; look < looks_between_clocks; ++look) {
         if (!ready()) continue;
-        penalty_ /= 2;
+        penalty_ -= (penalty_ + 15) / 16;
         return true;
       }
-      ::sched_yield();  // Whoever is to answer may be waiting for this core.
-    } while (std::chrono::steady_clock::now() < limit);
-    if (ready()) return true;
+    } while (clock::now() < limit);
     to_skip_ = penalty_;
     penalty_ = std::min((2 * penalty_) + 1, most_skipped);
     return false;
   }
 
 private:
-  static constexpr std::chrono::microseconds longest_spin{40};
-  static constexpr unsigned looks_between_yields = 64;
+  static constexpr std::chrono::microseconds longest_spin{30};
+  static constexpr unsigned looks_between_clocks = 64;
   static constexpr unsigned most_skipped = 255;
 
   unsigned penalty_ = 0;

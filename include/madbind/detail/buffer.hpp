@@ -3,26 +3,29 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
-#include <cstdlib>
+
 #include <cstring>
 #include <new>
 #include <span>
 #include <utility>
 
+#include <madbind/detail/config.hpp>
+
 namespace madbind::detail {
 
 /// Bytes that need no allocation up to the size of one MAD. A whole MAD can always be read from data(): what lies
-/// past size() is zero. Larger sizes use realloc, which moves pages rather than copying them, so a growing message
-/// is never in memory twice.
-class buffer {
+/// past size() is zero. A large buffer grows by moving pages rather than copying them, so it is never in memory twice.
+class MADBIND_API buffer {
 public:
   static constexpr std::size_t local_size = 256;
 
   buffer() noexcept : local_{} {}
-  explicit buffer(std::span<const std::byte> bytes) : local_{} { assign(bytes); }
+  explicit buffer(std::span<const std::byte> bytes) { assign(bytes); }
   buffer(const buffer& other) : buffer{other.bytes()} {}
   buffer(buffer&& other) noexcept { take(other); }
-  ~buffer() { std::free(heap_); }
+  ~buffer() {
+    if (heap_ != nullptr) release();
+  }
 
   buffer& operator=(const buffer& other) {
     if (this != &other) assign(other.bytes());
@@ -30,7 +33,7 @@ public:
   }
   buffer& operator=(buffer&& other) noexcept {
     if (this != &other) {
-      std::free(heap_);
+      if (heap_ != nullptr) release();
       take(other);
     }
     return *this;
@@ -39,6 +42,7 @@ public:
   [[nodiscard]] std::byte* data() noexcept { return heap_ != nullptr ? heap_ : local_.data(); }
   [[nodiscard]] const std::byte* data() const noexcept { return heap_ != nullptr ? heap_ : local_.data(); }
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
+
   [[nodiscard]] std::span<std::byte> bytes() noexcept { return {data(), size_}; }
   [[nodiscard]] std::span<const std::byte> bytes() const noexcept { return {data(), size_}; }
 
@@ -63,15 +67,9 @@ public:
   }
 
 private:
-  bool reserve(std::size_t capacity) noexcept {
-    if (capacity <= capacity_) return true;
-    auto* grown = static_cast<std::byte*>(std::realloc(heap_, capacity));
-    if (grown == nullptr) return false;
-    if (heap_ == nullptr) std::memcpy(grown, local_.data(), local_size);
-    heap_ = grown;
-    capacity_ = capacity;
-    return true;
-  }
+  bool reserve(std::size_t capacity) noexcept { return capacity <= capacity_ || (grow(capacity) && heap_ != nullptr); }
+  bool grow(std::size_t capacity) noexcept;
+  void release() noexcept;
 
   void set_size(std::size_t size) noexcept {
     if (size < local_size) std::memset(data() + size, 0, local_size - size);

@@ -12,10 +12,12 @@
 #include <boost/asio/dispatch.hpp>
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/recycling_allocator.hpp>
+#include <boost/asio/system_executor.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <optional>
 #include <type_traits>
 #include <utility>
+#include <variant>
 
 #include <madbind/error.hpp>
 #include <madbind/message.hpp>
@@ -33,12 +35,14 @@ public:
   using allocator_type = asio::associated_allocator_t<Handler, asio::recycling_allocator<void>>;
   using cancellation_slot_type = asio::associated_cancellation_slot_t<Handler>;
 
-  homing_handler(Handler handler, const asio::any_io_executor& home) : handler_{std::move(handler)} {
-    const executor own = asio::get_associated_executor(handler_, home);
-    if constexpr (std::is_constructible_v<asio::any_io_executor, executor>) {
-      if (asio::any_io_executor{own} == home) return;
+  homing_handler(Handler handler, [[maybe_unused]] const asio::any_io_executor& home) : handler_{std::move(handler)} {
+    if constexpr (has_executor) {
+      const executor own = asio::get_associated_executor(handler_, home);
+      if constexpr (std::is_constructible_v<asio::any_io_executor, executor>) {
+        if (asio::any_io_executor{own} == home) return;
+      }
+      elsewhere_.emplace(own);
     }
-    elsewhere_.emplace(own);
   }
 
   [[nodiscard]] allocator_type get_allocator() const noexcept {
@@ -52,18 +56,26 @@ public:
   void operator()(Results&&... results) {
     // The slot still points into the type-erased wrapper, which is gone by now.
     if (auto slot = get_cancellation_slot(); slot.is_connected()) slot.clear();
-    if (elsewhere_) {
-      asio::dispatch(elsewhere_->get_executor(), asio::append(std::move(handler_), std::forward<Results>(results)...));
-    } else {
-      std::move(handler_)(std::forward<Results>(results)...);
+    if constexpr (has_executor) {
+      if (elsewhere_) {
+        asio::dispatch(elsewhere_->get_executor(),
+                       asio::append(std::move(handler_), std::forward<Results>(results)...));
+        return;
+      }
     }
+    std::move(handler_)(std::forward<Results>(results)...);
   }
 
 private:
   using executor = asio::associated_executor_t<Handler, asio::any_io_executor>;
 
+  // A plain function takes whichever it is offered, and then needs no room for one.
+  static constexpr bool has_executor = !std::is_same_v<asio::associated_executor_t<Handler>, asio::system_executor> ||
+                                       !std::is_same_v<executor, asio::any_io_executor>;
+
   Handler handler_;
-  std::optional<asio::executor_work_guard<executor>> elsewhere_;
+  [[no_unique_address]] std::conditional_t<has_executor, std::optional<asio::executor_work_guard<executor>>,
+                                           std::monostate> elsewhere_;
 };
 
 /// The token of a call that names none: use_awaitable, except that a failed message is explained in the exception.

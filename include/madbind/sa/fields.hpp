@@ -160,6 +160,7 @@ template <record_kind Record>
 Record decode(std::span<const std::byte> bytes) {
   Record made;
   Record::for_each_field([&](const field& at, auto& value) { detail::read(bytes, at.offset, at.width, value); }, made);
+  if constexpr (requires { Record::mend(made); }) Record::mend(made);
   return made;
 }
 

@@ -263,6 +263,10 @@ struct basic_pkey {
     visit(field{"port", 32, 8, component(2)}, of.port...);
     visit(field{"pkeys", 64, 16}, of.pkeys...);
   }
+  /// OpenSM answers with the block number in its own byte order. No port has 256 blocks.
+  static constexpr void mend(basic_pkey<present>& record) noexcept {
+    if (record.block % 256 == 0) record.block /= 256;
+  }
   friend bool operator==(const basic_pkey&, const basic_pkey&) = default;
 };
 using pkey_record = basic_pkey<present>;

@@ -94,6 +94,8 @@ public:
     ring_.reader_asleep.store(1);
     return available() == 0;
   }
+  /// Whether no doorbell has been rung since.
+  [[nodiscard]] bool still_asleep() const noexcept { return ring_.reader_asleep.load() != 0; }
 
 private:
   ring& ring_;

@@ -7,6 +7,7 @@
 
 #include "transport/sim/host/ring.hpp"
 #include "transport/sim/host/socket.hpp"
+#include "transport/support/spinner.hpp"
 #include "transport/support/text.hpp"
 
 namespace madbind::sim {
@@ -61,7 +62,9 @@ public:
       slot->peer = protocol::flatten(next.peer);
       std::memcpy(slot->payload.data(), next.bytes.data(), wire::mad_size);
       ++outcome.accepted;
+      if (!wire::is_response(wire::view<wire::mad_header>(next.bytes))) ++unanswered_;
     }
+    has_sent_ = outcome.accepted != 0;
     blocked_ = !outcome.error && outcome.accepted < packets.size();
     if (out_.publish()) ring_doorbell(link_.socket());
     return outcome;
@@ -70,6 +73,7 @@ public:
   bool receive(channel_sink& sink) override {
     const std::uint32_t count = std::min(in_.available(), protocol::ring::capacity);
     for (std::uint32_t taken = 0; taken < count; ++taken) report(in_.take(), sink);
+    unanswered_ -= std::min(unanswered_, count);
     if (count != 0 && in_.release()) ring_doorbell(link_.socket());
     if (count == 0 && hung_up_) {
       sink.on_gone(
@@ -79,8 +83,11 @@ public:
   }
 
   bool arm() override {
-    std::array<std::byte, 1> doorbell{};
-    hung_up_ = hung_up_ || receive_message(link_.socket(), doorbell) == 0;
+    if (unanswered_ != 0 && spinner_.wait_for([this] { return in_.available() != 0; })) return false;
+    unanswered_ = 0;
+    // A turn that a send has begun need not look at the socket: if that is readable, another turn follows.
+    if (std::array<std::byte, 1> doorbell{}; !std::exchange(has_sent_, false) || !in_.still_asleep())
+      hung_up_ = hung_up_ || receive_message(link_.socket(), doorbell) == 0;
     return !hung_up_ && in_.sleep() && (!blocked_ || out_.sleep());
   }
 
@@ -112,6 +119,9 @@ private:
   opening as_;
   port_info opened_as_;
   std::function<void()> wake_;
+  support::spinner spinner_;
+  std::uint32_t unanswered_ = 0;  ///< An estimate, by which to tell whether spinning may pay.
+  bool has_sent_ = false;
   bool blocked_ = false;
   bool hung_up_ = false;
 };

@@ -23,6 +23,7 @@ using support::unique_fd;
 
 // Small enough that one busy client does not hold up the others.
 constexpr std::uint32_t packets_per_turn = 64;
+constexpr unsigned turns_between_polls = 16;
 
 bool watch(int poller, int descriptor) noexcept {
   epoll_event interest{.events = EPOLLIN, .data = {.fd = descriptor}};
@@ -217,12 +218,20 @@ result<protocol::reply> server::locate(const session& from, const protocol::requ
 }
 
 void server::move_packets() {
-  for (session* next : awake_) next->drain(packets_per_turn);
-  std::vector<session*> corrupt;
-  std::ranges::copy_if(awake_, std::back_inserter(corrupt), &session::corrupt);
-  for (session* next : corrupt) close(*next);
-  flush();
-  std::erase_if(awake_, [](session* next) { return !(next->awake = !next->sleep()); });
+  const auto has_work = [this] { return std::ranges::any_of(awake_, &session::has_packets); };
+  bool busy = true;
+  for (unsigned turn = 0; busy && turn < turns_between_polls; ++turn) {
+    if (turn > 0) model_.advance(std::chrono::steady_clock::now());
+    std::uint32_t moved = 0;
+    for (session* next : awake_) moved += next->drain(packets_per_turn);
+    std::vector<session*> corrupt;
+    std::ranges::copy_if(awake_, std::back_inserter(corrupt), &session::corrupt);
+    for (session* next : corrupt) close(*next);
+    flush();
+    busy = moved != 0 && (has_work() || spinner_.wait_for(has_work));
+  }
+
+  std::erase_if(awake_, [](session* next) { return !(next->awake = next->has_packets() || !next->sleep()); });
 }
 
 void server::flush() {

@@ -16,6 +16,7 @@
 #include "transport/sim/fabric/model.hpp"
 #include "transport/sim/host/session.hpp"
 #include "transport/support/capture.hpp"
+#include "transport/support/spinner.hpp"
 
 namespace madbind::sim {
 
@@ -75,6 +76,7 @@ private:
   std::optional<pid_t> embedder_;
 
   std::vector<session*> unflushed_;
+  support::spinner spinner_;
   std::vector<session*> awake_;  ///< Those whose rings are looked at without waiting for a doorbell.
   std::map<int, session> sessions_;
   std::thread thread_;

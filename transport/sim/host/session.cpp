@@ -129,6 +129,8 @@ void session::flush() {
   if (port_->out.publish()) ring_doorbell(socket());
 }
 
+bool session::has_packets() const noexcept { return port_ && !held_back() && port_->in.available() != 0; }
+
 bool session::sleep() noexcept { return !port_ || corrupt_ || held_back() || port_->in.sleep(); }
 
 }  // namespace madbind::sim

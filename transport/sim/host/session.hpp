@@ -40,6 +40,7 @@ public:
 
   /// Asks the client for a doorbell. False if there is work already.
   bool sleep() noexcept;
+  [[nodiscard]] bool has_packets() const noexcept;
 
   bool deliver(agent_id agent, const address& source, const wire::mad& mad) override;
   void port_changed(bool reregister) override;

@@ -11,6 +11,8 @@
 
 namespace madbind::sim {
 
+inline constexpr std::size_t absent = std::string_view::npos;
+
 /// Reads one line from left to right. Blanks between items are optional, since pasting often loses them.
 class line_cursor {
 public:

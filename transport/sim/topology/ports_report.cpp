@@ -10,8 +10,6 @@ namespace madbind::sim {
 namespace {
 
 constexpr std::string_view between_descriptions = "' - '";
-constexpr std::size_t absent = std::string_view::npos;
-
 std::optional<node_type> take_type(line_cursor& line) noexcept {
   if (line.take("SW")) return node_type::switch_node;
   if (line.take("CA")) return node_type::channel_adapter;

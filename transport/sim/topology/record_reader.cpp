@@ -11,8 +11,6 @@ namespace {
 
 using support::quote;
 
-constexpr std::size_t absent = std::string_view::npos;
-
 // "[3]", but not a prompt's "[root@host ~]" or a log's "[12:30:01]".
 bool starts_port(std::string_view text) noexcept {
   if (!text.starts_with('[')) return false;

@@ -46,7 +46,8 @@ std::optional<link_rate> parse_rate(std::string_view text);
 std::string to_string(link_rate rate);
 
 /// PortInfo's bit for each number of lanes, widest first.
-inline constexpr std::array<std::pair<std::uint8_t, std::uint8_t>, 5> width_bits{{{12, 8}, {8, 4}, {4, 2}, {2, 16}, {1, 1}}};
+inline constexpr std::array<std::pair<std::uint8_t, std::uint8_t>, 5> width_bits{
+    {{12, 8}, {8, 4}, {4, 2}, {2, 16}, {1, 1}}};
 
 /// FDR10 does not show there, and reads as QDR.
 link_rate active_rate_in(const wire::port_info& info) noexcept;

@@ -1,0 +1,38 @@
+// One function for each parser. None may crash, hang or leak, whatever its input.
+#pragma once
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <string_view>
+
+namespace madbind::fuzz {
+
+/// Gives zeros once it has run out.
+struct input {
+  template <class Value>
+  Value take() {
+    Value value{};
+    const std::size_t size = std::min(sizeof(value), rest.size());
+    if (size != 0) std::memcpy(static_cast<void*>(&value), rest.data(), size);
+    rest.remove_prefix(size);
+    return value;
+  }
+
+  std::string_view rest;
+};
+
+inline void check(bool holds) {
+  if (!holds) std::abort();
+}
+
+void engine(input bytes);
+void agents(input bytes);
+void channel(input bytes);
+void topology(input text);
+void sa_records(input bytes);
+void resolver_files(input text);
+void resolver_socket(input bytes);
+void negotiation(input bytes);
+
+}  // namespace madbind::fuzz

@@ -1,0 +1,64 @@
+// test_simulation FIRST-SEED COUNT
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <iostream>
+
+#include "world.hpp"
+
+namespace {
+
+std::size_t live_blocks = 0;
+std::array<char, 512> replay{};
+std::size_t replay_size = 0;
+
+extern "C" void report_and_die(int number) {
+  std::ignore = ::write(STDERR_FILENO, replay.data(), replay_size);
+  (void)std::signal(number, SIG_DFL);
+  (void)std::raise(number);
+}
+
+}  // namespace
+
+// A sanitizer has its own, and finds leaks by itself.
+#ifndef MADBIND_SANITIZED
+[[gnu::noinline]] void* operator new(std::size_t size) {
+  void* memory = std::malloc(std::max<std::size_t>(size, 1));
+  if (memory == nullptr) throw std::bad_alloc{};
+  ++live_blocks;
+  return memory;
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept {
+  if (memory != nullptr) --live_blocks;
+  std::free(memory);
+}
+[[gnu::noinline]] void operator delete(void* memory, std::size_t /*size*/) noexcept { ::operator delete(memory); }
+#endif
+
+int main(int argc, char** argv) {
+  if (argc != 3) return 2;
+  const std::uint64_t first = std::stoull(argv[1]);
+  const std::uint64_t count = std::stoull(argv[2]);
+  for (const int number : {SIGSEGV, SIGABRT, SIGALRM}) (void)std::signal(number, report_and_die);
+  madbind::simulation::tally seen;
+  for (std::uint64_t seed = first; seed < first + count; ++seed) {
+    replay_size = (std::string{"to replay it: "} + argv[0] + ' ' + std::to_string(seed) + " 1\n")
+                      .copy(replay.data(), replay.size());
+    ::alarm(60);  // For a loop in which no simulated time passes.
+    try {
+      const std::size_t before = live_blocks;
+      madbind::simulation::run_world(seed, seen);
+      if (live_blocks != before) throw std::logic_error{"memory did not return to where it started"};
+    } catch (const std::exception& broken) {
+      std::cerr << "seed " << seed << ": " << broken.what() << '\n' << std::string_view{replay.data(), replay_size};
+      return 1;
+    }
+  }
+  std::cout << count << " seeds: " << seen.whole << " whole, " << seen.failed << " failed, " << seen.cancelled
+            << " cancelled, " << seen.refused << " refused, " << seen.link_messages << " messages on links, "
+            << seen.lookups << " lookups\n";
+  const bool exercised =
+      std::min({seen.whole, seen.failed, seen.cancelled, seen.refused, seen.link_messages, seen.lookups}) > 0;
+  return exercised || count < 100 ? 0 : 1;
+}

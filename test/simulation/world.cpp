@@ -1,0 +1,376 @@
+#include "world.hpp"
+
+#include <algorithm>
+#include <boost/asio/bind_cancellation_slot.hpp>
+#include <stdexcept>
+
+namespace madbind::simulation {
+namespace {
+
+using namespace std::chrono_literals;
+using bytes = std::vector<std::byte>;
+
+constexpr std::size_t host_count = 3;  // The fourth is the rogue.
+
+void require(bool holds, const std::string& promise) {
+  if (!holds) throw std::logic_error{promise};
+}
+
+bytes contents(std::size_t size, std::uint64_t key) {
+  bytes made(size);
+  for (std::size_t at = 0; at < size; ++at)
+    made[at] = static_cast<std::byte>(((at + 1) * ((2 * key) + 0x9e3779b1)) >> 13);
+  return made;
+}
+
+std::string node_name(std::size_t host) { return "host" + std::to_string(host + 1); }
+guid guid_for(lid port) { return guid{0x1000U + raw(port)}; }
+
+enum class shape : std::uint8_t { plain, one_way, long_reply, double_sided };
+
+/// One life of a program on a host. It stays after its end, so that a late handler can be caught.
+struct program {
+  std::optional<vendor> ports;
+  std::optional<bind_handle> work;
+  std::optional<bind_handle> administrator;
+  std::optional<link::listener> listener;
+  std::optional<resolver> names;
+  madbind::limits limits;
+  bool ending = false;
+  bool unbound = false;
+};
+
+struct job {
+  simulation::shape shape;
+  std::size_t request_size;
+  std::size_t reply_size;
+  bool to_rogue;
+  bool must_succeed;
+  unsigned deliveries = 0;
+  unsigned completions = 0;
+  boost::asio::cancellation_signal stop{};
+};
+
+class world {
+public:
+  world(std::uint64_t seed, tally& seen)
+      : random_{seed},
+        seen_{seen},
+        fabric_{sim::fabric::open("fat-tree:4,radix=4", {.simulated_time = true, .seed = seed}).value()} {
+    fabric_.bring_up().value();
+    rogue_.emplace(fabric_.attach(node_name(host_count)).value(), context_, random_);
+    fabric_.set_delay(5us).value();
+    for (std::size_t host = 0; host < host_count; ++host) start(host);
+  }
+
+  void run() {
+    // Loss alone is repaired, so in some runs that is the only fault and nothing may fail.
+    const bool stormy = random_.chance(85);
+    if (!stormy) fabric_.set_loss(0.03).value();
+    for (std::size_t steps = stormy ? 20 + random_.below(80) : 0; steps > 0; --steps) {
+      random_.chance(20) ? strike() : work();
+      if (random_.chance(50)) fabric_.run_for(context_, random_.any_pause());
+    }
+    if (stormy) fabric_.heal().value();
+    fabric_.bring_up().value();
+    calm_ = true;
+    fabric_.run_for(context_, 10min);
+    require(open_ == 0, "an operation never completed");
+    for (std::size_t host = 0; host < host_count; ++host) check_progress_from(host);
+    for (std::size_t host = 0; host < host_count; ++host) stop(*running_.at(host));
+    fabric_.run_for(context_, 1s);
+    for (const program& past : programs_) require(past.unbound, "an unbind never completed");
+  }
+
+private:
+  void check_progress_from(std::size_t host) {
+    for (const shape next : {shape::plain, shape::one_way, shape::long_reply, shape::double_sided}) {
+      submit(*running_.at(host), lids_.at((host + 1) % host_count), next, true);
+      fabric_.run_for(context_, 1min);
+      require(open_ == 0, "an operation never completed after the faults had stopped");
+    }
+    const counters counted = running_.at(host)->work->counters();
+    require(counted.requests == counted.requests_answered + counted.requests_failed + counted.requests_pending,
+            "the counters of requests do not add up");
+    require(counted.requests_pending == 0, "a request is still counted as pending");
+  }
+
+  void start(std::size_t host) {
+    program& fresh = *(running_.at(host) = &programs_.emplace_back());
+    if (random_.chance(40)) {
+      fresh.limits = {.pending_requests = 2 + random_.below(6),
+                      .gmp_window = 1 + random_.below(3),
+                      .unsolicited_bytes = 100'000,
+                      .unsolicited_transfers = 4,
+                      .unsolicited_bytes_per_peer = 50'000,
+                      .unsolicited_transfers_per_peer = 2,
+                      .receive_backlog = 2,
+                      .rmpp_window = 1 + random_.below(16)};
+    }
+    vendor_options options{.custom_transport = fabric_.attach(node_name(host)).value(), .limits = fresh.limits};
+    fresh.ports = vendor::open(context_.get_executor(), std::move(options)).value();
+    lids_.at(host) = fresh.ports->port().lid;
+    fresh.work =
+        fresh.ports->bind({.mgmt_class = work_class, .methods = {method::set, method::send}, .oui = work_oui}).value();
+    serve(fresh);
+    if (auto listener = link::listener::open(*fresh.ports)) accept(fresh.listener.emplace(std::move(*listener)));
+    if (host != 0) return;
+    fresh.administrator =
+        fresh.ports->bind({.mgmt_class = mgmt_class::subnet_admin, .methods = {method::get, method::set}}).value();
+    administer(fresh);
+  }
+
+  static void stop(program& old) {
+    if (std::exchange(old.ending, true)) return;
+    old.work->async_unbind([&old](error_code /*never*/) { old.unbound = true; });
+    old.names.reset();
+    old.listener.reset();
+    old.administrator.reset();
+    old.work.reset();
+    old.ports.reset();
+  }
+
+  void restart(std::size_t host) {
+    stop(*running_.at(host));
+    start(host);
+  }
+
+  /// Every handler of the working bind begins with this.
+  void enter(const program& owner) const {
+    require(!owner.unbound, "a handler ran after its unbind had completed");
+    require(!starting_, "a handler ran inside the call that started it");
+  }
+
+  void maybe_restart_inside_handler(const program& owner) {
+    if (!calm_ && !owner.ending && random_.chance(1))
+      restart(static_cast<std::size_t>(std::ranges::find(running_, &owner) - running_.begin()));
+  }
+
+  void serve(program& owner) {
+    owner.work->async_receive([this, &owner](error_code code, const message& request) {
+      enter(owner);
+      if (code) return;
+      const bool answers = request.peer().lid != rogue_->own_lid() && take_request(request);
+      if (owner.ending) return;
+      if (answers) answer(owner, request);
+      serve(owner);
+      maybe_restart_inside_handler(owner);
+    });
+  }
+
+  bool take_request(const message& request) {
+    job& asked = jobs_.at(request.modifier());
+    ++asked.deliveries;
+    require(std::ranges::equal(request.data(), contents(asked.request_size, request.modifier())),
+            "a request arrived with other bytes");
+    return asked.shape != shape::one_way;
+  }
+
+  void answer(program& owner, const message& request) {
+    const job& asked = jobs_.at(request.modifier());
+    message reply = make_reply(request, !calm_ && random_.chance(5) ? mad_status::busy : mad_status::ok);
+    if (reply.status() == mad_status::ok) reply.set_data(contents(asked.reply_size, ~request.modifier()));
+    reply.set_rmpp(asked.shape != shape::plain && reply.status() == mad_status::ok);
+    ++open_;
+    owner.work->async_reply(std::move(reply), [this, &owner](error_code /*any*/, const message& /*sent*/) {
+      enter(owner);
+      --open_;
+    });
+  }
+
+  std::size_t any_size() {
+    constexpr std::array<std::size_t, 6> edges{0, 215, 431, 13'823, 14'039, 30'000};
+    return random_.chance(40) ? edges.at(random_.below(edges.size())) + random_.below(3) : random_.below(3000);
+  }
+
+  void submit(program& owner, lid to, shape kind, bool must_succeed) {
+    constexpr std::size_t one_mad = 216;
+    const bool long_request = kind == shape::one_way || kind == shape::double_sided;
+    const auto number = static_cast<std::uint32_t>(jobs_.size());
+    job& asked = jobs_.emplace_back();
+    asked.shape = kind;
+    asked.request_size = long_request ? any_size() : one_mad;
+    asked.reply_size = kind == shape::plain ? one_mad : any_size();
+    asked.to_rogue = to == rogue_->own_lid();
+    asked.must_succeed = must_succeed;
+    message request{work_class, kind == shape::one_way ? method::send : method::set, attribute{0xff00}, number};
+    request.set_data(contents(asked.request_size, number));
+    request.set_rmpp(long_request);
+    request_options options{.timeout = 1ms * (1 + random_.below(300)),
+                            .retries = static_cast<unsigned>(must_succeed ? 9 : random_.below(5))};
+    if (!must_succeed && random_.chance(10)) options.deadline = random_.any_pause() + 1ns;
+    if (!must_succeed && kind != shape::one_way && random_.chance(30)) {
+      options.keep_tid = true;  // A few TIDs around the wrap, over and over.
+      request.header().tid = static_cast<std::uint32_t>(0xffff'fffe + random_.below(4));
+    }
+    auto done =
+        bind_cancellation_slot(asked.stop.slot(), [this, &owner, number](error_code code, const message& outcome) {
+          enter(owner);
+          complete(number, code, outcome);
+          maybe_restart_inside_handler(owner);
+        });
+    ++open_;
+    starting_ = true;
+    if (kind == shape::one_way) {
+      owner.work->async_send({.lid = to}, std::move(request), done);
+    } else {
+      owner.work->async_request({.lid = to}, std::move(request), options, done);
+    }
+    starting_ = false;
+    require(owner.work->counters().requests_pending <= owner.limits.pending_requests,
+            "more requests are pending than the limit allows");
+  }
+
+  void complete(std::uint32_t number, error_code code, const message& outcome) {
+    job& asked = jobs_.at(number);
+    require(++asked.completions == 1, "an operation completed twice");
+    --open_;
+    require(!code || !asked.must_succeed, "with no fault left but a little loss: " + explain(code, outcome).message());
+    if (code) {
+      require(std::ranges::equal(outcome.data(), contents(asked.request_size, number)),
+              "a failure handed another message back");
+      ++(code == boost::asio::error::operation_aborted ? seen_.cancelled
+         : code == errc::queue_full                    ? seen_.refused
+                                                       : seen_.failed);
+      return;
+    }
+    if (asked.to_rogue || (asked.shape != shape::one_way && outcome.status() != mad_status::ok)) return;
+    ++seen_.whole;
+    if (asked.shape == shape::one_way) return expect_delivery(asked);
+    require(std::ranges::equal(outcome.data(), contents(asked.reply_size, ~number)),
+            "a reply arrived with other bytes");
+  }
+
+  // In a storm, the receiver may restart between its last ACK and its handler.
+  void expect_delivery(const job& asked) {
+    if (!asked.must_succeed) return;
+    ++open_;
+    bind_handle& clock = *running_.front()->work;
+    clock.async_wait_until(clock.now() + 30s, [this, &asked](error_code /*never*/) {
+      --open_;
+      require(asked.deliveries == 1, "a message that was acknowledged did not arrive exactly once");
+    });
+  }
+
+  void work() {
+    const std::size_t host = random_.below(host_count);
+    program& owner = *running_.at(host);
+    const lid peer = lids_.at((host + 1 + random_.below(host_count - 1)) % host_count);
+    const std::size_t choice = random_.below(100);
+    if (choice < 75)
+      return submit(owner, random_.chance(10) ? rogue_->own_lid() : peer, static_cast<shape>(random_.below(4)), false);
+    if (choice < 85 && !jobs_.empty()) {
+      job& recent = jobs_.at(jobs_.size() - 1 - random_.below(std::min<std::size_t>(jobs_.size(), 4)));
+      return recent.stop.emit(boost::asio::cancellation_type::terminal);
+    }
+    if (choice < 92) return rogue_->provoke(peer);
+    choice < 95 ? connect(owner, peer) : look_up(owner);
+  }
+
+  void strike() {
+    const std::size_t host = random_.below(host_count);
+    const double likelihood = static_cast<double>(random_.below(31)) / 100;
+    switch (random_.below(10)) {
+      case 0:
+      case 1: return fabric_.set_loss(likelihood).value();
+      case 2: return fabric_.set_duplication(likelihood).value();
+      case 3: return fabric_.set_reordering(likelihood).value();
+      case 4: return fabric_.set_delay(random_.any_pause() / 16).value();
+      case 5:
+        return fabric_.set_loss(1, {.node = "leaf1", .port = static_cast<std::uint8_t>(3 + random_.below(2))}).value();
+      case 6: return fabric_.unlink(node_name(host), 1).value();
+      case 7: return restart(host);
+      default: fabric_.heal().value(); return fabric_.bring_up().value();
+    }
+  }
+
+  using link_end = std::optional<link::connection>;
+
+  link_end& keep(link::connection made) { return links_.emplace_back(std::move(made)); }
+
+  static bytes link_message(std::size_t number) { return contents(number == 1 ? 70'000 : 100 * number, number); }
+
+  void accept(link::listener& listener) {
+    listener.async_accept([this, &listener](result<link::connection> made) {
+      if (made) read_link(keep(std::move(*made)), 0);
+      const auto listens = [&listener](const program* live) { return live->listener && &*live->listener == &listener; };
+      if (made && std::ranges::any_of(running_, listens)) accept(listener);
+    });
+  }
+
+  void read_link(link_end& end, std::size_t number) {
+    end->async_receive([this, &end, number](const result<bytes>& got) {
+      if (got) require(*got == link_message(number), "a link delivered a message damaged, twice or out of order");
+      if (got) ++seen_.link_messages;
+      got&& end ? read_link(end, number + 1) : end.reset();
+    });
+  }
+
+  void connect(program& owner, lid peer) {
+    ++open_;
+    link::connector{*owner.ports}.async_connect({.lid = peer}, [this](result<link::connection> made) {
+      --open_;
+      if (!made) return;
+      link_end& end = keep(std::move(*made));
+      open_ += 4;
+      for (std::size_t number = 0; number < 3; ++number)
+        end->async_send(link_message(number), [this](const result<void>&) { --open_; });
+      end->async_close([this, &end](const result<void>& /*either*/) {
+        --open_;
+        end.reset();
+      });
+    });
+  }
+
+  /// Stands in for the SA: it takes any subscription, and knows a path to any LID.
+  void administer(program& owner) {
+    owner.administrator->async_receive([this, &owner](error_code code, const message& request) {
+      if (code || owner.ending) return;
+      message reply = make_reply(request);
+      if (request.attribute() == sa::path_record::attribute) {
+        auto path = sa::decode<sa::path_record>(request.data());
+        path.dgid = {default_subnet_prefix, guid_for(path.dlid)};
+        sa::encode(path, reply.data());
+      } else {
+        reply.set_data(request.data());
+      }
+      owner.administrator->async_reply(std::move(reply), [](error_code, const message&) {});
+      administer(owner);
+    });
+  }
+
+  void look_up(program& owner) {
+    if (!owner.names) {
+      auto opened = resolver::open(*owner.ports, {.providers = {resolution::sa_provider()}, .cache_entries = 2});
+      if (!opened) return;
+      owner.names = std::move(*opened);
+    }
+    const lid wanted{static_cast<std::uint16_t>(100 + random_.below(4))};
+    ++open_;
+    owner.names->async_resolve({wanted}, [this, wanted](const result<resolution::resolved>& found) {
+      --open_;
+      if (found) require(found->path.dgid.guid == guid_for(wanted), "a lookup gave another port's path");
+      if (found) ++seen_.lookups;
+    });
+  }
+
+  dice random_;
+  tally& seen_;
+  sim::fabric fabric_;
+  std::deque<job> jobs_;  ///< Their signals outlast the context, which may hold their handlers.
+  boost::asio::io_context context_{1};
+  std::optional<rogue> rogue_;
+  std::deque<program> programs_;
+  std::array<program*, host_count> running_{};
+  std::array<lid, host_count> lids_{};
+  std::deque<link_end> links_;
+  std::size_t open_ = 0;
+  bool starting_ = false;
+  bool calm_ = false;
+};
+
+}  // namespace
+
+void run_world(std::uint64_t seed, tally& seen) { world{seed, seen}.run(); }
+
+}  // namespace madbind::simulation
