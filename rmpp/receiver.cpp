@@ -69,7 +69,7 @@ void receiver::handle_data(const wire::mad& packet, const allowance& spare, time
     return fail(own_fault(status::unspecified));
   }
   if (segment < expected_) return handle_repeat(segment);
-  last_repeat_ = 0;
+  last_repeat_ = segment;  // If it fills a gap, the rest of a resent window follows it.
 
   if (segment <= window_last_ && !kept_.test(segment % max_window)) {
     status outcome = check_length(packet, spare.bytes);
@@ -82,15 +82,23 @@ void receiver::handle_data(const wire::mad& packet, const allowance& spare, time
   if (segment == expected_) {
     advance(spare.window, now);
   } else if (std::exchange(gap_reported_at_, expected_) != expected_) {
-    packet_due_ = true;
+    repeat_position();
   }
 }
 
 // A resent window is one question, however many segments it has, and gets one answer.
 void receiver::handle_repeat(std::uint32_t segment) noexcept {
   const bool continues_run = last_repeat_ != 0 && segment == last_repeat_ + 1;
+  // Some senders resend from a repeated ACK. To answer that with another would double every later window.
+  const bool is_echo = segment == repeated_at_ && expected_ > segment + 1 && !complete();
   last_repeat_ = segment;
-  if (!continues_run) packet_due_ = true;
+  if (is_echo) repeated_at_ = 0;
+  if (!continues_run && !is_echo) repeat_position();
+}
+
+void receiver::repeat_position() noexcept {
+  repeated_at_ = expected_;
+  packet_due_ = true;
 }
 
 status receiver::check_length(const wire::mad& packet, std::size_t limit) noexcept {
@@ -150,7 +158,7 @@ void receiver::handle_timeout(time_point now) noexcept {
     return fail(own_fault(status::total_time_too_long));
   }
   while (reminders_ < max_reminders && deadline() <= now) ++reminders_;
-  packet_due_ = true;
+  repeat_position();
 }
 
 void receiver::stop() noexcept {

@@ -53,6 +53,7 @@ public:
 private:
   void handle_data(const wire::mad& packet, const allowance& spare, time_point now) noexcept;
   void handle_repeat(std::uint32_t segment) noexcept;
+  void repeat_position() noexcept;
   [[nodiscard]] status check_length(const wire::mad& packet, std::size_t limit) noexcept;
   [[nodiscard]] status store(const wire::mad& packet, std::size_t limit) noexcept;
   void advance(std::uint32_t window, time_point now) noexcept;
@@ -72,6 +73,7 @@ private:
   std::bitset<max_window> kept_;  ///< Segments beyond a gap, by number modulo the size.
   std::uint32_t gap_reported_at_ = 0;
   std::uint32_t last_repeat_ = 0;
+  std::uint32_t repeated_at_ = 0;  ///< What was expected when an ACK was last repeated.
   std::uint32_t reply_window_ = 1;
 
   round_trip round_trip_;

@@ -31,10 +31,10 @@ case_diff_finds_links_that_are_cut_degraded_moved_or_added() {
   wiring() { printf 'Hca 1 "a"\n[1] "s"[1]\n\nHca 1 "b"\n[1] "s"[%s]\n\nSwitch 8 "s"\n[1] "a"[1]\n[%s] "b"[1]\n%b' "$1" "$1" "${2:-}"; }
   wiring 2 >plan
   wiring 3 >moved
-  wiring 2 '[7] "s"[8]\n[8] "s"[7]\n' >more
+  wiring 2 '[7] "s"[8]\n[8] "s"[7]\n' >extra
   exits 1 madbind run --fabric moved -- madbind discover --diff plan --json
   same "the move" "$(jq -c 'map([.change, .expected_to_port, .to_port])' out)" '[["moved",2,3]]'
-  exits 0 madbind run --fabric more -- madbind discover --diff plan
+  exits 0 madbind run --fabric extra -- madbind discover --diff plan
   has out '^added .* s\[7\] - s\[8\]'
 }
 

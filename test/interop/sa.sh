@@ -6,6 +6,7 @@ needs opensm saquery jq
 
 # agrees SAQUERY-KIND OUR-KIND JQ: JQ gives the values of one of our records, in the order of saquery's dump. Every
 # value in that is compared, with hexadecimal numbers as such.
+# shellcheck disable=SC2016 # These are jq's variables.
 agrees() {
   local normal='def number: ltrimstr("0x") | ascii_downcase | explode | reduce .[] as $digit (0; . * 16 + $digit - (if $digit > 57 then 87 else 48 end));
     def normal: tostring | if . == "true" then "1" elif . == "false" then "0" elif test("^0x[0-9a-fA-F]+$") | not then .

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <boost/asio/bind_cancellation_slot.hpp>
+#include <map>
 #include <stdexcept>
 
 namespace madbind::simulation {
@@ -75,7 +76,7 @@ public:
     fabric_.bring_up().value();
     calm_ = true;
     fabric_.run_for(context_, 10min);
-    require(open_ == 0, "an operation never completed");
+    check_nothing_is_open();
     for (std::size_t host = 0; host < host_count; ++host) check_progress_from(host);
     for (std::size_t host = 0; host < host_count; ++host) stop(*running_.at(host));
     fabric_.run_for(context_, 1s);
@@ -83,11 +84,15 @@ public:
   }
 
 private:
+  void check_nothing_is_open() const {
+    for (const auto& [what, count] : open_) require(count == 0, std::string{what} + " did not complete exactly once");
+  }
+
   void check_progress_from(std::size_t host) {
     for (const shape next : {shape::plain, shape::one_way, shape::long_reply, shape::double_sided}) {
       submit(*running_.at(host), lids_.at((host + 1) % host_count), next, true);
       fabric_.run_for(context_, 1min);
-      require(open_ == 0, "an operation never completed after the faults had stopped");
+      check_nothing_is_open();
     }
     const counters counted = running_.at(host)->work->counters();
     require(counted.requests == counted.requests_answered + counted.requests_failed + counted.requests_pending,
@@ -171,10 +176,10 @@ private:
     message reply = make_reply(request, !calm_ && random_.chance(5) ? mad_status::busy : mad_status::ok);
     if (reply.status() == mad_status::ok) reply.set_data(contents(asked.reply_size, ~request.modifier()));
     reply.set_rmpp(asked.shape != shape::plain && reply.status() == mad_status::ok);
-    ++open_;
+    ++open_["a reply"];
     owner.work->async_reply(std::move(reply), [this, &owner](error_code /*any*/, const message& /*sent*/) {
       enter(owner);
-      --open_;
+      --open_["a reply"];
     });
   }
 
@@ -209,7 +214,7 @@ private:
           complete(number, code, outcome);
           maybe_restart_inside_handler(owner);
         });
-    ++open_;
+    ++open_["a request"];
     starting_ = true;
     if (kind == shape::one_way) {
       owner.work->async_send({.lid = to}, std::move(request), done);
@@ -224,7 +229,7 @@ private:
   void complete(std::uint32_t number, error_code code, const message& outcome) {
     job& asked = jobs_.at(number);
     require(++asked.completions == 1, "an operation completed twice");
-    --open_;
+    --open_["a request"];
     require(!code || !asked.must_succeed, "with no fault left but a little loss: " + explain(code, outcome).message());
     if (code) {
       require(std::ranges::equal(outcome.data(), contents(asked.request_size, number)),
@@ -244,10 +249,10 @@ private:
   // In a storm, the receiver may restart between its last ACK and its handler.
   void expect_delivery(const job& asked) {
     if (!asked.must_succeed) return;
-    ++open_;
+    ++open_["a timer"];
     bind_handle& clock = *running_.front()->work;
     clock.async_wait_until(clock.now() + 30s, [this, &asked](error_code /*never*/) {
-      --open_;
+      --open_["a timer"];
       require(asked.deliveries == 1, "a message that was acknowledged did not arrive exactly once");
     });
   }
@@ -307,16 +312,16 @@ private:
   }
 
   void connect(program& owner, lid peer) {
-    ++open_;
+    ++open_["an operation of a link"];
     link::connector{*owner.ports}.async_connect({.lid = peer}, [this](result<link::connection> made) {
-      --open_;
+      --open_["an operation of a link"];
       if (!made) return;
       link_end& end = keep(std::move(*made));
-      open_ += 4;
+      open_["an operation of a link"] += 4;
       for (std::size_t number = 0; number < 3; ++number)
-        end->async_send(link_message(number), [this](const result<void>&) { --open_; });
+        end->async_send(link_message(number), [this](const result<void>&) { --open_["an operation of a link"]; });
       end->async_close([this, &end](const result<void>& /*either*/) {
-        --open_;
+        --open_["an operation of a link"];
         end.reset();
       });
     });
@@ -346,9 +351,9 @@ private:
       owner.names = std::move(*opened);
     }
     const lid wanted{static_cast<std::uint16_t>(100 + random_.below(4))};
-    ++open_;
+    ++open_["a lookup"];
     owner.names->async_resolve({wanted}, [this, wanted](const result<resolution::resolved>& found) {
-      --open_;
+      --open_["a lookup"];
       if (found) require(found->path.dgid.guid == guid_for(wanted), "a lookup gave another port's path");
       if (found) ++seen_.lookups;
     });
@@ -364,7 +369,7 @@ private:
   std::array<program*, host_count> running_{};
   std::array<lid, host_count> lids_{};
   std::deque<link_end> links_;
-  std::size_t open_ = 0;
+  std::map<std::string_view, int> open_;
   bool starting_ = false;
   bool calm_ = false;
 };
