@@ -67,10 +67,12 @@ target_link_libraries(madbind_peer PRIVATE madbind)
 
 add_executable(test_simulation simulation/main.cpp simulation/rogue.cpp simulation/world.cpp)
 target_link_libraries(test_simulation PRIVATE madbind)
+set(seeds 2000)
 if(MADBIND_SANITIZE)
   target_compile_definitions(test_simulation PRIVATE MADBIND_SANITIZED)
+  set(seeds 100)
 endif()
-add_test(NAME simulation COMMAND test_simulation 1 $<IF:$<BOOL:${MADBIND_SANITIZE}>,100,2000>)
+add_test(NAME simulation COMMAND test_simulation 1 ${seeds})
 
 add_subdirectory(fuzz)
 add_subdirectory(interop)

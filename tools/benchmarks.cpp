@@ -47,7 +47,7 @@ private:
     return kibibytes * 1024;
   }
   static double restart() {
-    ::malloc_trim(0);
+    (void)::malloc_trim(0);
     expect(static_cast<bool>(std::ofstream{"/proc/self/clear_refs"} << '5' << std::flush), "the peak cannot be reset");
     return highest();
   }
@@ -235,7 +235,7 @@ figures measure_pending() {
   const memory_gauge memory;
   const double many_in_flight = nanoseconds_each(64, 64, many, many);
   const double bytes_each = memory.peak_bytes() / many;
-  ::malloc_trim(0);
+  (void)::malloc_trim(0);
   const double many_queued = nanoseconds_each(64, many, 0, many);
   return {{"1000_queued", few_queued, "ns each"},
           {"1000000_queued", many_queued / few_queued, "times that"},

@@ -53,7 +53,7 @@ public:
 
   /// The arguments that the options fill in, and that `job` gets if this command is the one chosen.
   template <class Arguments, class Job>
-  Arguments& performs(Job job) {
+  Arguments& performs(const Job& job) {
     const auto arguments = std::make_shared<Arguments>();
     when_chosen([arguments, job] { return job(*arguments); });
     return *arguments;
@@ -75,8 +75,9 @@ public:
     const std::string wanted = "a whole number from " + std::to_string(least) + " to " + std::to_string(most);
     return checked(name, kind, help, wanted, [&into, least, most](const std::string& given) {
       const auto value = support::parse_number<Number>(given);
-      if (value) into = Target(*value);
-      return value && *value >= least && *value <= most;
+      const Number number = value.value_or(0);
+      into = Target(number);
+      return value && number >= least && number <= most;
     });
   }
 

@@ -136,16 +136,17 @@ int echo_over_link(const echo_arguments& given, const vendor& ports, bind_handle
   link::options options;
   if (given.port.requests.timeout)
     options.deadline = std::min<duration>(20 * *given.port.requests.timeout, std::chrono::minutes{1});
-  link::connection peer = blocking<link::connection>(runner, [&](auto done) {
+  link::connection peer = blocking<link::connection>(runner, [&](const auto& done) {
                             link::connector{ports, options}.async_connect(to, done);
                           }).value();
   std::vector<std::byte> data(given.size);
   fill_at_random(data);
   const time_point start = std::chrono::steady_clock::now();
-  with_progress<void>(runner, [&](auto done) { peer.async_send(data, done); }).value();
-  const auto returned = blocking<std::vector<std::byte>>(runner, [&](auto done) { peer.async_receive(done); }).value();
+  with_progress<void>(runner, [&](const auto& done) { peer.async_send(data, done); }).value();
+  const auto returned =
+      blocking<std::vector<std::byte>>(runner, [&](const auto& done) { peer.async_receive(done); }).value();
   report(given, peer.peer(), returned == data, start, {.transport = peer.transport(), .link = choice_of(peer, ports)});
-  blocking<void>(runner, [&](auto done) { peer.async_close(done); }).value();
+  blocking<void>(runner, [&](const auto& done) { peer.async_close(done); }).value();
   return 0;
 }
 
@@ -179,7 +180,7 @@ int echo(const echo_arguments& given) {
   if (!options.timeout) options.timeout = std::chrono::milliseconds{1000 + (given.size >> 18)};
 
   const auto start = std::chrono::steady_clock::now();
-  const message reply = with_progress<message>(client, [&](auto done) {
+  const message reply = with_progress<message>(client, [&](const auto& done) {
                           client.async_request(to, request, options, [done](error_code code, message outcome) {
                             done(code ? result<message>{explain(code, outcome)} : std::move(outcome));
                           });

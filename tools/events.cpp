@@ -67,7 +67,7 @@ void print(const sa::notice& news, bool json) {
 void follow(sa::subscription& traps, const events_arguments& given, std::uint64_t left, event_loop& loop) {
   if (left == 0) return loop.stop();
   traps.async_next([&traps, &given, left, &loop](const result<sa::notice>& news) {
-    if (!news) return news.error().code() == errc::unbound ? void{} : loop.fail(news.error());
+    if (!news) return news.error().code() == errc::unbound ? void() : loop.fail(news.error());
     print(*news, given.json);
     follow(traps, given, left - 1, loop);
   });

@@ -147,6 +147,16 @@ private:
 
   [[nodiscard]] std::string id_of(node_index index) const { return fmt::format("n{:016x}", raw(nodes_[index].guid)); }
 
+  [[nodiscard]] std::string node_line(node_index index) const {
+    const fold& inside = folded_[index];
+    std::string label = label_text(nodes_[index].description);
+    if (inside.hosts > 0) label += fmt::format("\\n{} host{}", inside.hosts, inside.hosts == 1 ? "" : "s");
+    if (inside.slow > 0) label += fmt::format("\\n{} slow", inside.slow);
+    return fmt::format("    {} [label=\"{}\"{}{}];\n", id_of(index), label,
+                       tiers_[index] == 0 ? ", fillcolor=\"#f2f2f2\"" : "",
+                       inside.slow > 0 ? ", color=red, penwidth=2" : "");
+  }
+
   [[nodiscard]] std::string node_rows() const {
     std::map<unsigned, std::multimap<std::string, node_index>, std::greater<>> rows;
     for (const node_index index : found_.order) {
@@ -156,13 +166,7 @@ private:
     for (const auto& [tier, row] : rows) {
       out += "  { rank=same;\n";
       for (const auto& [key, index] : row) {
-        const fold& inside = folded_[index];
-        std::string label = label_text(nodes_[index].description);
-        if (inside.hosts > 0) label += fmt::format("\\n{} host{}", inside.hosts, inside.hosts == 1 ? "" : "s");
-        if (inside.slow > 0) label += fmt::format("\\n{} slow", inside.slow);
-        out +=
-            fmt::format("    {} [label=\"{}\"{}{}];\n", id_of(index), label, tier == 0 ? ", fillcolor=\"#f2f2f2\"" : "",
-                        inside.slow > 0 ? ", color=red, penwidth=2" : "");
+        out += node_line(index);
       }
       // With two tiers no order has fewer crossings than another, so the names decide.
       if (tier > 0 && rows.begin()->first == 2 && row.size() > 1) {

@@ -47,7 +47,7 @@ sa::table<Record> fetch(const common_arguments& given, duration usual_timeout, S
   options.requests.retries = options.requests.retries.value_or(4);
   const local_ports ports{given.port};
   const sa::client client = sa::client::open(ports, options).value();
-  return with_progress<sa::table<Record>>(client.bind(), [&](auto done) { start(client, done); }).value();
+  return with_progress<sa::table<Record>>(client.bind(), [&](const auto& done) { start(client, done); }).value();
 }
 
 std::string spelled(std::string_view key, char between_words) {
@@ -157,9 +157,9 @@ void add_table(command& sa, const kind_text& kind) {
   add_kind<Query>(sa, kind, [](const table_arguments<Query>& given) {
     // The SA works out every path before it sends the first, and does so again for each repeat of the query.
     const bool all_paths = std::is_same_v<Query, sa::path_query> && given.filter == Query{};
-    return fetch<sa::record_of<Query>>(given, all_paths ? 4s : 1s, [&given](const sa::client& client, auto done) {
-      client.async_get_table(given.filter, done);
-    });
+    return fetch<sa::record_of<Query>>(
+        given, all_paths ? 4s : 1s,
+        [&given](const sa::client& client, const auto& done) { client.async_get_table(given.filter, done); });
   });
 }
 
@@ -182,7 +182,7 @@ sa::table<sa::path_record> paths_between(const table_arguments<sa::path_query>& 
   const std::vector<gid> destinations = gids_in(given.destinations);
   sa::path_query enough = like;
   if (!enough.path_count) enough.path_count = 127;
-  return fetch<sa::path_record>(given, 1s, [&](const sa::client& client, auto done) {
+  return fetch<sa::path_record>(given, 1s, [&](const sa::client& client, const auto& done) {
     client.async_paths_between(sources, destinations, enough, done);
   });
 }

@@ -15,7 +15,8 @@ std::size_t allocations = 0;
 
 }  // namespace
 
-// NOLINTBEGIN(*reserved-identifier, *parameter-name): glibc's names. Asio's own allocator does not use operator new.
+// NOLINTBEGIN(clang-diagnostic-reserved-identifier, *parameter-name): glibc's names. Asio's own allocator does not use
+// operator new.
 extern "C" {
 void* __libc_malloc(std::size_t size);
 void* __libc_memalign(std::size_t alignment, std::size_t size);
@@ -29,7 +30,7 @@ void* __libc_memalign(std::size_t alignment, std::size_t size);
   return __libc_memalign(alignment, size);
 }
 }
-// NOLINTEND(*reserved-identifier, *parameter-name)
+// NOLINTEND(clang-diagnostic-reserved-identifier, *parameter-name)
 
 namespace madbind::test {
 namespace {

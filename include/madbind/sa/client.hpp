@@ -19,12 +19,12 @@ namespace madbind::sa {
 /// Why the SA has said no.
 enum class refusal {
   no_resources = 1,
-  invalid_request,
-  no_records,
-  too_many_records,
-  invalid_gid,
-  insufficient_components,
-  denied,
+  invalid_request = 2,
+  no_records = 3,
+  too_many_records = 4,
+  invalid_gid = 5,
+  insufficient_components = 6,
+  denied = 7,
   unsupported = 256,  ///< Or any other status.
 };
 

@@ -44,7 +44,7 @@ void route_towards(node& target, std::vector<unsigned>& distances) {
     const port* end = exit.number == 0 ? &exit : exit.peer;
     if (end == nullptr || !is_up(exit) || !end->is_end_port()) continue;
     for (unsigned path = 0; path < 1U << end->lmc(); ++path) {
-      lids.push_back(static_cast<std::uint16_t>((end->info.lid >> end->lmc() << end->lmc()) + path));
+      lids.push_back(static_cast<std::uint16_t>((unsigned{end->info.lid} >> end->lmc() << end->lmc()) + path));
       target.linear_table[lids.back()] = exit.number;
     }
   }

@@ -13,13 +13,13 @@ namespace madbind::sim {
 /// Everything that a port counts. The values below 64 are those of port_counter.
 enum class tally : std::uint8_t {
   local_physical_errors = 64,
-  dlid_mapping_errors,
-  looping_errors,
-  inactive_discards,
-  multicast_xmit_packets,
-  multicast_rcv_packets,
-  unicast_xmit_packets,
-  unicast_rcv_packets,
+  dlid_mapping_errors = 65,
+  looping_errors = 66,
+  inactive_discards = 67,
+  multicast_xmit_packets = 68,
+  multicast_rcv_packets = 69,
+  unicast_xmit_packets = 70,
+  unicast_rcv_packets = 71,
   xmit_data_on_sl0 = 96,  ///< These two are each followed by the other 15 service levels.
   rcv_data_on_sl0 = 112,
 };
