@@ -15,13 +15,18 @@ function(madbind_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endfunction()
 
-madbind_test(engine
-  SOURCES rmpp/other_stacks.cpp rmpp/receiver.cpp rmpp/sender.cpp txn/message.cpp txn/random_transfers.cpp txn/requests.cpp
-          txn/timer_wheel.cpp txn/transfers.cpp
-  USES madbind_txn madbind_transport)
-# Apart, since it replaces malloc, and would blind the sanitizers in the other suites.
+# TSan has nothing to find in a suite with one thread, and takes ten times as long over it.
+if(NOT MADBIND_SANITIZE MATCHES thread)
+  madbind_test(engine
+    SOURCES rmpp/other_stacks.cpp rmpp/receiver.cpp rmpp/sender.cpp txn/message.cpp txn/random_transfers.cpp txn/requests.cpp
+            txn/timer_wheel.cpp txn/transfers.cpp
+    USES madbind_txn madbind_transport)
+  add_subdirectory(fuzz)
+  add_subdirectory(simulation)
+endif()
+# Apart, since it replaces malloc and caps the address space, neither of which a sanitizer can bear.
 if(NOT MADBIND_SANITIZE)
-  madbind_test(costs SOURCES txn/costs.cpp USES madbind madbind_txn madbind_transport)
+  madbind_test(costs SOURCES txn/costs.cpp txn/limits.cpp USES madbind madbind_txn madbind_transport)
 endif()
 madbind_test(sim
   SOURCES transport/sim/fabric.cpp transport/sim/keys.cpp transport/sim/multicast.cpp transport/sim/performance.cpp
@@ -32,7 +37,7 @@ madbind_test(vendor
   USES madbind)
 madbind_test(services
   SOURCES vendor/link/connection.cpp vendor/link/negotiation.cpp vendor/resolver/core.cpp vendor/resolver/multicast.cpp
-          vendor/sa/client.cpp vendor/sa/on_opensm.cpp vendor/sa/registrations.cpp
+          vendor/overload.cpp vendor/sa/client.cpp vendor/sa/on_opensm.cpp vendor/sa/registrations.cpp
   USES madbind madbind_link)
 if(TARGET osmvendor)
   madbind_test(osmvendor SOURCES vendor/abi/osmvendor.cpp USES osmvendor madbind madbind_host madbind_opensm_headers osmcomp)
@@ -65,14 +70,4 @@ target_link_libraries(umad_client PRIVATE madbind_api ${MADBIND_UMAD_LIBRARY})
 add_executable(madbind_peer guest/madbind_peer.cpp)
 target_link_libraries(madbind_peer PRIVATE madbind)
 
-add_executable(test_simulation simulation/main.cpp simulation/rogue.cpp simulation/world.cpp)
-target_link_libraries(test_simulation PRIVATE madbind)
-set(seeds 2000)
-if(MADBIND_SANITIZE)
-  target_compile_definitions(test_simulation PRIVATE MADBIND_SANITIZED)
-  set(seeds 100)
-endif()
-add_test(NAME simulation COMMAND test_simulation 1 ${seeds})
-
-add_subdirectory(fuzz)
 add_subdirectory(interop)

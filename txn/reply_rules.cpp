@@ -38,6 +38,10 @@ bool answers(const wire::mad_header& request, const wire::mad_header& reply) noe
          attribute_fits(request, reply) && (reply.modifier | response_flag) == (request.modifier | response_flag);
 }
 
+bool is_plain_success(const wire::mad_header& request, const wire::mad_header& reply) noexcept {
+  return (reply.status & ~wire::direction_bit) == 0 && answers(request, reply);
+}
+
 bool is_busy(const message& reply) noexcept { return (raw(reply.status()) & raw(mad_status::busy)) != 0; }
 
 bool is_redirect(const message& reply) noexcept {

@@ -16,6 +16,8 @@ bool comes_from_peer(const message& request, const address& source, std::uint8_t
 /// Whether method, attribute and modifier are those of an answer to `request`.
 bool answers(const wire::mad_header& request, const wire::mad_header& reply) noexcept;
 
+/// It answers the request, and is neither BUSY nor a redirect nor any other refusal.
+[[nodiscard]] bool is_plain_success(const wire::mad_header& request, const wire::mad_header& reply) noexcept;
 bool is_busy(const message& reply) noexcept;
 bool is_redirect(const message& reply) noexcept;
 

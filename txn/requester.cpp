@@ -66,8 +66,10 @@ void requester::arm(operation& op, time_point step_due) noexcept {
   if (due != op.due || !op.timer_hook.is_linked()) shared_.operation_timers.set(op, due);
 }
 
-bool requester::tid_in_use(const wire::mad_header& header) noexcept {
-  return by_tid_.contains(own_key(header)) || remnants_.find(transaction_key::started_by_us(header)) != nullptr;
+bool requester::take_tid(operation& op) {
+  const wire::mad_header& header = op.message.header();
+  const bool lingers = !remnants_.empty() && remnants_.find(transaction_key::started_by_us(header)) != nullptr;
+  return !lingers && by_tid_.try_emplace(own_key(header), &op).second;
 }
 
 void requester::claim_tid(operation& op) {
@@ -75,10 +77,10 @@ void requester::claim_tid(operation& op) {
   // Only the first try may keep the caller's: a TID is given up because its packets could be mistaken.
   const bool keep = op.policy.keep_tid && op.message.tries() == 0;
   header.tid = keep ? header.tid & 0xffffffffU : next_tid_++;
-  while (tid_in_use(header)) header.tid = next_tid_++;
+
   // A crowded table is rebuilt every so often as keys come and go, so one of the usual size is kept sparse.
   if (by_tid_.size() < 4096 && by_tid_.bucket_count() < 8 * by_tid_.size()) by_tid_.reserve(16 * by_tid_.size());
-  by_tid_.emplace(own_key(header), &op);
+  while (!take_tid(op)) header.tid = next_tid_++;
   op.state.has_tid = true;
 }
 
@@ -233,6 +235,10 @@ void requester::handle(agent_id agent, const address& source, std::span<const st
     handle_segment(op, source, mad, now);
   } else if (size > std::max(shared_.settings.limits.reply_bytes, wire::mad_size)) {
     fail(op, errc::message_too_large, now);
+  } else if (!op.sender && is_plain_success(op.message.header(), mad.header)) {
+    release_tid(op, now);
+    message_access::refill(op.message, bytes.first(size), source);  // The usual case, with one copy.
+    succeed(op, now);
   } else {
     message_access::refill(arrived_, bytes.first(size), source);
     handle_reply(op, std::move(arrived_), now);
@@ -308,10 +314,15 @@ void requester::handle_reply(operation& op, message&& reply, time_point now) {
   }
   if (op.sender) shared_.end_transfer(op, now);
   release_tid(op, now);
-  count_latency(shared_.counters, std::max(now - op.state.first_sent, duration{}));
   message_access::tries(reply) = op.message.tries();
   op.message = std::move(reply);
-  end(op, outcome::success, {}, now);
+  succeed(op, now);
+}
+
+void requester::succeed(operation& op, time_point now) {
+  count_latency(shared_.counters, std::max(now - op.state.first_sent, duration{}));
+  release_credit(op);
+  shared_.finish(op, outcome::success, {});
 }
 
 // The try runs its full time: that is the back-off, and the right answer may yet come. The credit is kept, since a

@@ -40,7 +40,8 @@ private:
   [[nodiscard]] duration patience_with_transport(duration timeout) const noexcept;
   void claim_tid(operation& op);
   void release_tid(operation& op, time_point now);
-  [[nodiscard]] bool tid_in_use(const wire::mad_header& header) noexcept;
+  /// False if the one in its header is in use.
+  bool take_tid(operation& op);
 
   void emit_request(operation& op, packet& out, time_point now);
   void retry(operation& op, time_point now);
@@ -51,6 +52,7 @@ private:
   void handle_segment(operation& op, const address& source, const wire::mad& mad, time_point now);
   void follow_receiver(operation& op, time_point now);
   void handle_reply(operation& op, message&& reply, time_point now);
+  void succeed(operation& op, time_point now);
   void redirect(operation& op, const message& reply, time_point now);
   void pause(operation& op, errc setback, time_point now);
 

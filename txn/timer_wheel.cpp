@@ -28,10 +28,12 @@ void timer_wheel::set(timer& entry, time_point due) noexcept {
   home.earliest = home.timers.empty() ? when : std::min(home.earliest, when);
   home.timers.push_back(entry);
   occupied_[level] |= std::uint64_t{1} << index;
+  occupied_levels_ |= 1U << level;
 }
 
 timer_wheel::slot* timer_wheel::first_occupied() noexcept {
-  for (unsigned level = 0; level < levels; ++level) {
+  for (; occupied_levels_ != 0; occupied_levels_ &= occupied_levels_ - 1) {
+    const auto level = static_cast<unsigned>(std::countr_zero(occupied_levels_));
     for (std::uint64_t& bits = occupied_[level]; bits != 0; bits &= bits - 1) {
       slot& candidate = slots_[level][static_cast<unsigned>(std::countr_zero(bits))];
       if (!candidate.timers.empty()) return &candidate;

@@ -49,6 +49,7 @@ private:
 
   std::array<std::array<slot, slots_per_level>, levels> slots_;
   std::array<std::uint64_t, levels> occupied_{};  ///< A bit outlives its slot's last timer until it is looked at.
+  unsigned occupied_levels_ = 0;
   hooked_list<timer, &timer::timer_hook> overdue_;
   std::uint64_t present_ = 0;
   std::uint64_t quiet_until_ = 0;  ///< Nothing is due before this, which makes most calls a comparison.

@@ -8,11 +8,17 @@ namespace {
 
 // A hash rather than the route itself: at worst, two destinations in 2^64 share a window.
 std::uint64_t window_key(const message& request) noexcept {
-  std::size_t seed = hash_value(peer_key::of(request.peer()));
-  boost::hash_combine(seed, raw(request.mgmt_class()));
-  const auto route = request.route();
-  boost::hash_combine(seed, route.size());
-  boost::hash_range(seed, route.data(), route.data() + route.size());
+  const address& peer = request.peer();
+  const std::span<const std::uint8_t> route = request.route();
+  std::uint64_t word =
+      std::uint64_t{raw(request.mgmt_class())} << 24 | route.size() << 16 | (peer.grh ? 0 : raw(peer.lid));
+  std::size_t seed = peer.grh ? hash_value(peer_key::of(peer)) : 0;
+  // Four hops to a word, so that most routes are mixed only once or twice.
+  for (std::size_t hop = 0; hop < route.size(); ++hop) {
+    if (hop % 4 == 0 && hop != 0) boost::hash_combine(seed, std::exchange(word, 0));
+    word |= std::uint64_t{route[hop]} << (32 + (8 * (hop % 4)));
+  }
+  boost::hash_combine(seed, word);
   return seed;
 }
 

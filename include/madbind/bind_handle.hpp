@@ -25,13 +25,14 @@ inline constexpr request_options no_request_options{};
 using message_signature = void(error_code, message);
 using event_signature = void(error_code, port_event);
 using wait_signature = void(error_code);
+/// By reference, since each layer of the type erasure would move the whole MAD.
+using message_handler = asio::any_completion_handler<void(error_code, message&&)>;
 
 MADBIND_API const asio::any_io_executor& executor_of(const bind_state& bind) noexcept;
-MADBIND_API void start_request(bind_state& bind, asio::any_completion_handler<message_signature> done,
-                               const address& to, message&& request, const request_options& options);
-MADBIND_API void start_send(bind_state& bind, asio::any_completion_handler<message_signature> done, const address& to,
-                            message&& outgoing);
-MADBIND_API void start_receive(bind_state& bind, asio::any_completion_handler<message_signature> done);
+MADBIND_API void start_request(bind_state& bind, message_handler done, const address& to, message&& request,
+                               const request_options& options);
+MADBIND_API void start_send(bind_state& bind, message_handler done, const address& to, message&& outgoing);
+MADBIND_API void start_receive(bind_state& bind, message_handler done);
 MADBIND_API void start_event_wait(bind_state& bind, asio::any_completion_handler<event_signature> done);
 MADBIND_API void start_timer(bind_state& bind, asio::any_completion_handler<wait_signature> done, time_point due);
 MADBIND_API void start_unbind(bind_state& bind, asio::any_completion_handler<wait_signature> done);

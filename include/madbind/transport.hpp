@@ -140,7 +140,7 @@ public:
   virtual result<std::vector<port_info>> ports() = 0;
 
   /// `port` is one that ports() returned. `wake` may be called from any thread, but not under a lock that the
-  /// channel's own functions take.
+  /// channel's own functions take. A call after the channel has been destroyed does nothing.
   virtual result<std::unique_ptr<channel>> open(const port_info& port, std::function<void()> wake) = 0;
 
   /// A transport over the same ports, each of whose channels is a new UD queue pair in that partition.

@@ -77,4 +77,26 @@ case_a_capture_that_cannot_be_written_is_a_failure() {
   has err 'the capture is incomplete'
 }
 
+case_topologies_load_at_their_limits_and_are_refused_past_them() {
+  ulimit -v $((2 << 20))
+  local depth
+  seq -f 'Hca 1 "h%.0f"' 200000 >nodes
+  exits 0 timeout 60 madbind run --fabric nodes -- true
+  echo 'Hca 1 "more"' >>nodes
+  exits 1 timeout 60 madbind run --fabric nodes -- true
+  has err 'nodes:200001: more than 200000 nodes'
+
+  echo 'Hca 1 "h"' >level0
+  for depth in $(seq 17); do echo "include \"level$((depth - 1))\"" >"level$depth"; done
+  exits 0 madbind run --fabric level16 -- true
+  exits 1 madbind run --fabric level17 -- true
+  has err 'more than 16 deep'
+
+  head -c $((256 << 20)) <(cat level0 && yes "# $(printf '%0100d' 0)") >bytes
+  exits 0 timeout 60 madbind run --fabric bytes -- true
+  echo >>bytes
+  exits 1 timeout 60 madbind run --fabric bytes -- true
+  has err topology_bytes
+}
+
 run_case "$1"

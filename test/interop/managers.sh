@@ -100,4 +100,17 @@ case_all_paths_of_648_hosts_reach_a_far_node_the_same_at_10_percent_loss() {
   has <(madbind status --json) '"loss": ?[0-9]{5}'
 }
 
+case_200_clients_ask_for_2000_paths_each_during_sweeps() {
+  on_fabric --fabric fat-tree:648 --sm --sm-log sm.log --sm-arg -d2
+  madbind fault unlink leaf36 19
+  "$MADBIND_BUILD/test/test_services" --run_test=job_start >out 2>&1 &
+  madbind fault relink leaf36 19
+  wait $! || true
+  has out 'No errors detected'
+  link_is_active() { madbind run --node host648 -- iblinkinfo >links && ! grep -qE 'Down|Init|Armed' links; }
+  eventually link_is_active
+  same "the nodes afterwards" "$(madbind sa nodes --json | jq length)" 702
+  lacks sm.log 'ERR 54'
+}
+
 run_case "$1"

@@ -32,6 +32,13 @@ hwloc-plafrim.ports 9 125
 FILES
 }
 
+case_saquery_gets_a_record_for_each_end_port() {
+  needs saquery
+  local file=$MADBIND_TEST_TOPOLOGIES/loginoff.topo
+  exits 0 madbind run --fabric "$file" --sm -- saquery -N
+  same "the records" "$(grep -c NodeRecord out)" "$(grep -cE '^(Switch|\[[0-9]+\]\()' "$file")"
+}
+
 # A line for each node and each end of a link, with its GUIDs, description and rate.
 summary() {
   tr -d '\r' <"$1" | sed -nE 's/^(Switch|Ca|Rt)\s*([0-9]+) "([^"]+)"\s*# "(.*)".*/N \1 \2 \3 \4/p

@@ -1,6 +1,9 @@
 // test_simulation FIRST-SEED COUNT
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <iostream>
@@ -23,17 +26,33 @@ extern "C" void report_and_die(int number) {
 
 // A sanitizer has its own, and finds leaks by itself.
 #ifndef MADBIND_SANITIZED
-[[gnu::noinline]] void* operator new(std::size_t size) {
-  void* memory = std::malloc(std::max<std::size_t>(size, 1));
-  if (memory == nullptr) throw std::bad_alloc{};
+// NOLINTBEGIN(clang-diagnostic-reserved-identifier, *parameter-name): glibc's names. Neither messages nor Asio's
+// handlers come from operator new.
+extern "C" {
+void* __libc_realloc(void* memory, std::size_t size);
+void* __libc_calloc(std::size_t count, std::size_t size);
+void* __libc_memalign(std::size_t alignment, std::size_t size);
+void __libc_free(void* memory);
+
+[[gnu::visibility("default")]] void* realloc(void* memory, std::size_t size) noexcept {
+  if (memory == nullptr) ++live_blocks;
+  return __libc_realloc(memory, size);
+}
+[[gnu::visibility("default")]] void* aligned_alloc(std::size_t alignment, std::size_t size) noexcept {
   ++live_blocks;
-  return memory;
+  return __libc_memalign(alignment, size);
 }
-[[gnu::noinline]] void operator delete(void* memory) noexcept {
+[[gnu::visibility("default")]] void* malloc(std::size_t size) noexcept { return aligned_alloc(1, size); }
+[[gnu::visibility("default")]] void* calloc(std::size_t count, std::size_t size) noexcept {
+  ++live_blocks;
+  return __libc_calloc(count, size);
+}
+[[gnu::visibility("default")]] void free(void* memory) noexcept {
   if (memory != nullptr) --live_blocks;
-  std::free(memory);
+  __libc_free(memory);
 }
-[[gnu::noinline]] void operator delete(void* memory, std::size_t /*size*/) noexcept { ::operator delete(memory); }
+}
+// NOLINTEND(clang-diagnostic-reserved-identifier, *parameter-name)
 #endif
 
 int main(int argc, char** argv) {
@@ -41,6 +60,11 @@ int main(int argc, char** argv) {
   const std::uint64_t first = std::stoull(argv[1]);
   const std::uint64_t count = std::stoull(argv[2]);
   for (const int number : {SIGSEGV, SIGABRT, SIGALRM}) (void)std::signal(number, report_and_die);
+#ifndef MADBIND_SANITIZED
+  // The rogue claims gigabytes, and memory must follow only what it sends.
+  constexpr rlimit cap{32 << 20, 32 << 20};
+  if (::setrlimit(RLIMIT_DATA, &cap) != 0) return 2;
+#endif
   madbind::simulation::tally seen;
   for (std::uint64_t seed = first; seed < first + count; ++seed) {
     replay_size = (std::string{"to replay it: "} + argv[0] + ' ' + std::to_string(seed) + " 1\n")

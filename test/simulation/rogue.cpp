@@ -1,6 +1,6 @@
-#include <boost/asio/post.hpp>
+#include "rogue.hpp"
 
-#include "world.hpp"
+#include <boost/asio/post.hpp>
 
 namespace madbind::simulation {
 
@@ -26,7 +26,7 @@ void rogue::on_packet(agent_id /*agent*/, const address& source, std::span<const
 }
 
 void rogue::provoke(lid victim) {
-  message start{work_class, random_.chance(50) ? method::set : method::send, attribute{0xff00}};
+  message start{work_class, random_.chance(50) ? method::set : method::send, work_attribute};
   start.header().tid = random_.below(4);
   start.headers<wire::vendor_header>().oui = work_oui;
   send_variations({.lid = victim}, start.headers<wire::mad>());

@@ -2,30 +2,19 @@
 
 #include <algorithm>
 #include <boost/asio/bind_cancellation_slot.hpp>
-#include <map>
-#include <stdexcept>
+#include <boost/asio/cancellation_signal.hpp>
+
+#include "rogue.hpp"
+#include "services.hpp"
 
 namespace madbind::simulation {
 namespace {
 
 using namespace std::chrono_literals;
-using bytes = std::vector<std::byte>;
 
 constexpr std::size_t host_count = 3;  // The fourth is the rogue.
 
-void require(bool holds, const std::string& promise) {
-  if (!holds) throw std::logic_error{promise};
-}
-
-bytes contents(std::size_t size, std::uint64_t key) {
-  bytes made(size);
-  for (std::size_t at = 0; at < size; ++at)
-    made[at] = static_cast<std::byte>(((at + 1) * ((2 * key) + 0x9e3779b1)) >> 13);
-  return made;
-}
-
 std::string node_name(std::size_t host) { return "host" + std::to_string(host + 1); }
-guid guid_for(lid port) { return guid{0x1000U + raw(port)}; }
 
 enum class shape : std::uint8_t { plain, one_way, long_reply, double_sided };
 
@@ -33,9 +22,7 @@ enum class shape : std::uint8_t { plain, one_way, long_reply, double_sided };
 struct program {
   std::optional<vendor> ports;
   std::optional<bind_handle> work;
-  std::optional<bind_handle> administrator;
-  std::optional<link::listener> listener;
-  std::optional<resolver> names;
+  std::optional<simulation::services> services;
   madbind::limits limits;
   bool ending = false;
   bool unbound = false;
@@ -118,19 +105,14 @@ private:
     fresh.work =
         fresh.ports->bind({.mgmt_class = work_class, .methods = {method::set, method::send}, .oui = work_oui}).value();
     serve(fresh);
-    if (auto listener = link::listener::open(*fresh.ports)) accept(fresh.listener.emplace(std::move(*listener)));
-    if (host != 0) return;
-    fresh.administrator =
-        fresh.ports->bind({.mgmt_class = mgmt_class::subnet_admin, .methods = {method::get, method::set}}).value();
-    administer(fresh);
+    fresh.services.emplace(*fresh.ports, open_, seen_);
+    if (host == 0) fresh.services->become_administrator();
   }
 
   static void stop(program& old) {
     if (std::exchange(old.ending, true)) return;
     old.work->async_unbind([&old](error_code /*never*/) { old.unbound = true; });
-    old.names.reset();
-    old.listener.reset();
-    old.administrator.reset();
+    old.services->stop();
     old.work.reset();
     old.ports.reset();
   }
@@ -198,7 +180,7 @@ private:
     asked.reply_size = kind == shape::plain ? one_mad : any_size();
     asked.to_rogue = to == rogue_->own_lid();
     asked.must_succeed = must_succeed;
-    message request{work_class, kind == shape::one_way ? method::send : method::set, attribute{0xff00}, number};
+    message request{work_class, kind == shape::one_way ? method::send : method::set, work_attribute, number};
     request.set_data(contents(asked.request_size, number));
     request.set_rmpp(long_request);
     request_options options{.timeout = 1ms * (1 + random_.below(300)),
@@ -239,6 +221,8 @@ private:
                                                        : seen_.failed);
       return;
     }
+    require(outcome.attribute() == work_attribute || outcome.status() != mad_status::ok,
+            "the answer to another question was a success");
     if (asked.to_rogue || (asked.shape != shape::one_way && outcome.status() != mad_status::ok)) return;
     ++seen_.whole;
     if (asked.shape == shape::one_way) return expect_delivery(asked);
@@ -269,7 +253,8 @@ private:
       return recent.stop.emit(boost::asio::cancellation_type::terminal);
     }
     if (choice < 92) return rogue_->provoke(peer);
-    choice < 95 ? connect(owner, peer) : look_up(owner);
+    if (choice < 95) return owner.services->connect(peer);
+    owner.services->look_up(lid{static_cast<std::uint16_t>(100 + random_.below(4))});
   }
 
   void strike() {
@@ -289,76 +274,6 @@ private:
     }
   }
 
-  using link_end = std::optional<link::connection>;
-
-  link_end& keep(link::connection made) { return links_.emplace_back(std::move(made)); }
-
-  static bytes link_message(std::size_t number) { return contents(number == 1 ? 70'000 : 100 * number, number); }
-
-  void accept(link::listener& listener) {
-    listener.async_accept([this, &listener](result<link::connection> made) {
-      if (made) read_link(keep(std::move(*made)), 0);
-      const auto listens = [&listener](const program* live) { return live->listener && &*live->listener == &listener; };
-      if (made && std::ranges::any_of(running_, listens)) accept(listener);
-    });
-  }
-
-  void read_link(link_end& end, std::size_t number) {
-    end->async_receive([this, &end, number](const result<bytes>& got) {
-      if (got) require(*got == link_message(number), "a link delivered a message damaged, twice or out of order");
-      if (got) ++seen_.link_messages;
-      got&& end ? read_link(end, number + 1) : end.reset();
-    });
-  }
-
-  void connect(program& owner, lid peer) {
-    ++open_["an operation of a link"];
-    link::connector{*owner.ports}.async_connect({.lid = peer}, [this](result<link::connection> made) {
-      --open_["an operation of a link"];
-      if (!made) return;
-      link_end& end = keep(std::move(*made));
-      open_["an operation of a link"] += 4;
-      for (std::size_t number = 0; number < 3; ++number)
-        end->async_send(link_message(number), [this](const result<void>&) { --open_["an operation of a link"]; });
-      end->async_close([this, &end](const result<void>& /*either*/) {
-        --open_["an operation of a link"];
-        end.reset();
-      });
-    });
-  }
-
-  /// Stands in for the SA: it takes any subscription, and knows a path to any LID.
-  void administer(program& owner) {
-    owner.administrator->async_receive([this, &owner](error_code code, const message& request) {
-      if (code || owner.ending) return;
-      message reply = make_reply(request);
-      if (request.attribute() == sa::path_record::attribute) {
-        auto path = sa::decode<sa::path_record>(request.data());
-        path.dgid = {default_subnet_prefix, guid_for(path.dlid)};
-        sa::encode(path, reply.data());
-      } else {
-        reply.set_data(request.data());
-      }
-      owner.administrator->async_reply(std::move(reply), [](error_code, const message&) {});
-      administer(owner);
-    });
-  }
-
-  void look_up(program& owner) {
-    if (!owner.names) {
-      auto opened = resolver::open(*owner.ports, {.providers = {resolution::sa_provider()}, .cache_entries = 2});
-      if (!opened) return;
-      owner.names = std::move(*opened);
-    }
-    const lid wanted{static_cast<std::uint16_t>(100 + random_.below(4))};
-    ++open_["a lookup"];
-    owner.names->async_resolve({wanted}, [this, wanted](const result<resolution::resolved>& found) {
-      --open_["a lookup"];
-      if (found) require(found->path.dgid.guid == guid_for(wanted), "a lookup gave another port's path");
-      if (found) ++seen_.lookups;
-    });
-  }
-
   dice random_;
   tally& seen_;
   sim::fabric fabric_;
@@ -368,8 +283,7 @@ private:
   std::deque<program> programs_;
   std::array<program*, host_count> running_{};
   std::array<lid, host_count> lids_{};
-  std::deque<link_end> links_;
-  std::map<std::string_view, int> open_;
+  ledger open_;
   bool starting_ = false;
   bool calm_ = false;
 };

@@ -11,12 +11,12 @@ namespace madbind::test {
 
 /// A fabric served from a thread of the test's own process.
 struct served_fabric {
-  explicit served_fabric(std::size_t most_clients = 4096) { start(most_clients); }
+  served_fabric() { start(); }
 
-  void start(std::size_t most_clients = 4096) {
-    server =
-        sim::server::start(sim::load_topology("fat-tree:4", {}).value(), {.name = name, .most_clients = most_clients})
-            .value();
+  void start() {
+    server = sim::server::start(sim::load_topology("fat-tree:4", {}).value(),
+                                {.name = name, .most_clients = limits{}.fabric_clients})
+                 .value();
   }
 
   static inline unsigned made = 0;

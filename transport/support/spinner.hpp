@@ -20,6 +20,7 @@ public:
     const auto limit = clock::now() + longest_spin;
     do {
       for (unsigned look = 0; look < looks_between_clocks; ++look) {
+        rest();
         if (!ready()) continue;
         penalty_ -= (penalty_ + 15) / 16;
         return true;
@@ -31,8 +32,17 @@ public:
   }
 
 private:
+  // Leaves the core to its other hardware thread, and the cache line to the side that is writing it.
+  static void rest() noexcept {
+#if defined(__x86_64__)
+    for (int count = 0; count < 4; ++count) __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("isb");
+#endif
+  }
+
   static constexpr std::chrono::microseconds longest_spin{30};
-  static constexpr unsigned looks_between_clocks = 64;
+  static constexpr unsigned looks_between_clocks = 8;
   static constexpr unsigned most_skipped = 255;
 
   unsigned penalty_ = 0;

@@ -86,6 +86,33 @@ Switch 65 "t"
   BOOST_TEST(wide.stats().dropped(drop_cause::routing_loop) == 2U);
 }
 
+BOOST_AUTO_TEST_CASE(the_last_lid_and_the_last_group_reach_port_65) {
+  constexpr std::string_view text =
+      "Hca 1 \"a\"\n[1] \"s\"[1]\nHca 1 \"b\"\n[1] \"s\"[65]\nSwitch 65 \"s\"\n[1] \"a\"[1]\n[65] \"b\"[1]\n";
+  sim::model wide{sim::parse_topology(std::string{text}, "wide", {}).value(), 1};
+  wide.apply({sim::fault_kind::bring_up}).value();
+  probe manager{wide, "a"};
+  message renumber = smp(method::set, smp_attribute::port_info, {1, 65}, 1);
+  renumber.data_as<wire::port_info>().lid = 49151;
+  renumber.data_as<wire::port_info>().sm_lid = 1;
+  message top = smp(method::set, smp_attribute::switch_info, {1});
+  top.data_as<wire::switch_info>().linear_top = 49151;
+  message unicast = smp(method::set, smp_attribute::linear_forwarding_table, {1}, 767);
+  unicast.data()[63] = std::byte{65};
+  message multicast = smp(method::set, smp_attribute::multicast_forwarding_table, {1}, 4U << 28 | 511);
+  multicast.data_as<std::array<wire::be16, 32>>()[30] = 0b10;
+  for (const message& set : {renumber, top, unicast, multicast})
+    BOOST_TEST(must(manager.ask(set)).status() == mad_status::ok);
+
+  probe from{wide, "a", vendor_client, own_qp};
+  probe to{wide, "b", vendor_server, own_qp};
+  sim::agent_table::attach_group(to, group, lid{0xfffe}).value();
+  from.send(vendor_get(), {.lid = lid{49151}, .qp = to.seat.qp});
+  BOOST_TEST(to.inbox.size() == 1U);
+  from.send(vendor_get(), {.lid = lid{0xfffe}, .qp = multicast_qp, .grh = to_group.grh});
+  BOOST_TEST(to.inbox.size() == 2U);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace

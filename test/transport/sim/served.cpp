@@ -1,7 +1,9 @@
 #include "transport/sim/host/served.hpp"
 
 #include <poll.h>
+#include <sys/resource.h>
 
+#include <deque>
 #include <random>
 
 #include "served_fabric.hpp"
@@ -148,10 +150,15 @@ BOOST_AUTO_TEST_CASE(the_methods_and_sm_bit_of_a_client_that_has_gone_are_free_a
 }
 
 BOOST_AUTO_TEST_CASE(clients_past_the_limit_are_told_so) {
-  const served_fabric small{2};
-  const served_client first{small.name};
-  const served_client second{small.name};
-  BOOST_TEST(mentions(sim::reach_fabric(small.name, {}).error().message(), "fabric_clients"));
+  rlimit descriptors{};
+  ::getrlimit(RLIMIT_NOFILE, &descriptors);
+  descriptors.rlim_cur = descriptors.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &descriptors);
+  std::deque<served_client> clients;
+  while (clients.size() < limits{}.fabric_clients) clients.emplace_back(name);
+  BOOST_TEST(
+      mentions(sim::reach_fabric(name, {}).error().message(), "4096 clients already (the limit fabric_clients)"));
+  clients.back().round_trips(1);
 }
 
 BOOST_AUTO_TEST_CASE(when_the_fabric_ends_its_clients_see_the_port_go) {

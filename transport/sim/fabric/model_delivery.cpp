@@ -175,7 +175,7 @@ void model::answer(port& end, packet& request, mad_status status) {
     std::swap(request.grh->source, request.grh->destination);
     request.grh->hop_limit = 0xff;
   }
-  departures_.push_back({&end, request});
+  departures_.empty() ? carry(end, request) : departures_.push_back({&end, request});
 }
 
 }  // namespace madbind::sim

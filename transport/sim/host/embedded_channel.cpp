@@ -101,7 +101,7 @@ private:
     if (waiting_.packets.size() >= (wire::is_response(mad.header) ? most_waiting_packets : most_waiting_requests)) {
       return false;
     }
-    waiting_.packets.push_back({agent, source, mad});
+    waiting_.packets.emplace_back(agent, source, mad);
     signal();
     return true;
   }

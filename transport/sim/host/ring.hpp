@@ -38,6 +38,21 @@ struct ring_pair {
 
 inline bool take_flag(std::atomic<std::uint32_t>& flag) noexcept { return flag.load() != 0 && flag.exchange(0) != 0; }
 
+/// A slot was last in the other side's cache, and waiting for it would cost more than all else that a packet needs.
+template <bool ToWrite>
+void prefetch(const slot& next) noexcept {
+  const auto* bytes = reinterpret_cast<const char*>(&next);
+  for (std::size_t at = 0; at < sizeof(slot); at += alignof(slot)) {
+#ifdef __x86_64__
+    if constexpr (ToWrite) {
+      asm volatile("prefetchw %0" : : "m"(bytes[at]));  // Compilers emit it only when told the CPU's model.
+      continue;
+    }
+#endif
+    __builtin_prefetch(bytes + at, ToWrite ? 1 : 0);
+  }
+}
+
 class ring_writer {
 public:
   explicit ring_writer(ring& shared) noexcept : ring_{shared} {}
@@ -45,6 +60,7 @@ public:
   /// The next slot to fill, or null if there is no room.
   slot* claim() noexcept {
     if (position_ - known_read_ >= ring::capacity && !has_room()) return nullptr;
+    if (position_ + 1 - known_read_ < ring::capacity) prefetch<true>(ring_.slots[(position_ + 1) % ring::capacity]);
     return &ring_.slots[position_++ % ring::capacity];
   }
 
@@ -81,7 +97,11 @@ public:
   /// More than ring::capacity means that the writer has corrupted the ring.
   [[nodiscard]] std::uint32_t available() const noexcept { return ring_.written.load() - position_; }
 
-  const slot& take() noexcept { return ring_.slots[position_++ % ring::capacity]; }
+  /// `more` is how many will be taken after this one.
+  const slot& take(std::uint32_t more) noexcept {
+    if (more >= 2) prefetch<false>(ring_.slots[(position_ + 2) % ring::capacity]);
+    return ring_.slots[position_++ % ring::capacity];
+  }
 
   /// Gives the slots that were taken back. Returns whether the writer must be woken.
   [[nodiscard]] bool release() noexcept {

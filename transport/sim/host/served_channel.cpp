@@ -72,7 +72,7 @@ public:
 
   bool receive(channel_sink& sink) override {
     const std::uint32_t count = std::min(in_.available(), protocol::ring::capacity);
-    for (std::uint32_t taken = 0; taken < count; ++taken) report(in_.take(), sink);
+    for (std::uint32_t taken = 0; taken < count; ++taken) report(in_.take(count - taken - 1), sink);
     unanswered_ -= std::min(unanswered_, count);
     if (count != 0 && in_.release()) ring_doorbell(link_.socket());
     if (count == 0 && hung_up_) {

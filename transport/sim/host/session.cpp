@@ -78,7 +78,8 @@ std::uint32_t session::carry(std::uint32_t most) {
   corrupt_ = available > protocol::ring::capacity;
   const std::uint32_t count = corrupt_ ? 0 : std::min(available, most);
   for (std::uint32_t taken = 0; taken < count; ++taken) {
-    const protocol::slot next = port_->in.take();  // A copy: the client can still write to the original.
+    const protocol::slot next =
+        port_->in.take(count - taken - 1);  // A copy: the client can still write to the original.
     // A packet of an agent that has just been unregistered is nothing unusual, and vanishes as it would in flight.
     fabric_.send(*this, agent_id{next.agent}, protocol::restore(next.peer),
                  wire::view<wire::mad>(std::span{next.payload}));

@@ -1,0 +1,105 @@
+// Each default limit of a port at its edge and past it, with a cap on the memory of the whole process.
+#include <sys/resource.h>
+
+#include "../vendor/two_hosts.hpp"
+#include "station.hpp"
+
+namespace madbind::test {
+namespace {
+
+constexpr limits defaults{};
+
+template <rlim_t Mebibytes>
+struct memory_cap {
+  memory_cap() {
+    ::getrlimit(RLIMIT_AS, &before);
+    const rlimit capped{Mebibytes << 20, before.rlim_max};
+    BOOST_TEST_REQUIRE(::setrlimit(RLIMIT_AS, &capped) == 0);
+  }
+  memory_cap(const memory_cap&) = delete;
+  memory_cap& operator=(const memory_cap&) = delete;
+  ~memory_cap() { ::setrlimit(RLIMIT_AS, &before); }
+
+  rlimit before{};
+};
+
+BOOST_AUTO_TEST_SUITE(default_limits)
+
+BOOST_FIXTURE_TEST_CASE(unsolicited_transfers, memory_cap<256>) {
+  station peer;
+  station port;
+  peer.submit(txn::operation_kind::one_way, sa_message(method::send, 1000), peer_address);
+  message first = peer.sent_one();
+  const auto accepts = [&](std::uint16_t from) {
+    ++first.header().tid;
+    port.hear(first, {.lid = lid{from}});
+    return port.sent_one().headers<wire::mad>().rmpp.type == wire::rmpp_type::ack;
+  };
+  for (std::uint16_t from = 1; from <= 4; ++from) {
+    std::size_t accepted = 0;
+    while (accepted < 5000 && accepts(from)) ++accepted;
+    BOOST_TEST(accepted == 1024U);
+  }
+  BOOST_TEST(!accepts(5));
+}
+
+BOOST_FIXTURE_TEST_CASE(unsolicited_bytes, memory_cap<256>) {
+  two_hosts hosts;
+  bind_handle client = hosts.bind_at("host1", as_client);
+  const bind_handle never_reads = hosts.bind_at("host2", as_server);
+  const auto send = [&](std::size_t size) {
+    message outgoing = request_of(0, method::send);
+    outgoing.resize_data(size - outgoing.bytes().size());
+    outcome sent;
+    client.async_send(to_host2, std::move(outgoing), sent.handler());
+    hosts.run();
+    return sent.code;
+  };
+  BOOST_TEST(send(defaults.unsolicited_bytes_per_peer + 1) == errc::transfer_stopped);
+  BOOST_TEST(!send(defaults.unsolicited_bytes_per_peer));
+  BOOST_TEST(!send(defaults.unsolicited_bytes - defaults.unsolicited_bytes_per_peer));
+  BOOST_TEST(send(1000) == errc::transfer_stopped);
+}
+
+BOOST_FIXTURE_TEST_CASE(reply_bytes, memory_cap<2560>) {
+  two_hosts hosts;
+  bind_handle client = hosts.bind_at("host1", as_client);
+  bind_handle server = hosts.bind_at("host2", as_server);
+  const auto fetch = [&](std::size_t size) {
+    server.async_receive([&server, size](error_code, const message& request) {
+      message reply = make_reply(request);
+      reply.resize_data(size - wire::data_offset(test_class));
+      reply.bytes().back() = std::byte{7};
+      server.async_reply(std::move(reply), [](error_code, const message&) {});
+    });
+    outcome fetched;
+    client.async_request(to_host2, request_of(8), fetched.handler());
+    hosts.run();
+    return fetched;
+  };
+  BOOST_TEST(fetch(defaults.reply_bytes + 1).is(errc::message_too_large));
+  const outcome whole = fetch(defaults.reply_bytes);
+  BOOST_TEST((whole.is({}) && whole.value.bytes().size() == 1U << 30 && whole.value.bytes().back() == std::byte{7}));
+}
+
+BOOST_FIXTURE_TEST_CASE(pending_requests, memory_cap<1024>) {
+  two_hosts hosts;
+  bind_handle client = hosts.bind_at("host1", as_client);
+  bind_handle server = hosts.bind_at("host2", as_server);
+  echo(server);
+  const message request = request_of(8);
+  std::size_t answered = 0;
+  for (std::size_t count = 0; count < defaults.pending_requests; ++count)
+    client.async_request(to_host2, request,
+                         [&answered](error_code code, const message&) { answered += code ? 0U : 1U; });
+  outcome one_more;
+  client.async_request(to_host2, request, one_more.handler());
+  hosts.run_for(1h);
+  BOOST_TEST(one_more.is(errc::queue_full));
+  BOOST_TEST(answered == 1'000'000U);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace
+}  // namespace madbind::test
