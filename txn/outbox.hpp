@@ -40,9 +40,10 @@ public:
   }
 
   operation* pop() noexcept {
-    for (std::size_t tried = 0; tried < lanes_.size(); ++tried) {
-      operation_queue& lane = lanes_[turn_++ % lanes_.size()];
+    for (std::size_t turn = turn_; turn != turn_ + lanes_.size(); ++turn) {
+      operation_queue& lane = lanes_[turn % lanes_.size()];
       if (lane.empty()) continue;
+      turn_ = turn + 1;
       operation& next = lane.front();
       lane.pop_front();
       return &next;

@@ -236,8 +236,13 @@ void requester::handle(agent_id agent, const address& source, std::span<const st
   } else if (size > std::max(shared_.settings.limits.reply_bytes, wire::mad_size)) {
     fail(op, errc::message_too_large, now);
   } else if (!op.sender && is_plain_success(op.message.header(), mad.header)) {
+    // The usual case, with one lookup and one copy.
+    if (!op.policy.keep_tid) {
+      by_tid_.erase(found);
+      op.state.has_tid = false;
+    }
     release_tid(op, now);
-    message_access::refill(op.message, bytes.first(size), source);  // The usual case, with one copy.
+    message_access::refill(op.message, bytes.first(size), source);
     succeed(op, now);
   } else {
     message_access::refill(arrived_, bytes.first(size), source);

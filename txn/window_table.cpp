@@ -24,9 +24,15 @@ std::uint64_t window_key(const message& request) noexcept {
 
 }  // namespace
 
+window_table::window& window_table::window_for(std::uint64_t key) {
+  if (last_ == nullptr || key != last_key_) last_ = &windows_[key];
+  last_key_ = key;
+  return *last_;
+}
+
 bool window_table::acquire(operation& request, std::size_t window_size) {
   request.state.window = window_key(request.message);
-  window& destination = windows_[request.state.window];
+  window& destination = window_for(request.state.window);
   if (destination.in_flight >= window_size) {
     destination.waiting.push_back(request);
     return false;
@@ -39,10 +45,12 @@ bool window_table::acquire(operation& request, std::size_t window_size) {
 operation* window_table::release(operation& request) noexcept {
   request.queue_hook.unlink();
   if (!std::exchange(request.state.has_credit, false)) return nullptr;
-  const auto found = windows_.find(request.state.window);
-  window& destination = found->second;
+  window& destination = window_for(request.state.window);
   if (destination.waiting.empty()) {
-    if (--destination.in_flight == 0) windows_.erase(found);
+    if (--destination.in_flight == 0) {
+      windows_.erase(request.state.window);
+      last_ = nullptr;
+    }
     return nullptr;
   }
   operation& heir = destination.waiting.front();

@@ -23,7 +23,12 @@ private:
     operation_queue waiting;
   };
 
+  window& window_for(std::uint64_t key);
+
   boost::unordered_flat_map<std::uint64_t, window> windows_;
+  /// Requests come in runs to one destination, so the last window is kept at hand.
+  window* last_ = nullptr;
+  std::uint64_t last_key_ = 0;
 };
 
 }  // namespace madbind::txn

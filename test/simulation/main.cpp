@@ -7,6 +7,9 @@
 #include <csignal>
 #include <cstdlib>
 #include <iostream>
+#include <stdexcept>
+#include <string>
+#include <tuple>
 
 #include "world.hpp"
 

@@ -79,6 +79,7 @@ result<agent_id> agent_table::add(client& owner, const agent_spec& spec) {
     }
   }
   const agent_id id{++last_id_};
+  last_found_ = nullptr;
   agents_.emplace(id, agent{id, &owner, spec});
   owner.seat.agents.push_back(id);
   if (!spec.methods.empty()) responders.push_back(id);
@@ -88,12 +89,14 @@ result<agent_id> agent_table::add(client& owner, const agent_spec& spec) {
 void agent_table::remove(client& owner, agent_id id) {
   if (std::erase(owner.seat.agents, id) == 0) return;
   std::erase(ports_.at(owner.seat.end).responders, id);
+  last_found_ = nullptr;
   agents_.erase(id);
 }
 
 const agent_table::agent* agent_table::find(agent_id id) const noexcept {
+  if (last_found_ != nullptr && last_found_->id == id) return last_found_;
   const auto found = agents_.find(id);
-  return found == agents_.end() ? nullptr : &found->second;
+  return last_found_ = found == agents_.end() ? nullptr : &found->second;
 }
 
 void agent_table::prefer(const client& owner) {

@@ -90,6 +90,7 @@ private:
 
   boost::unordered_flat_map<const port*, tenants> ports_;
   boost::unordered_flat_map<agent_id, agent> agents_;
+  mutable const agent* last_found_ = nullptr;  ///< A request and its answer need the same one.
   std::vector<client*> clients_;
   /// Never reused, so that a reply to a client that has gone cannot reach its successor.
   std::uint32_t last_id_ = 0;

@@ -27,10 +27,8 @@ bool admits_outbound(const port& gate, pkey key) noexcept {
 /// One packet's way. Each step returns the port that it has reached, or null once it has been dropped.
 class journey {
 public:
-  journey(packet& traveller, impairments& faults, const fate& so_far = {}) noexcept
-      : traveller_{traveller}, faults_{faults}, fate_{so_far} {}
-
-  [[nodiscard]] arrival ended_at(port* entry) const noexcept { return {entry, cause_, fate_}; }
+  journey(packet& traveller, impairments& faults, arrival& outcome) noexcept
+      : traveller_{traveller}, faults_{faults}, fate_{outcome.fate}, cause_{outcome.cause} {}
 
   port* depart(port& origin) {
     faults_.on_path(traveller_, fate_);
@@ -171,28 +169,28 @@ private:
 
   packet& traveller_;
   impairments& faults_;
-  fate fate_;
-  drop_cause cause_{};
+  fate& fate_;
+  drop_cause& cause_;
   unsigned hops_ = 0;  ///< A copy, since a fault may flip a bit of the packet's on the way.
 };
 
 }  // namespace
 
 arrival forward(port& origin, packet& traveller, impairments& faults) {
-  journey way{traveller, faults};
-  return way.ended_at(way.depart(origin) == nullptr ? nullptr : way.unicast(origin));
+  arrival outcome;
+  journey way{traveller, faults, outcome};
+  if (way.depart(origin) != nullptr) outcome.entry = way.unicast(origin);
+  return outcome;
 }
 
 std::vector<multicast_copy> flood(port& origin, const packet& traveller, impairments& faults) {
   std::vector<multicast_copy> ends{{{}, traveller}};
-  journey start{ends.front().traveller, faults};
-  ends.front().at = start.ended_at(start.depart(origin));
+  ends.front().at.entry = journey{ends.front().traveller, faults, ends.front().at}.depart(origin);
   if (ends.front().at.entry == nullptr) return ends;
 
   std::vector<multicast_copy> at_switches;
   const auto send_on = [&](multicast_copy copy, port& exit) {
-    journey way{copy.traveller, faults, copy.at.fate};
-    copy.at = way.ended_at(way.cross_link(exit));
+    copy.at.entry = journey{copy.traveller, faults, copy.at}.cross_link(exit);
     (copy.at.entry != nullptr && copy.at.entry->node->is_switch() ? at_switches : ends).push_back(copy);
   };
   if (origin.node->is_switch()) at_switches.push_back(ends.front());
@@ -204,8 +202,9 @@ std::vector<multicast_copy> flood(port& origin, const packet& traveller, impairm
     port& entry = *copy.at.entry;
     const std::bitset<256> exits = entry.node->multicast_exits(traveller.destination);
     if (const bool again = !reached.insert(entry.node).second; again || exits.none()) {
-      journey way{copy.traveller, faults};
-      copy.at = way.ended_at(way.fail_to_relay(entry, again ? drop_cause::routing_loop : drop_cause::no_route));
+      copy.at = {};
+      journey{copy.traveller, faults, copy.at}.fail_to_relay(entry,
+                                                             again ? drop_cause::routing_loop : drop_cause::no_route);
       ends.push_back(copy);
       continue;
     }
