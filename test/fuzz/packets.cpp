@@ -90,6 +90,7 @@ void agents(input bytes) {
     fabric.send(sender, agent, {.lid = to, .qp = queue_pair{is_smp(mad.header.mgmt_class) ? 0U : 1U}}, mad);
   }
   fabric.detach(sender);
+  (void)fabric.apply({.kind = sim::fault_kind::bring_up});  // From whatever state the Sets have left.
 }
 
 void channel(input bytes) {

@@ -16,14 +16,18 @@ bool leads_to_switch(const port& exit) noexcept {
 result<std::uint16_t> assign_lids(std::vector<node>& nodes) {
   std::vector<bool> taken(highest_unicast_lid + 1);
   std::vector<port*> lacking;
+  unsigned highest = 0;
   for (node& owner : nodes) {
     for (port& end : owner.ports) {
       if (end.is_end_port() && is_up(end) && end.info.lid == 0) lacking.push_back(&end);
-      if (end.info.lid != 0)
-        std::fill_n(taken.begin() + (end.info.lid >> end.lmc() << end.lmc()), 1 << end.lmc(), true);
+      if (end.info.lid == 0) continue;
+      const unsigned last = end.info.lid | ((1U << end.lmc()) - 1);
+      std::fill(taken.begin() + (last >> end.lmc() << end.lmc()), taken.begin() + last + 1, true);
+      highest = std::max(highest, last);
     }
   }
-  if (std::cmp_greater(lacking.size(), std::count(taken.begin() + 1, taken.end(), false))) {
+  if (highest + lacking.size() > highest_unicast_lid &&
+      std::cmp_greater(lacking.size(), std::count(taken.begin() + 1, taken.end(), false))) {
     return error{errc::unsupported, "the fabric has more ports than a subnet has LIDs"};
   }
   auto next = taken.begin() + 1;
@@ -33,8 +37,7 @@ result<std::uint16_t> assign_lids(std::vector<node>& nodes) {
     end->info.lid = static_cast<std::uint16_t>(next - taken.begin());
     end->info.m_key_protection_lmc &= 0xf8;
   }
-  return static_cast<std::uint16_t>(
-      std::max<std::ptrdiff_t>(taken.rend() - std::find(taken.rbegin(), taken.rend(), true) - 1, 0));
+  return static_cast<std::uint16_t>(lacking.empty() ? highest : std::max<unsigned>(highest, lacking.back()->info.lid));
 }
 
 /// Routes the LIDs of `target` and of its hosts, spread over the shortest paths.
