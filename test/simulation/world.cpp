@@ -77,7 +77,9 @@ private:
 
   void check_progress_from(std::size_t host) {
     for (const shape next : {shape::plain, shape::one_way, shape::long_reply, shape::double_sided}) {
-      submit(*running_.at(host), lids_.at((host + 1) % host_count), next, true);
+      // Two at once, so that they can want the same TID.
+      for (const shape kind : {next, shape::plain})
+        submit(*running_.at(host), lids_.at((host + 1) % host_count), kind, true);
       fabric_.run_for(context_, 1min);
       check_nothing_is_open();
     }
@@ -186,7 +188,7 @@ private:
     request_options options{.timeout = 1ms * (1 + random_.below(300)),
                             .retries = static_cast<unsigned>(must_succeed ? 9 : random_.below(5))};
     if (!must_succeed && random_.chance(10)) options.deadline = random_.any_pause() + 1ns;
-    if (!must_succeed && kind != shape::one_way && random_.chance(30)) {
+    if (kind != shape::one_way && random_.chance(30)) {
       options.keep_tid = true;  // A few TIDs around the wrap, over and over.
       request.header().tid = static_cast<std::uint32_t>(0xffff'fffe + random_.below(4));
     }
