@@ -11,6 +11,7 @@
 #include <fstream>
 #include <set>
 
+#include "transport/support/environment.hpp"
 #include "transport/support/text.hpp"
 
 namespace madbind::tools {
@@ -119,6 +120,15 @@ result<pid_t> supervisor::start(const launch& what) {
   writer.reset();
   if (int cause = 0; ::read(reader.get(), &cause, sizeof(cause)) > 0) return support::errno_error(doing, cause);
   return child;
+}
+
+std::string search_path() {
+  std::string path = support::environment("PATH");
+  if (path.empty()) path = "/bin:/usr/bin";  // As for exec.
+  for (const std::string folder : {":/usr/local/sbin", ":/usr/sbin", ":/sbin"}) {
+    if ((':' + path + ':').find(folder + ':') == std::string::npos) path += folder;
+  }
+  return path;
 }
 
 bool supervisor::reap() noexcept {

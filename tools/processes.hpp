@@ -57,4 +57,7 @@ private:
   std::map<pid_t, std::optional<int>> started_;
 };
 
+/// PATH, and then the folders of system programs. OpenSM and the diags are there, but an ordinary user's PATH is not.
+std::string search_path();
+
 }  // namespace madbind::tools

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <cstdlib>
 #include <random>
 
 #include "tools/common_options.hpp"
@@ -69,6 +70,7 @@ int run(const run_arguments& given) {
   if (name.empty() && given.fabric.spec.empty()) name = support::environment(support::fabric_variable);
   const bool joins = !name.empty();
   check_usage(given, joins);
+  ::setenv("PATH", search_path().c_str(), 1);  // There is no other thread yet.
   if (given.on_umad) {
     supervisor processes;
     return supervise(processes, {given.command, environment_on_umad()}, nullptr);

@@ -25,9 +25,8 @@ namespace fs = std::filesystem;
 constexpr std::string_view failed_sweep = "Errors during initialization";
 constexpr std::size_t most_failed_sweeps = 5;
 
-// It is a system program, and so not on an ordinary user's PATH.
 std::string find_opensm() {
-  const std::string path = support::environment("PATH") + ":/usr/local/sbin:/usr/sbin:/sbin:";
+  const std::string path = search_path() + ':';
   for (std::size_t start = 0, end = 0; (end = path.find(':', start)) != std::string::npos; start = end + 1) {
     const std::string candidate = path.substr(start, end - start) + "/opensm";
     if (end != start && ::access(candidate.c_str(), X_OK) == 0) return candidate;

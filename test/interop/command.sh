@@ -22,6 +22,12 @@ case_run_adds_to_the_callers_library_path() {
   has out '/lib/madbind/osmvendor:.*/mine .*libm.so.6'
 }
 
+case_run_finds_system_programs_that_a_users_path_lacks() {
+  needs ibaddr
+  exits 0 env "PATH=$MADBIND_BUILD/bin:/usr/bin" madbind run -- ibaddr
+  has out '^GID fe80::'
+}
+
 case_run_passes_signals_on() {
   madbind run -- sh -c 'trap "exit 9" TERM; touch ready; while :; do sleep 0.05; done' &
   eventually test -e ready

@@ -16,7 +16,7 @@ main_job() {
   chmod 755 .
   chmod 1777 tmp
   exits 0 "${as_user[@]}" env -i "TMPDIR=$TMPDIR" "PATH=$1/bin:/usr/bin" \
-    madbind run --sm -- sh -c 'madbind sa nodes; /usr/sbin/saquery | grep -c NodeRecord; ldd /usr/sbin/opensm'
+    madbind run --sm -- sh -c 'madbind sa nodes; saquery | grep -c NodeRecord; ldd /usr/sbin/opensm'
   has out ' host36$'
   has out '^48$'
   has out "libmadbind.so.1 => $1/"

@@ -139,6 +139,20 @@ BOOST_AUTO_TEST_CASE(a_redirect_is_followed_with_its_p_key_turned_into_an_index)
   BOOST_TEST(succeeded(op));
 }
 
+BOOST_AUTO_TEST_CASE(a_redirect_to_a_gid_is_followed_with_a_grh) {
+  ask(counters_query());
+  message redirect = redirect_for(sent_one(), 20);
+  auto& target = redirect.data_as<wire::class_port_info>().redirect;
+  target.gid.prefix = 0xfec0'0000'0000'0001;
+  target.gid.guid = 0x77;
+  target.traffic_class_sl_flow = 0xab3'12345;
+  hear(redirect);
+  const global_route used = sent_one().peer().grh.value_or(global_route{});
+  BOOST_TEST((used.gid == gid{0xfec0'0000'0000'0001, guid{0x77}}));
+  BOOST_TEST(used.flow_label == 0x12345U);
+  BOOST_TEST(used.traffic_class == 0xab);
+}
+
 BOOST_AUTO_TEST_CASE(redirects_are_bounded_and_checked) {
   const txn::operation& looping = ask(counters_query(), {.redirects = 2});
   for (int round = 0; round < 3; ++round) hear(redirect_for(sent_one(), 7));
@@ -265,6 +279,16 @@ BOOST_AUTO_TEST_CASE(a_refused_packet_fails_its_operation_and_only_that) {
   BOOST_TEST((first.outcome == txn::outcome::send_failed));
   hear(make_reply(sent_one()));
   BOOST_TEST(succeeded(second));
+}
+
+BOOST_AUTO_TEST_CASE(an_operation_may_be_cancelled_and_freed_while_its_packet_waits_for_the_transport) {
+  ask(port_info());
+  BOOST_TEST(engine.poll_packets(now).size() == 1U);
+  engine.cancel(operations.front(), now);
+  BOOST_TEST(finished() == 1U);
+  operations.clear();
+  BOOST_TEST(engine.packet_failed(now) == nullptr);
+  BOOST_TEST(finished() == 0U);
 }
 
 BOOST_AUTO_TEST_CASE(a_plain_send_completes_only_when_the_transport_has_taken_it) {
