@@ -5,6 +5,8 @@
 #include <csignal>
 #include <optional>
 
+#include "tools/processes.hpp"
+
 namespace madbind::tools {
 
 struct event_loop::state {
@@ -17,12 +19,13 @@ struct event_loop::state {
   }
 
   boost::asio::io_context context{1};
-  boost::asio::signal_set signals{context, SIGINT, SIGTERM, SIGHUP};
+  boost::asio::signal_set signals{context, SIGINT, SIGTERM};
   std::optional<error> cause;
 };
 
 event_loop::event_loop() : state_{std::make_unique<state>()} {
   (void)std::signal(SIGPIPE, SIG_IGN);  // A closed pipe must fail a write, so that there is time to clean up.
+  if (!ignores_hangup()) state_->signals.add(SIGHUP);
   state_->await_signal();
 }
 

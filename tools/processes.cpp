@@ -72,6 +72,7 @@ supervisor::supervisor() {
   ::sigemptyset(&watched);
   ::sigaddset(&watched, SIGCHLD);
   for (const int signal : passed_on) ::sigaddset(&watched, signal);
+  if (ignores_hangup()) ::sigdelset(&watched, SIGHUP);
   ::pthread_sigmask(SIG_BLOCK, &watched, &original_mask_);
   (void)std::signal(SIGCHLD, SIG_DFL);  // If our parent ignored it, children would vanish with their exit codes.
   signals_ = unique_fd{::signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK)};
@@ -120,6 +121,11 @@ result<pid_t> supervisor::start(const launch& what) {
   writer.reset();
   if (int cause = 0; ::read(reader.get(), &cause, sizeof(cause)) > 0) return support::errno_error(doing, cause);
   return child;
+}
+
+bool ignores_hangup() noexcept {
+  struct sigaction action{};
+  return ::sigaction(SIGHUP, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 
 std::string search_path() {

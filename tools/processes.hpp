@@ -57,6 +57,9 @@ private:
   std::map<pid_t, std::optional<int>> started_;
 };
 
+/// Whether we were started as by nohup. Watching for SIGHUP would undo that.
+bool ignores_hangup() noexcept;
+
 /// PATH, and then the folders of system programs. OpenSM and the diags are there, but an ordinary user's PATH is not.
 std::string search_path();
 

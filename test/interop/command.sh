@@ -28,6 +28,15 @@ case_run_finds_system_programs_that_a_users_path_lacks() {
   has out '^GID fe80::'
 }
 
+case_servers_under_nohup_outlive_a_hangup() {
+  nohup madbind sim --name "nohup-$$" --sm >fabric &
+  eventually grep -qsx ready fabric
+  nohup madbind run --attach "nohup-$$" -- sh -c 'echo $$ >pid; exec madbind echo --serve' >server &
+  eventually grep -qsx ready server
+  kill -HUP %1 %2 "$(<pid)"
+  exits 0 madbind run --attach "nohup-$$" --node host2 -- madbind echo 1
+}
+
 case_run_passes_signals_on() {
   madbind run -- sh -c 'trap "exit 9" TERM; touch ready; while :; do sleep 0.05; done' &
   eventually test -e ready
