@@ -49,3 +49,11 @@ function(madbind_export_only target script)
     target_link_options(${target} PRIVATE LINKER:--no-undefined)
   endif()
 endfunction()
+
+# For the layers that every packet passes. A tenth of their time would go on calls between their small functions.
+function(madbind_inline_freely)
+  foreach(name IN LISTS ARGN)
+    target_compile_options(madbind_${name} PRIVATE
+      $<$<CXX_COMPILER_ID:GNU>:--param=max-inline-insns-auto=160 --param=inline-unit-growth=200>)
+  endforeach()
+endfunction()
