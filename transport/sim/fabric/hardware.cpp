@@ -100,7 +100,7 @@ void build(node& made, std::vector<node>& all) {
   if (!spec.is_switch()) return;
   made.switch_info.linear_capacity = highest_unicast_lid + 1;
   made.switch_info.multicast_capacity = 0x3fff;
-  made.switch_info.partition_enforcement_capacity = pkeys_per_switch_port;
+  made.switch_info.partition_enforcement_capacity = pkeys_per_port;
   made.switch_info.life_time_state_change = 0b101;  // Ports have changed state; SL-to-VL can be set for all at once.
   made.switch_info.capabilities = spec.enhanced_port0 ? 0xc8 : 0xc0;
 }

@@ -36,7 +36,6 @@ inline constexpr std::uint32_t multicast_top = 0x4000'0000;
 
 inline constexpr std::string_view device_name = "sim0";
 inline constexpr std::uint16_t pkeys_per_port = 64;
-inline constexpr std::uint16_t pkeys_per_switch_port = 32;
 inline constexpr std::uint8_t guids_per_port = 32;
 inline constexpr std::uint8_t no_route = 255;
 inline constexpr std::uint16_t highest_unicast_lid = 0xbfff;

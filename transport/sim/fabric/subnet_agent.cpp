@@ -186,9 +186,8 @@ private:
   mad_status pkey_table() {
     port* target = table_port(modifier_ >> 16);
     if (target == nullptr) return mad_status::invalid_value;
-    const std::size_t capacity = target->is_end_port() ? pkeys_per_port : pkeys_per_switch_port;
     const std::size_t first = std::size_t{modifier_ & 0xffffU} * pkeys_per_block;
-    if (first >= capacity) return mad_status::invalid_value;
+    if (first >= pkeys_per_port) return mad_status::invalid_value;
     using block = std::array<wire::be16, pkeys_per_block>;
     for (std::size_t index = 0; index < pkeys_per_block; ++index) {
       const pkey wanted{given<block>()[index].value()};
