@@ -119,7 +119,8 @@ private:
   opening as_;
   port_info opened_as_;
   std::function<void()> wake_;
-  support::spinner spinner_;
+  /// As long as a fabric that is running takes to answer. Longer keeps the program's other threads from the core.
+  support::spinner spinner_{std::chrono::microseconds{5}, 255};
   std::uint32_t unanswered_ = 0;  ///< An estimate, by which to tell whether spinning may pay.
   bool has_sent_ = false;
   bool blocked_ = false;

@@ -76,7 +76,8 @@ private:
   std::optional<pid_t> embedder_;
 
   std::vector<session*> unflushed_;
-  support::spinner spinner_;
+  /// Long enough to bridge the gaps in a subnet manager's sweep, so that its sends need no doorbell.
+  support::spinner spinner_{std::chrono::microseconds{150}, 3};
   std::vector<session*> awake_;  ///< Those whose rings are looked at without waiting for a doorbell.
   std::map<int, session> sessions_;
   std::thread thread_;
