@@ -29,33 +29,33 @@ extern "C" void report_and_die(int number) {
 
 // A sanitizer has its own, and finds leaks by itself.
 #ifndef MADBIND_SANITIZED
-// NOLINTBEGIN(clang-diagnostic-reserved-identifier, *parameter-name): glibc's names. Neither messages nor Asio's
+// NOLINTBEGIN(*parameter-name): glibc's parameter names are reserved. Neither messages nor Asio's
 // handlers come from operator new.
 extern "C" {
-void* __libc_realloc(void* memory, std::size_t size);
-void* __libc_calloc(std::size_t count, std::size_t size);
-void* __libc_memalign(std::size_t alignment, std::size_t size);
-void __libc_free(void* memory);
+void* glibc_realloc(void* memory, std::size_t size) asm("__libc_realloc");
+void* glibc_calloc(std::size_t count, std::size_t size) asm("__libc_calloc");
+void* glibc_memalign(std::size_t alignment, std::size_t size) asm("__libc_memalign");
+void glibc_free(void* memory) asm("__libc_free");
 
 [[gnu::visibility("default")]] void* realloc(void* memory, std::size_t size) noexcept {
   if (memory == nullptr) ++live_blocks;
-  return __libc_realloc(memory, size);
+  return glibc_realloc(memory, size);
 }
 [[gnu::visibility("default")]] void* aligned_alloc(std::size_t alignment, std::size_t size) noexcept {
   ++live_blocks;
-  return __libc_memalign(alignment, size);
+  return glibc_memalign(alignment, size);
 }
 [[gnu::visibility("default")]] void* malloc(std::size_t size) noexcept { return aligned_alloc(1, size); }
 [[gnu::visibility("default")]] void* calloc(std::size_t count, std::size_t size) noexcept {
   ++live_blocks;
-  return __libc_calloc(count, size);
+  return glibc_calloc(count, size);
 }
 [[gnu::visibility("default")]] void free(void* memory) noexcept {
   if (memory != nullptr) --live_blocks;
-  __libc_free(memory);
+  glibc_free(memory);
 }
 }
-// NOLINTEND(clang-diagnostic-reserved-identifier, *parameter-name)
+// NOLINTEND(*parameter-name)
 #endif
 
 int main(int argc, char** argv) {

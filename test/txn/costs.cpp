@@ -15,22 +15,22 @@ std::size_t allocations = 0;
 
 }  // namespace
 
-// NOLINTBEGIN(clang-diagnostic-reserved-identifier, *parameter-name): glibc's names. Asio's own allocator does not use
+// NOLINTBEGIN(*parameter-name): glibc's parameter names are reserved. Asio's own allocator does not use
 // operator new.
 extern "C" {
-void* __libc_malloc(std::size_t size);
-void* __libc_memalign(std::size_t alignment, std::size_t size);
+void* glibc_malloc(std::size_t size) asm("__libc_malloc");
+void* glibc_memalign(std::size_t alignment, std::size_t size) asm("__libc_memalign");
 
 [[gnu::visibility("default")]] void* malloc(std::size_t size) noexcept {
   ++allocations;
-  return __libc_malloc(size);
+  return glibc_malloc(size);
 }
 [[gnu::visibility("default")]] void* aligned_alloc(std::size_t alignment, std::size_t size) noexcept {
   ++allocations;
-  return __libc_memalign(alignment, size);
+  return glibc_memalign(alignment, size);
 }
 }
-// NOLINTEND(clang-diagnostic-reserved-identifier, *parameter-name)
+// NOLINTEND(*parameter-name)
 
 namespace madbind::test {
 namespace {
