@@ -50,15 +50,21 @@ add_library(madbind_api INTERFACE)
 target_include_directories(madbind_api INTERFACE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(madbind_api INTERFACE Boost::headers)
 
-add_subdirectory(rmpp)
-add_subdirectory(txn)
-add_subdirectory(transport)
-add_subdirectory(vendor)
-madbind_inline_freely(rmpp txn fabric)
+# Each folder is one target with one job, and uses only folders that come before it.
+set(folders
+  rmpp txn
+  transport/base transport/capture transport/rdma transport/umad transport/verbs
+  transport/sim/topology transport/sim/fabric transport/sim/embedded transport/sim/served
+  vendor/port vendor/backends vendor/services vendor/services/sa vendor/services/resolver vendor/services/link
+  vendor)
 if(MADBIND_TOOLS)
-  add_subdirectory(vendor/abi)
-  add_subdirectory(tools)
+  list(APPEND folders vendor/abi/osmvendor vendor/abi/ibumad tools/cli tools/launch tools/commands)
 endif()
+foreach(folder IN LISTS folders)
+  add_subdirectory(${folder})
+endforeach()
+madbind_inline_freely(rmpp txn fabric)
+
 include(cmake/install.cmake)
 if(NOT PROJECT_IS_TOP_LEVEL OR NOT MADBIND_TOOLS)
   return()

@@ -20,7 +20,7 @@ install(FILES ${PROJECT_BINARY_DIR}/madbind.pc DESTINATION ${CMAKE_INSTALL_LIBDI
 
 if(MADBIND_TOOLS)
   install(FILES docs/madbind.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
-  install(FILES tools/completion.bash RENAME madbind DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+  install(FILES tools/cli/completion.bash RENAME madbind DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
   install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
   install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR} PATTERN madbind.1 EXCLUDE)
 endif()

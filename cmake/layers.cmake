@@ -1,13 +1,16 @@
-# madbind_layer(NAME [FOLDER path] [SOURCES files...] [USES targets...])
+# madbind_layer(NAME [WITH_SUBFOLDERS] [SOURCES files...] [USES targets...])
 #
 # A layer's headers are included by their path from the top of the tree, but that is on nobody's include path.
 # Instead each layer has a folder in the build tree that holds links to its own headers alone, and passes it on to
 # those that use it. So an include that goes the wrong way fails the build.
 function(madbind_layer name)
-  cmake_parse_arguments(layer "" "FOLDER" "SOURCES;USES" ${ARGN})
-  cmake_path(APPEND CMAKE_CURRENT_SOURCE_DIR "${layer_FOLDER}" OUTPUT_VARIABLE folder)
+  cmake_parse_arguments(layer "WITH_SUBFOLDERS" "" "SOURCES;USES" ${ARGN})
   set(view ${PROJECT_BINARY_DIR}/layers/${name})
-  file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${folder}/*.hpp)
+  set(search GLOB)
+  if(layer_WITH_SUBFOLDERS)
+    set(search GLOB_RECURSE)
+  endif()
+  file(${search} headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/*.hpp)
   file(REMOVE_RECURSE ${view})
   foreach(header IN LISTS headers)
     cmake_path(GET header PARENT_PATH parent)
@@ -21,7 +24,6 @@ function(madbind_layer name)
     target_link_libraries(madbind_${name} INTERFACE madbind_api ${layer_USES})
     return()
   endif()
-  list(TRANSFORM layer_SOURCES PREPEND ${folder}/)
   add_library(madbind_${name} STATIC ${layer_SOURCES})
   target_include_directories(madbind_${name} PUBLIC ${view})
   target_link_libraries(madbind_${name} PUBLIC madbind_api ${layer_USES})

@@ -20,30 +20,30 @@ if(NOT MADBIND_SANITIZE MATCHES thread)
   madbind_test(engine
     SOURCES rmpp/other_stacks.cpp rmpp/receiver.cpp rmpp/sender.cpp txn/message.cpp txn/random_transfers.cpp txn/requests.cpp
             txn/timer_wheel.cpp txn/transfers.cpp
-    USES madbind_txn madbind_transport)
+    USES madbind_txn madbind_base)
   add_subdirectory(fuzz)
   add_subdirectory(simulation)
 endif()
 # Apart, since it replaces malloc and caps the address space, neither of which a sanitizer can bear.
 if(NOT MADBIND_SANITIZE)
-  madbind_test(costs SOURCES txn/costs.cpp txn/limits.cpp USES madbind madbind_txn madbind_transport)
+  madbind_test(costs SOURCES txn/costs.cpp txn/limits.cpp USES madbind madbind_txn madbind_base)
 endif()
 madbind_test(sim
-  SOURCES transport/sim/fabric.cpp transport/sim/keys.cpp transport/sim/multicast.cpp transport/sim/performance.cpp
-          transport/sim/served.cpp transport/sim/topology.cpp transport/support.cpp
-  USES madbind_host madbind_txn)
+  SOURCES transport/sim/fabric/fabric.cpp transport/sim/fabric/keys.cpp transport/sim/fabric/multicast.cpp transport/sim/fabric/performance.cpp
+          transport/sim/served/server.cpp transport/sim/topology/read.cpp transport/base/text_and_settings.cpp
+  USES madbind_served madbind_txn)
 madbind_test(vendor
-  SOURCES vendor/binds.cpp vendor/faults.cpp vendor/operations.cpp vendor/transports.cpp
+  SOURCES vendor/port/binds.cpp vendor/backends/faults.cpp vendor/port/operations.cpp vendor/port/transports.cpp
   USES madbind)
 madbind_test(services
-  SOURCES vendor/link/connection.cpp vendor/link/negotiation.cpp vendor/resolver/core.cpp vendor/resolver/multicast.cpp
-          vendor/overload.cpp vendor/sa/client.cpp vendor/sa/on_opensm.cpp vendor/sa/registrations.cpp
+  SOURCES vendor/services/link/connection.cpp vendor/services/link/negotiation.cpp vendor/services/resolver/core.cpp vendor/services/resolver/multicast.cpp
+          vendor/port/overload.cpp vendor/services/sa/client.cpp vendor/services/sa/on_opensm.cpp vendor/services/sa/registrations.cpp
   USES madbind madbind_link)
 if(TARGET osmvendor)
-  madbind_test(osmvendor SOURCES vendor/abi/osmvendor.cpp USES osmvendor madbind madbind_host madbind_opensm_headers osmcomp)
+  madbind_test(osmvendor SOURCES vendor/abi/osmvendor.cpp USES osmvendor madbind madbind_served madbind_opensm_headers osmcomp)
 endif()
 
-madbind_test(ibumad SOURCES vendor/abi/ibumad.cpp USES ibumad_drop_in madbind madbind_host)
+madbind_test(ibumad SOURCES vendor/abi/ibumad.cpp USES ibumad_drop_in madbind madbind_served)
 
 # One program for the suites of the real transports. Those that need a guest or ibsim are run by interop/.
 find_library(MADBIND_UMAD_LIBRARY ibumad REQUIRED)

@@ -1,5 +1,5 @@
 add_executable(fuzz main.cpp packets.cpp services.cpp)
-target_link_libraries(fuzz PRIVATE madbind madbind_tools madbind_link madbind_resolver madbind_txn)
+target_link_libraries(fuzz PRIVATE madbind madbind_commands madbind_link madbind_resolver madbind_txn)
 if(MADBIND_SANITIZE MATCHES fuzzer)
   target_compile_definitions(fuzz PRIVATE MADBIND_LIBFUZZER)
   target_link_options(fuzz PRIVATE -fsanitize=fuzzer)

@@ -4,7 +4,7 @@
 #include <deque>
 
 #include "targets.hpp"
-#include "transport/sim/host/session.hpp"
+#include "transport/sim/served/session.hpp"
 #include "transport/sim/topology/read.hpp"
 #include "txn/engine.hpp"
 #include "txn/message_access.hpp"
@@ -98,13 +98,13 @@ void channel(input bytes) {
   sim::model fabric{small_fabric(), 1};
   std::vector<sim::session*> unflushed;
   sim::session client{fabric, {}, 1, unflushed};
-  support::mapping<ring_pair> rings;
+  base::mapping<ring_pair> rings;
   while (!bytes.rest.empty()) {
     if (bytes.take<std::uint8_t>() % 2 == 0) {
       const auto question = bytes.take<request>();
-      support::unique_fd memory;
+      base::unique_fd memory;
       if (question.verb == verb::apply_fault) (void)fabric.apply(restore(question));
-      if (client.serve(question, memory) && memory) rings = support::map_shared<ring_pair>(memory.get());
+      if (client.serve(question, memory) && memory) rings = base::map_shared<ring_pair>(memory.get());
     } else if (rings) {
       rings->to_fabric.slots[rings->to_fabric.written % ring::capacity] = bytes.take<slot>();
       rings->to_fabric.written += bytes.take<std::uint8_t>();

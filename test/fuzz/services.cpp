@@ -2,9 +2,9 @@
 #include <madbind/sa/client.hpp>
 
 #include "targets.hpp"
-#include "tools/acm_protocol.hpp"
-#include "vendor/link/negotiation.hpp"
-#include "vendor/resolver/files.hpp"
+#include "tools/commands/acm/protocol.hpp"
+#include "vendor/services/link/negotiation.hpp"
+#include "vendor/services/resolver/files.hpp"
 
 namespace madbind::fuzz {
 namespace {

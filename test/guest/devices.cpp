@@ -6,7 +6,7 @@
 #include <fstream>
 #include <future>
 
-#include "../transport/two_ports.hpp"
+#include "two_ports.hpp"
 
 namespace madbind::test {
 namespace {

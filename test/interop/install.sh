@@ -107,7 +107,7 @@ completes() {
 
 case_each_subcommand_has_an_example_a_manual_entry_and_completion() {
   install_and_move
-  # shellcheck source=tools/completion.bash
+  # shellcheck source=tools/cli/completion.bash
   source "a prefix/share/bash-completion/completions/madbind"
   exits 0 groff -man -ww -Tascii -P-cbou "a prefix/share/man/man1/madbind.1"
   same "groff's warnings" "$(cat err)" ""

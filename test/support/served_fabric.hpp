@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "transport/sim/host/server.hpp"
+#include "transport/sim/served/server.hpp"
 
 namespace madbind::test {
 

@@ -1,8 +1,8 @@
 // Each default limit of a port at its edge and past it, with a cap on the memory of the whole process.
 #include <sys/resource.h>
 
-#include "../vendor/two_hosts.hpp"
 #include "station.hpp"
+#include "two_hosts.hpp"
 
 namespace madbind::test {
 namespace {

@@ -8,6 +8,9 @@
 #include <cstring>
 #include <utility>
 
+#include "transport/base/posix.hpp"
+#include "transport/rdma/device_errors.hpp"
+
 namespace madbind::umad {
 
 device_file::device_file(const library& umad, int port_id) : umad_{umad}, port_id_{port_id} {
@@ -36,7 +39,7 @@ result<std::unique_ptr<device_file>> device_file::open(const library& umad, cons
   errno = 0;
   const int port_id = umad.open_port(which.device.c_str(), which.number);
   // It returns EIO for any failure of open(), whose cause is still in errno.
-  if (port_id < 0) return support::open_error("/dev/infiniband/umad*", errno != 0 ? errno : -port_id);
+  if (port_id < 0) return rdma::open_error("/dev/infiniband/umad*", errno != 0 ? errno : -port_id);
   const int descriptor = umad.get_fd(port_id);
   ::fcntl(descriptor, F_SETFD, FD_CLOEXEC);
   struct stat status{};
@@ -76,7 +79,7 @@ result<std::uint32_t> device_file::register_agent(const agent_spec& spec, bool k
     return agent;
   }
 
-  const error_code code = support::errno_code(refusal);
+  const error_code code = base::errno_code(refusal);
   const std::string said = fmt::format("{} (errno {})", code.message(), refusal);
   if (refusal == EINVAL && !spec.methods.empty()) {
     return error{errc::in_use, said + "; another program, or the kernel, already receives one of those methods"};

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <vector>
 
+#include "transport/base/posix.hpp"
 #include "transport/umad/device_file.hpp"
 
 namespace madbind::umad {
@@ -38,7 +39,7 @@ public:
       const ssize_t written = ::writev(descriptor_, parts.data(), static_cast<int>(rest.size()));
       if (written < 0 && errno == EINTR) continue;
       if (written <= 0) {
-        const error_code cause = support::errno_code();
+        const error_code cause = base::errno_code();
         return {outcome.accepted, device_has_gone() ? error_code{errc::port_gone} : cause};
       }
       for (auto left = static_cast<std::size_t>(written); left > 0; ++outcome.accepted) {
@@ -53,13 +54,13 @@ public:
 private:
   bool device_has_gone() noexcept {
     pollfd state{descriptor_, 0, 0};
-    if (::poll(&state, 1, 0) == 1) failure_ = support::errno_code(ENODEV);
+    if (::poll(&state, 1, 0) == 1) failure_ = base::errno_code(ENODEV);
     return failure_.failed();
   }
 
   // Returns whether to read again soon. Any error but an empty queue is final: trying again would only spin.
   bool read_failed() noexcept {
-    if (errno != EAGAIN && errno != EINTR) failure_ = support::errno_code();
+    if (errno != EAGAIN && errno != EINTR) failure_ = base::errno_code();
     return errno == EINTR;
   }
 

@@ -4,7 +4,7 @@
 
 #include <madbind/error.hpp>
 
-#include "transport/support/rdma.hpp"
+#include "transport/rdma/loaded_library.hpp"
 
 namespace madbind::umad {
 
@@ -12,7 +12,7 @@ namespace madbind::umad {
 struct library {
   static result<const library*> load();
 
-  support::loaded_library file{"libibumad.so.3", "libibumad3"};
+  rdma::loaded_library file{"libibumad.so.3", "libibumad3"};
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a name.
 #define MADBIND_UMAD_FUNCTION(name) decltype(&::umad_##name) name = file.find<decltype(&::umad_##name)>("umad_" #name)

@@ -5,6 +5,8 @@
 #include <map>
 #include <span>
 
+#include "transport/rdma/device_errors.hpp"
+
 namespace madbind::umad {
 namespace {
 
@@ -87,7 +89,7 @@ result<std::vector<local_port>> list_ports(const library& umad) {
   umad.init();
   std::vector<local_port> ports;
   for (const std::string& device : device_names(umad)) add_ports(umad, device, ports);
-  if (ports.empty()) return support::no_device_error("ib_umad");
+  if (ports.empty()) return rdma::no_device_error("ib_umad");
   join_split_ports(ports);
   return ports;
 }

@@ -7,7 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "transport/support/thread.hpp"
+#include "transport/base/posix.hpp"
+#include "transport/base/thread.hpp"
 #include "transport/umad/device_file.hpp"
 
 namespace madbind::umad {
@@ -78,7 +79,7 @@ public:
   threaded_file(const library& umad, int port_id, std::function<void()> wake)
       : device_file{umad, port_id},
         reader_{std::make_shared<reader>(umad, port_id, std::move(wake))},
-        thread_{support::start_thread("madbind-umad", [shared = reader_] { shared->run(); })} {}
+        thread_{base::start_thread("madbind-umad", [shared = reader_] { shared->run(); })} {}
 
   ~threaded_file() override {
     {
@@ -110,7 +111,7 @@ public:
       if (umad_.send(port_id_, static_cast<int>(header.agent), record.data(),
                      static_cast<int>(record.size() - sizeof(header)), static_cast<int>(header.timeout_ms),
                      static_cast<int>(header.retries)) < 0) {
-        return {outcome.accepted, support::errno_code(errno != 0 ? errno : EIO)};
+        return {outcome.accepted, base::errno_code(errno != 0 ? errno : EIO)};
       }
       ++outcome.accepted;
     }
@@ -121,7 +122,7 @@ public:
     {
       const std::scoped_lock lock{reader_->mutex};
       std::swap(taken_, reader_->waiting);
-      if (reader_->failure != 0) failure_ = support::errno_code(reader_->failure);
+      if (reader_->failure != 0) failure_ = base::errno_code(reader_->failure);
     }
     if (taken_.bytes.size() >= most_waiting_bytes) reader_->room_made.notify_one();
     std::span<const std::byte> rest = taken_.bytes;

@@ -10,6 +10,9 @@
 #include <cstring>
 #include <utility>
 
+#include "transport/base/posix.hpp"
+#include "transport/rdma/device_errors.hpp"
+#include "transport/rdma/signal_set.hpp"
 #include "transport/umad/device_file.hpp"
 
 namespace madbind::umad {
@@ -26,7 +29,7 @@ constexpr std::uint32_t kernel_rmpp_retries = 3;
 
 class umad_channel final : public channel {
 public:
-  umad_channel(const library& umad, local_port where, bool kernel_rmpp, support::signal_set signals,
+  umad_channel(const library& umad, local_port where, bool kernel_rmpp, rdma::signal_set signals,
                std::function<void()> wake)
       : umad_{umad},
         where_{std::move(where)},
@@ -38,7 +41,7 @@ public:
     auto opened = device_file::open(umad_, which, kernel_rmpp_, wake_);
     if (!opened) return opened.error();
     if (const int descriptor = (*opened)->descriptor(); descriptor >= 0 && !signals_.add(descriptor)) {
-      return support::errno_error("cannot wait for the device");
+      return base::errno_error("cannot wait for the device");
     }
     return files_.emplace_back(std::move(*opened)).get();
   }
@@ -79,10 +82,10 @@ public:
     if (umad_.get_issm_path(at.device.c_str(), at.number, path.data(), path.size()) < 0) {
       return error{errc::unsupported, "the port has no issm device"};
     }
-    issm_ = support::unique_fd{::open(path.data(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)};
+    issm_ = base::unique_fd{::open(path.data(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)};
     if (issm_) return {};
     if (errno == EAGAIN) return error{errc::in_use, "another subnet manager is running on this port"};
-    return support::open_error(path.data(), errno);
+    return rdma::open_error(path.data(), errno);
   }
 
   send_result send(std::span<const outgoing_packet> packets) override {
@@ -96,7 +99,7 @@ public:
       outcome = {outcome.accepted + written.accepted, written.error};
     }
     // The kernel refuses a reply while its twin, the answer to a repeated request, is still being sent.
-    if (outcome.error == support::errno_code(EINVAL) &&
+    if (outcome.error == base::errno_code(EINVAL) &&
         std::ranges::count(recent_replies_, reply_key_of(packets[outcome.accepted])) != 0) {
       outcome.error = errc::duplicate_reply;
     }
@@ -207,10 +210,10 @@ private:
   const library& umad_;
   local_port where_;
   bool kernel_rmpp_;
-  support::signal_set signals_;
+  rdma::signal_set signals_;
   std::function<void()> wake_;
   std::vector<std::unique_ptr<device_file>> files_;  ///< The port's own, then a split adapter's SMI half.
-  support::unique_fd issm_;
+  base::unique_fd issm_;
   std::vector<agent> agents_;
   std::uint32_t last_id_ = 0;
   std::vector<std::byte> encoded_;
@@ -241,7 +244,7 @@ public:
     if (found == listed_.end() || !found->readable) {
       return error{errc::no_such_port, "libibumad cannot read its attributes in /sys/class/infiniband"};
     }
-    auto signals = support::signal_set::make(between_looks);
+    auto signals = rdma::signal_set::make(between_looks);
     if (!signals) return signals.error();
     auto made = std::make_unique<umad_channel>(umad_, *found, kernel_rmpp_, std::move(*signals), std::move(wake));
     if (const auto file = made->open_file({which.device, which.number}); !file) return file.error();

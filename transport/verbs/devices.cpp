@@ -6,6 +6,8 @@
 #include <cstring>
 #include <span>
 
+#include "transport/rdma/device_errors.hpp"
+
 namespace madbind::verbs {
 namespace {
 
@@ -44,7 +46,7 @@ result<owned<ibv_context>> open_device(const library& verbs, const std::string& 
   for (ibv_device* device : all.devices()) {
     if (name != std::data(device->name)) continue;
     owned<ibv_context> opened{verbs.open_device(device), verbs.close_device};
-    if (!opened) return support::open_error("/dev/infiniband/uverbs*", errno);
+    if (!opened) return rdma::open_error("/dev/infiniband/uverbs*", errno);
     return opened;
   }
   return error{errc::no_such_port, "the device has gone"};
@@ -97,7 +99,7 @@ result<std::vector<port_info>> list_ports(const library& verbs) {
       if (auto port = read_port(verbs, *opened, static_cast<std::uint8_t>(number))) ports.push_back(std::move(*port));
     }
   }
-  if (ports.empty()) return support::no_device_error("ib_uverbs");
+  if (ports.empty()) return rdma::no_device_error("ib_uverbs");
   std::ranges::sort(ports, [](const port_info& one, const port_info& other) {
     if (one.device == other.device) return one.number < other.number;
     return ::strverscmp(one.device.c_str(), other.device.c_str()) < 0;

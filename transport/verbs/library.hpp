@@ -6,7 +6,7 @@
 
 #include <madbind/error.hpp>
 
-#include "transport/support/rdma.hpp"
+#include "transport/rdma/loaded_library.hpp"
 
 namespace madbind::verbs {
 
@@ -14,7 +14,7 @@ namespace madbind::verbs {
 struct library {
   static result<const library*> load();
 
-  support::loaded_library file{"libibverbs.so.1", "libibverbs1 and ibverbs-providers"};
+  rdma::loaded_library file{"libibverbs.so.1", "libibverbs1 and ibverbs-providers"};
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a name.
 #define MADBIND_VERB(name) decltype(&::ibv_##name) name = file.find<decltype(&::ibv_##name)>("ibv_" #name)

@@ -9,13 +9,14 @@
 #include <thread>
 #include <utility>
 
+#include "transport/base/posix.hpp"
 #include "transport/verbs/devices.hpp"
 
 namespace madbind::verbs {
 namespace {
 
-using support::errno_code;
-using support::errno_error;
+using base::errno_code;
+using base::errno_error;
 
 constexpr std::uint32_t sends_per_signal = 32;
 constexpr std::uint32_t multicast_qp = 0xffffff;

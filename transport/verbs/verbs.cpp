@@ -8,6 +8,8 @@
 #include <random>
 #include <utility>
 
+#include "transport/base/posix.hpp"
+#include "transport/rdma/signal_set.hpp"
 #include "transport/verbs/devices.hpp"
 #include "transport/verbs/ud_queue.hpp"
 
@@ -31,7 +33,7 @@ std::optional<std::uint16_t> index_of(pkey partition, const std::vector<pkey>& t
 class verbs_channel final : public channel {
 public:
   verbs_channel(const library& verbs, owned<ibv_context> device, std::unique_ptr<ud_queue> queue, port_info info,
-                pkey partition, support::signal_set signals)
+                pkey partition, rdma::signal_set signals)
       : verbs_{verbs},
         device_{std::move(device)},
         queue_{std::move(queue)},
@@ -157,7 +159,7 @@ private:
   std::unique_ptr<ud_queue> queue_;
   port_info info_;
   pkey partition_;
-  support::signal_set signals_;
+  rdma::signal_set signals_;
   std::vector<agent> agents_;
   /// Random, because a peer may still linger on the TIDs of an earlier process that had this queue pair's number.
   std::uint32_t last_id_ = std::random_device{}() / 2;
@@ -177,18 +179,18 @@ public:
     auto device = open_device(verbs_, which.device);
     if (!device) return device.error();
     const std::optional<port_info> info = read_port(verbs_, **device, which.number);
-    if (!info) return support::errno_error("cannot query the port");
+    if (!info) return base::errno_error("cannot query the port");
     const auto index = index_of(partition_, info->pkeys);
     if (!index)
       return error{errc::unsupported,
                    fmt::format("the port is not a member of the partition {:#06x}", raw(partition_))};
     auto queue = ud_queue::open(verbs_, **device, which.number, *index);
     if (!queue) return queue.error();
-    auto signals = support::signal_set::make(between_looks);
+    auto signals = rdma::signal_set::make(between_looks);
     if (!signals) return signals.error();
     const int events = (*device)->async_fd;
     if (::fcntl(events, F_SETFL, O_NONBLOCK) != 0 || !signals->add(events) || !signals->add((*queue)->descriptor())) {
-      return support::errno_error("cannot wait for the device");
+      return base::errno_error("cannot wait for the device");
     }
     return std::make_unique<verbs_channel>(verbs_, std::move(*device), std::move(*queue), *info, partition_,
                                            std::move(*signals));

@@ -1,5 +1,5 @@
 // Run under ibsim's preload library, at host4 of two leaves with two hosts each, once opensm has brought them up.
-#include "../../vendor/two_hosts.hpp"
+#include "two_hosts.hpp"
 
 namespace madbind::test {
 namespace {

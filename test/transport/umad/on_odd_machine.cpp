@@ -1,5 +1,5 @@
 // Run with odd_machine.cpp in the place of libibumad.
-#include "../../vendor/two_hosts.hpp"
+#include "two_hosts.hpp"
 
 namespace madbind::test {
 namespace {

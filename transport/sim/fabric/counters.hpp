@@ -6,7 +6,7 @@
 
 #include <madbind/sim_report.hpp>
 
-#include "transport/support/packet.hpp"
+#include "transport/capture/packet.hpp"
 
 namespace madbind::sim {
 
@@ -32,10 +32,10 @@ constexpr tally on_level(tally first, unsigned service_level) noexcept {
 /// Totals only grow. Each attribute shows a total from its own starting point, so each can be reset by itself.
 class port_counters {
 public:
-  void count_sent(const support::packet& sent) {
+  void count_sent(const capture::packet& sent) {
     count(sent_, sent, tally::multicast_xmit_packets, tally::xmit_data_on_sl0);
   }
-  void count_received(const support::packet& received) {
+  void count_received(const capture::packet& received) {
     count(received_, received, tally::multicast_rcv_packets, tally::rcv_data_on_sl0);
   }
   void add(tally which, std::uint64_t amount = 1) { rare()[raw(which)] += amount; }
@@ -52,7 +52,7 @@ private:
   /// Totals under their tally, and offsets under their attribute and tally. Most ports have neither.
   using sparse = boost::container::flat_map<std::uint32_t, std::uint64_t>;
 
-  void count(traffic& usual, const support::packet& passing, tally multicast, tally on_sl0) {
+  void count(traffic& usual, const capture::packet& passing, tally multicast, tally on_sl0) {
     ++usual.packets;
     usual.words += passing.words();
     if (is_multicast(passing.destination)) add(multicast);

@@ -16,7 +16,7 @@
 
 namespace madbind::sim {
 
-using support::packet;
+using capture::packet;
 
 enum class physical_state : std::uint8_t { sleep = 1, polling = 2, disabled = 3, link_up = 5 };
 

@@ -107,7 +107,7 @@ void model::arrive_at_group(port& end, packet& traveller) {
 
 // A router reaches the subnets on its own ports, and needs no table for that.
 void model::cross_router(port& entry, packet& traveller) {
-  support::global_header& grh = *traveller.grh;
+  capture::global_header& grh = *traveller.grh;
   const auto in_that_subnet = [&grh](const port& end) {
     return end.is_end_port() && end.info.subnet_prefix == grh.destination.prefix;
   };

@@ -4,10 +4,10 @@
 #include <chrono>
 #include <cmath>
 
+#include "transport/base/text.hpp"
 #include "transport/sim/fabric/bring_up.hpp"
 #include "transport/sim/fabric/model.hpp"
 #include "transport/sim/fabric/performance_agent.hpp"
-#include "transport/support/text.hpp"
 
 namespace madbind::sim {
 namespace {
@@ -45,7 +45,7 @@ result<port*> model::port_of(const fault& wanted, bool needs_cable) {
   const result<port_ref> found = layout_.find(wanted.node);
   if (!found) return found.error();
   node& owner = nodes_[found->node];
-  const std::string name = support::quote(owner.description->description);
+  const std::string name = base::quote(owner.description->description);
   const unsigned first = owner.is_switch() && !needs_cable ? 0 : 1;
   if (wanted.port < first || wanted.port >= owner.ports.size()) {
     return error{errc::no_such_port, fmt::format("{} has ports {} to {}, so not {}", name, first,
@@ -89,7 +89,7 @@ result<void> model::apply_to_link(const fault& wanted) {
   if (wanted.kind == fault_kind::degrade) {
     next.at_most = parse_rate(wanted.rate);
     if (!next.at_most && !wanted.rate.empty()) {
-      return invalid(fmt::format("{} is not a rate such as 1xSDR or 4xHDR", support::quote(wanted.rate)));
+      return invalid(fmt::format("{} is not a rate such as 1xSDR or 4xHDR", base::quote(wanted.rate)));
     }
     if (next.at_most && (next.at_most->lanes > end.rate.lanes || next.at_most->speed > end.rate.speed)) {
       return invalid(fmt::format("that link is {}, and cannot be degraded to {}", to_string(end.rate), wanted.rate));

@@ -47,7 +47,7 @@ wire::smp bad_key_trap(const port& issuer, const packet& offender, std::uint16_t
     wire::gid source_gid;
     wire::gid destination_gid;
   };
-  const support::global_header grh = offender.grh.value_or(support::global_header{});
+  const capture::global_header grh = offender.grh.value_or(capture::global_header{});
   return make_trap(issuer, notice_type::security, number,
                    details{0,
                            raw(offender.source),

@@ -5,17 +5,17 @@
 #include <algorithm>
 #include <utility>
 
-#include "transport/support/text.hpp"
+#include "transport/base/text.hpp"
 
 namespace madbind::sim {
 namespace {
 
-using support::quote;
+using base::quote;
 
 constexpr std::size_t most_warnings = 20;
 
 std::string located(const source_line& where, std::string_view text) {
-  return fmt::format("{}:{}: {}", support::printable(where.file), where.number, text);
+  return fmt::format("{}:{}: {}", base::printable(where.file), where.number, text);
 }
 
 std::uint64_t key_of(port_ref port) noexcept { return std::uint64_t{port.node} << 8 | port.number; }

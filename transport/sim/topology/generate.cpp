@@ -8,7 +8,7 @@
 #include <string>
 #include <utility>
 
-#include "transport/support/text.hpp"
+#include "transport/base/text.hpp"
 
 namespace madbind::sim {
 namespace {
@@ -25,7 +25,7 @@ public:
       const std::string_view item = text.substr(1, text.find(',', 1) - 1);
       const std::size_t equals = item.find('=');
       if (equals == std::string_view::npos || !named_.emplace(item.substr(0, equals), item.substr(equals + 1)).second) {
-        refuse(fmt::format("{} is not a name=value of its own", support::quote(item)));
+        refuse(fmt::format("{} is not a name=value of its own", base::quote(item)));
       }
       text.remove_prefix(item.size() + 1);
     }
@@ -34,9 +34,9 @@ public:
   [[nodiscard]] std::string_view size() const noexcept { return size_; }
 
   static std::size_t number(std::string_view what, std::string_view text, std::size_t least, std::size_t most) {
-    const auto value = support::parse_digits<std::size_t>(text);
+    const auto value = base::parse_digits<std::size_t>(text);
     if (!value || *value < least || *value > most) {
-      refuse(fmt::format("{} must be a number from {} to {}, not {}", what, least, most, support::quote(text)));
+      refuse(fmt::format("{} must be a number from {} to {}, not {}", what, least, most, base::quote(text)));
     }
     return *value;
   }
@@ -50,12 +50,12 @@ public:
   link_rate take_rate() {
     const auto entry = named_.extract("rate");
     const auto rate = parse_rate(entry ? entry.mapped() : "4xEDR");
-    if (!rate) refuse(fmt::format("{} is not a rate such as 4xHDR", support::quote(entry.mapped())));
+    if (!rate) refuse(fmt::format("{} is not a rate such as 4xHDR", base::quote(entry.mapped())));
     return *rate;
   }
 
   void expect_no_more() const {
-    if (!named_.empty()) refuse(fmt::format("there is no option {}", support::quote(named_.begin()->first)));
+    if (!named_.empty()) refuse(fmt::format("there is no option {}", base::quote(named_.begin()->first)));
   }
 
 private:
@@ -249,12 +249,12 @@ bool is_generator(std::string_view spec) { return generator_for(spec) != nullptr
 
 result<topology> generate_topology(std::string_view spec, const limits& bounds) {
   const generator* chosen = generator_for(spec);
-  if (chosen == nullptr) return error{errc::bad_topology, support::quote(spec) + " names no generator"};
+  if (chosen == nullptr) return error{errc::bad_topology, base::quote(spec) + " names no generator"};
   try {
     return chosen->make(arguments{spec.substr(chosen->prefix.size())}, bounds);
   } catch (const failure& refusal) {
     return error{errc::bad_topology,
-                 fmt::format("{}: {} (the form is {})", support::quote(spec), refusal.what(), chosen->usage)};
+                 fmt::format("{}: {} (the form is {})", base::quote(spec), refusal.what(), chosen->usage)};
   }
 }
 

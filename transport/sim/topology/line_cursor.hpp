@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "transport/base/text.hpp"
 #include "transport/sim/topology/draft.hpp"
-#include "transport/support/text.hpp"
 
 namespace madbind::sim {
 
@@ -16,7 +16,7 @@ inline constexpr std::size_t absent = std::string_view::npos;
 /// Reads one line from left to right. Blanks between items are optional, since pasting often loses them.
 class line_cursor {
 public:
-  line_cursor(std::string_view text, const source_line& where) noexcept : rest_{support::trim(text)}, where_{where} {}
+  line_cursor(std::string_view text, const source_line& where) noexcept : rest_{base::trim(text)}, where_{where} {}
 
   [[nodiscard]] const source_line& where() const noexcept { return where_; }
   [[nodiscard]] std::string_view rest() const noexcept { return rest_; }
@@ -43,12 +43,12 @@ public:
   /// Decimal, or hexadecimal after 0x.
   template <std::unsigned_integral Number>
   Number number(std::string_view what) {
-    return support::has_hex_prefix(rest_) ? hex<Number>(what) : digits<Number>(what, 10);
+    return base::has_hex_prefix(rest_) ? hex<Number>(what) : digits<Number>(what, 10);
   }
 
   template <std::unsigned_integral Number>
   Number hex(std::string_view what) {
-    if (support::has_hex_prefix(rest_)) rest_.remove_prefix(2);
+    if (base::has_hex_prefix(rest_)) rest_.remove_prefix(2);
     return digits<Number>(what, 16);
   }
 
@@ -60,7 +60,7 @@ public:
 
   [[noreturn]] void complain(std::string_view expected) const {
     reject(where_, "expected " + std::string{expected} + ", but " +
-                       (rest_.empty() ? "the line ends" : "found " + support::quote(rest_)));
+                       (rest_.empty() ? "the line ends" : "found " + base::quote(rest_)));
   }
 
 private:

@@ -52,7 +52,7 @@ bool ports_report::read(line_cursor line) {
   rate += line.word();
   if (line.take("-")) {
     const auto known = parse_rate(rate);
-    if (!known) reject(line.where(), fmt::format("{} is not a known rate", support::quote(rate)));
+    if (!known) reject(line.where(), fmt::format("{} is not a known rate", base::quote(rate)));
     next.rate = *known;
     next.far = read_end(line);
     line.expect("(");
@@ -60,7 +60,7 @@ bool ports_report::read(line_cursor line) {
   const std::string_view text = line.rest();
   const std::size_t close = text.rfind('\'');
   const bool whole =
-      text.starts_with('\'') && close != 0 && support::trim(text.substr(close + 1)) == (next.far ? ")" : "");
+      text.starts_with('\'') && close != 0 && base::trim(text.substr(close + 1)) == (next.far ? ")" : "");
   if (!whole) line.complain(next.far ? "'DESCRIPTION' - 'PEER' )" : "a description in single quotes");
   next.descriptions = text.substr(1, close - 1);
   entries_.push_back(next);

@@ -5,7 +5,7 @@
 #include <array>
 #include <utility>
 
-#include "transport/support/text.hpp"
+#include "transport/base/text.hpp"
 
 namespace madbind::sim {
 namespace {
@@ -26,7 +26,7 @@ std::optional<Value> best_of(const std::array<std::pair<unsigned, Value>, Size>&
 
 bool looks_like_rate(std::string_view word) noexcept {
   const std::size_t cross = word.find_first_not_of("0123456789");
-  if (cross == 0 || cross > 2 || word.size() < cross + 2 || support::has_hex_prefix(word)) return false;
+  if (cross == 0 || cross > 2 || word.size() < cross + 2 || base::has_hex_prefix(word)) return false;
   return word[cross] == 'x' || word[cross] == 'X';
 }
 
@@ -38,12 +38,12 @@ bool rate_options::read(std::string_view word) {
     if (named_) return true;
     reject(where_, fmt::format("{} is not a known rate; widths are 1x, 2x, 4x, 8x and 12x, and speeds SDR, DDR, QDR, "
                                "FDR10, FDR, EDR, HDR, NDR and XDR",
-                               support::quote(word)));
+                               base::quote(word)));
   }
   if (word.size() < 2 || word[1] != '=' || std::string_view{"wsev"}.find(word[0]) == std::string_view::npos)
     return false;
-  const auto value = support::parse_number<unsigned>(word.substr(2));
-  if (!value) reject(where_, fmt::format("{} needs a number after the =", support::quote(word)));
+  const auto value = base::parse_number<unsigned>(word.substr(2));
+  if (!value) reject(where_, fmt::format("{} needs a number after the =", base::quote(word)));
   if (word[0] == 'w') set_width(*value);
   if (word[0] == 's') set_speed(*value);
   if (word[0] == 'e') set_extended_speed(*value);

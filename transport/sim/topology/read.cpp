@@ -6,11 +6,11 @@
 #include <filesystem>
 #include <utility>
 
+#include "transport/base/text.hpp"
+#include "transport/base/text_file.hpp"
 #include "transport/sim/topology/draft.hpp"
 #include "transport/sim/topology/ports_report.hpp"
 #include "transport/sim/topology/record_reader.hpp"
-#include "transport/support/text.hpp"
-#include "transport/support/text_file.hpp"
 
 namespace madbind::sim {
 namespace {
@@ -19,17 +19,17 @@ namespace {
 constexpr std::size_t bytes_per_include = 4096;
 
 result<std::string> read_file(const std::string& path, std::size_t most_bytes, const limits& bounds) {
-  auto text = support::read_file(path, most_bytes);
+  auto text = base::read_file(path, most_bytes);
   if (text) return text;
   const std::string cause =
       text.error().code().value() == EFBIG
           ? fmt::format("the topology has more than {} bytes (the limit topology_bytes)", bounds.topology_bytes)
           : text.error().message();
-  return error{errc::bad_topology, fmt::format("{}: {}", support::printable(path), cause)};
+  return error{errc::bad_topology, fmt::format("{}: {}", base::printable(path), cause)};
 }
 
 std::string as_plain_text(std::string bytes, std::string_view file) {
-  bytes = support::plain_text(std::move(bytes));
+  bytes = base::plain_text(std::move(bytes));
   if (bytes.starts_with("\x1f\x8b")) reject({file, 1}, "this is compressed; unpack it first");
   if (const std::size_t nul = bytes.find('\0'); nul != std::string::npos) {
     const std::string_view before = std::string_view{bytes}.substr(0, nul);

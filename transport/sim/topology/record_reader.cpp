@@ -9,12 +9,12 @@
 namespace madbind::sim {
 namespace {
 
-using support::quote;
+using base::quote;
 
 // "[3]", but not a prompt's "[root@host ~]" or a log's "[12:30:01]".
 bool starts_port(std::string_view text) noexcept {
   if (!text.starts_with('[')) return false;
-  const std::string_view inside = support::trim(text.substr(1, text.find(']') - 1));
+  const std::string_view inside = base::trim(text.substr(1, text.find(']') - 1));
   return !inside.empty() && inside.find_first_not_of("-0123456789") == absent;
 }
 
@@ -93,8 +93,8 @@ void record_reader::skip_unknown(const line_cursor& line) {
 
 void record_reader::read_comment(line_cursor line) {
   if (!line.take("Initiated from node")) return;
-  const auto node = support::parse_guid_digits(line.word());
-  const auto port = line.take("port") ? support::parse_guid_digits(line.word()) : std::nullopt;
+  const auto node = base::parse_guid_digits(line.word());
+  const auto port = line.take("port") ? base::parse_guid_digits(line.word()) : std::nullopt;
   if (node) fabric_.set_vantage(guid{*node}, guid{port.value_or(0)}, line.where());
 }
 
@@ -138,7 +138,7 @@ bool record_reader::read_header(line_cursor line) {
 void record_reader::assign_guid(topology::node& node, std::string_view name) {
   guid_source& source = guids_.at(raw(node.type) - 1U);
   const bool named_by_guid = name.size() == 18 && name[1] == '-' && std::string_view{"SHR"}.find(name[0]) != absent;
-  const auto in_name = named_by_guid ? support::parse_digits<std::uint64_t>(name.substr(2), 16) : std::nullopt;
+  const auto in_name = named_by_guid ? base::parse_digits<std::uint64_t>(name.substr(2), 16) : std::nullopt;
   if (in_name && !source.stated) {
     node.guid = guid{*in_name};
     return;
@@ -246,7 +246,7 @@ bool record_reader::read_directive(line_cursor line) {
   }
   const std::size_t sign = line.rest().find_first_of("=+");
   if (sign == absent) return false;
-  const std::string_view key = support::trim(line.rest().substr(0, sign));
+  const std::string_view key = base::trim(line.rest().substr(0, sign));
   line.take(key);
   if (const auto type = type_of_guid_key(key)) {
     read_guid_directive(line, *type);

@@ -7,9 +7,9 @@
 #include <bit>
 #include <cctype>
 
+#include "transport/base/text.hpp"
 #include "transport/sim/topology/generate.hpp"
 #include "transport/sim/topology/read.hpp"
-#include "transport/support/text.hpp"
 
 namespace madbind::sim {
 namespace {
@@ -60,7 +60,7 @@ std::optional<port_ref> find_guid(const topology& fabric, guid wanted) {
 std::optional<link_rate> parse_rate(std::string_view text) {
   const std::size_t cross = text.find_first_of("xX");
   if (cross == std::string_view::npos) return std::nullopt;
-  const std::uint8_t lanes = support::parse_digits<std::uint8_t>(text.substr(0, cross)).value_or(0);
+  const std::uint8_t lanes = base::parse_digits<std::uint8_t>(text.substr(0, cross)).value_or(0);
   if (lanes != 1 && lanes != 2 && lanes != 4 && lanes != 8 && lanes != 12) return std::nullopt;
   const auto* name = std::ranges::find_if(speed_names, [speed = text.substr(cross + 1)](std::string_view known) {
     return std::ranges::equal(known, speed, {}, {}, [](unsigned char letter) { return std::toupper(letter); });
@@ -96,21 +96,21 @@ result<port_ref> topology::find(std::string_view text) const {
     found = nodes_where(*this, [text](const node& candidate) { return candidate.description == text; });
   if (found.empty()) {
     // Real descriptions have stray spaces that nobody types.
-    found = nodes_where(*this, [wanted = support::trim(text)](const node& candidate) {
-      return support::trim(candidate.description) == wanted;
+    found = nodes_where(*this, [wanted = base::trim(text)](const node& candidate) {
+      return base::trim(candidate.description) == wanted;
     });
   }
   if (found.size() == 1) return usual_port(*this, found.front());
   if (found.size() > 1) {
     return error{errc::no_such_node, fmt::format("{} nodes are described as {}; name one by its GUID, such as {:#018x}",
-                                                 found.size(), support::quote(text), raw(nodes[found.front()].guid))};
+                                                 found.size(), base::quote(text), raw(nodes[found.front()].guid))};
   }
-  if (const auto number = support::parse_guid_digits(support::trim(text)); number && *number != 0) {
+  if (const auto number = base::parse_guid_digits(base::trim(text)); number && *number != 0) {
     if (const auto port = find_guid(*this, guid{*number})) return *port;
   }
   return error{errc::no_such_node,
                fmt::format("the fabric has no node with the name, description or GUID {}; one that it has is {}",
-                           support::quote(text), support::quote(nodes.back().name))};
+                           base::quote(text), base::quote(nodes.back().name))};
 }
 
 result<topology> load_topology(std::string_view spec, const limits& bounds) {
@@ -120,7 +120,7 @@ result<topology> load_topology(std::string_view spec, const limits& bounds) {
     if (loaded) std::ranges::for_each(loaded->nodes, make_fdr10_visible);
     return loaded;
   } catch (const std::bad_alloc&) {
-    return error{errc::bad_topology, fmt::format("{} is too large for the memory available", support::quote(spec))};
+    return error{errc::bad_topology, fmt::format("{} is too large for the memory available", base::quote(spec))};
   }
 }
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <iterator>
 
-#include "transport/support/text.hpp"
+#include "transport/base/text.hpp"
 
 namespace madbind::sim {
 namespace {
@@ -25,7 +25,7 @@ spelling spelling_of(node_type type) noexcept {
 // The format has no escapes, and a description has to keep within its 64 bytes.
 std::string on_one_line(std::string description) {
   const auto is_odd = [](char letter) { return letter < ' ' || letter > '~'; };
-  if (std::ranges::any_of(description, is_odd) && support::printable(description) != description)
+  if (std::ranges::any_of(description, is_odd) && base::printable(description) != description)
     std::ranges::replace_if(description, is_odd, ' ');
   return description;
 }

@@ -1,0 +1,177 @@
+#include "transport/sim/served/served.hpp"
+
+#include <poll.h>
+#include <sys/resource.h>
+
+#include <deque>
+#include <random>
+
+#include "served_fabric.hpp"
+#include "testing.hpp"
+#include "transport/sim/served/connection.hpp"
+#include "transport/sim/served/socket.hpp"
+
+namespace madbind::test {
+namespace {
+
+using sim::protocol::verb;
+
+/// Drives a channel as the vendor would.
+struct served_client final : channel_sink {
+  explicit served_client(const std::string& fabric, const agent_spec& spec = {mgmt_class::subnet_directed, 1}) {
+    const auto through = sim::attach_at(sim::reach_fabric(fabric, {}).value(), "").value();
+    link = through->open(through->ports().value().front(), [] {}).value();
+    agent = link->register_agent(spec).value();
+  }
+
+  void on_packet(agent_id /*agent*/, const address& /*source*/, std::span<const std::byte> packet) override {
+    in_order = in_order && (wire::view<wire::mad_header>(packet).tid & 0xffffffffU) == received;
+    ++received;
+  }
+  void on_expired(agent_id /*agent*/, const wire::mad_header& /*sent*/) override {}
+  void on_port_changed(const port_info& /*now*/, bool /*reregister*/) override {}
+  void on_gone(const error& /*cause*/) override { gone = true; }
+
+  bool send_one(attribute about = smp_attribute::node_info) {
+    message request{mgmt_class::subnet_directed, method::get, about};
+    request.header().tid = sent;
+    const outgoing_packet packet{agent, directed, request.bytes()};
+    const bool accepted = link->send({&packet, 1}).accepted == 1;
+    sent += accepted ? 1 : 0;
+    return accepted;
+  }
+  void sleep() const {
+    pollfd signal{link->descriptor(), POLLIN, 0};
+    if (link->arm()) BOOST_TEST_REQUIRE(::poll(&signal, 1, 60'000) == 1, "a wake-up was lost");
+  }
+  /// Sends as fast as the channel takes them, until every reply is in.
+  void round_trips(std::uint32_t total, attribute about = smp_attribute::node_info) {
+    while (received < total) {
+      while (sent < total && send_one(about)) continue;
+      const std::uint32_t before = received;
+      link->receive(*this);
+      if (received == before) sleep();
+    }
+  }
+
+  std::unique_ptr<channel> link;
+  agent_id agent{};
+  std::uint32_t sent = 0;
+  std::uint32_t received = 0;
+  bool in_order = true;
+  bool gone = false;
+};
+
+void expect_hang_up(int socket) {
+  for (std::array<std::byte, 2048> words{}; sim::receive_message(socket, words) != 0;) {
+    pollfd signal{socket, POLLIN, 0};
+    BOOST_TEST_REQUIRE(::poll(&signal, 1, 60'000) == 1);
+  }
+}
+
+BOOST_FIXTURE_TEST_SUITE(served, served_fabric)
+
+BOOST_AUTO_TEST_CASE(far_more_than_the_rings_hold_passes_in_order_with_no_loss) {
+  served_client client{name};
+  client.round_trips(30'000);
+  BOOST_TEST(client.in_order);
+  BOOST_TEST(server->stats().value().packets == 60'000U);
+}
+
+BOOST_AUTO_TEST_CASE(a_client_that_never_reads_loses_its_own_packets_and_holds_up_nobody) {
+  const served_client stalled{name, {mgmt_class::subnet_directed, 1, {method::get}}};
+  served_client client{name};
+  while (client.sent < 6000) {
+    if (!client.send_one(smp_attribute::sm_info)) client.sleep();
+  }
+  client.received = client.sent;
+  client.round_trips(7000);
+  BOOST_TEST(client.in_order);
+  BOOST_TEST(server->stats().value().dropped(sim::drop_cause::client_overrun) > 1000U);
+}
+
+BOOST_AUTO_TEST_CASE(nonsense_on_the_socket_or_in_the_ring_ends_that_client_alone) {
+  served_client bystander{name};
+  sim::connection talker = sim::connection::open(name).value();
+  BOOST_TEST(talker.ask({.verb = verb::set_sm}).has_error());
+  BOOST_TEST(talker.ask({.verb = verb::open, .node = 9999, .number = 1}).has_error());
+  sim::send_message(talker.socket(), pattern(77));
+  expect_hang_up(talker.socket());
+
+  sim::connection scribbler = sim::connection::open(name).value();
+  base::unique_fd memory;
+  BOOST_TEST(scribbler.ask({.verb = verb::open, .node = 0, .number = 1}, &memory).has_value());
+  BOOST_TEST(::ftruncate(memory.get(), 0) != 0);
+  base::map_shared<sim::protocol::ring_pair>(memory.get())->to_fabric.written = 0x7777'7777;
+  sim::ring_doorbell(scribbler.socket());
+  expect_hang_up(scribbler.socket());
+  bystander.round_trips(10);
+  BOOST_TEST(bystander.in_order);
+}
+
+BOOST_AUTO_TEST_CASE(random_requests_and_random_slots_harm_nobody_else) {
+  served_client bystander{name};
+  std::mt19937 random{1};
+  const auto scramble = [&random](auto& object) {
+    for (std::byte& next : std::as_writable_bytes(std::span{&object, 1})) next = static_cast<std::byte>(random());
+  };
+  sim::connection link = sim::connection::open(name).value();
+  base::unique_fd memory;
+  const std::uint32_t far_host = link.ask({.verb = verb::find_node, .name = {{"host4"}}}).value().node;
+  BOOST_TEST(link.ask({.verb = verb::open, .node = far_host, .number = 1}, &memory).has_value());
+  const std::uint32_t agent = link.ask({.verb = verb::register_agent}).value().number;
+  const auto rings = base::map_shared<sim::protocol::ring_pair>(memory.get());
+  for (unsigned round = 0; round < 200; ++round) {
+    scramble(rings->to_fabric.slots);
+    for (sim::protocol::slot& slot : rings->to_fabric.slots) slot.agent = agent;
+    rings->to_fabric.written += sim::protocol::ring::capacity;
+    sim::protocol::request question;
+    scramble(question);
+    question.version = sim::protocol::version;
+    question.verb = verb{round % 16};
+    (void)link.ask(question);
+    BOOST_TEST_REQUIRE(link.ask({.verb = verb::take_requests}).has_value());
+  }
+  bystander.round_trips(10);
+  BOOST_TEST(server->stats().value().packets >= 200U * sim::protocol::ring::capacity);
+}
+
+BOOST_AUTO_TEST_CASE(the_methods_and_sm_bit_of_a_client_that_has_gone_are_free_again) {
+  const agent_spec responder{mgmt_class::subnet_admin, 2, {method::get}};
+  served_client second{name};
+  {
+    const served_client first{name, responder};
+    BOOST_TEST(first.link->set_sm(true).has_value());
+    BOOST_TEST(second.link->register_agent(responder).error().code() == errc::in_use);
+    BOOST_TEST(second.link->set_sm(true).error().code() == errc::in_use);
+  }
+  BOOST_TEST(second.link->register_agent(responder).has_value());
+  BOOST_TEST(second.link->set_sm(true).has_value());
+}
+
+BOOST_AUTO_TEST_CASE(clients_past_the_limit_are_told_so) {
+  rlimit descriptors{};
+  ::getrlimit(RLIMIT_NOFILE, &descriptors);
+  descriptors.rlim_cur = descriptors.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &descriptors);
+  std::deque<served_client> clients;
+  while (clients.size() < limits{}.fabric_clients) clients.emplace_back(name);
+  BOOST_TEST(
+      mentions(sim::reach_fabric(name, {}).error().message(), "4096 clients already (the limit fabric_clients)"));
+  clients.back().round_trips(1);
+}
+
+BOOST_AUTO_TEST_CASE(when_the_fabric_ends_its_clients_see_the_port_go) {
+  served_client client{name};
+  server.reset();
+  while (!client.gone) {
+    client.sleep();
+    client.link->receive(client);
+  }
+  BOOST_TEST(sim::reach_fabric(name, {}).error().code() == errc::fabric_unreachable);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace
+}  // namespace madbind::test

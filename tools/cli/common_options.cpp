@@ -1,0 +1,77 @@
+#include "tools/cli/common_options.hpp"
+
+#include <chrono>
+#include <sstream>
+
+#include <madbind/text.hpp>
+
+#include "tools/cli/output.hpp"
+#include "transport/base/environment.hpp"
+
+namespace madbind::tools {
+
+void add_port_options(command& to, port_arguments& into) {
+  const std::string group = "Port";
+  const auto take_transports = [&into](const std::string& text) {
+    into.vendor.transport = text;
+    std::istringstream names{text + ','};
+    for (std::string name; text != "auto" && std::getline(names, name, ',');) {
+      if (name != "umad" && name != "verbs" && name != "sim") return false;
+    }
+    return true;
+  };
+  const auto take_port = [&into](const std::string& text) {
+    into.vendor.port_number = base::parse_digits<std::uint8_t>(text);
+    if (!into.vendor.port_number) into.vendor.port = parse_guid(text).value_or(guid{});
+    return into.vendor.port_number || into.vendor.port != guid{};
+  };
+  const auto take_timeout = [&into](const std::string& text) {
+    into.requests.timeout = std::chrono::milliseconds{base::parse_number<unsigned>(text).value_or(0)};
+    return into.requests.timeout > duration{};
+  };
+  to.checked("--transport", "NAME", "auto (the default), umad, verbs or sim; or several in order, as in verbs,umad",
+             "auto, umad, verbs or sim", take_transports)
+      .group(group);
+  to.flag("--kernel-rmpp", "With umad, leave RMPP to the kernel", into.vendor.kernel_rmpp).group(group);
+  to.text("--device", "NAME", "The local device", into.vendor.device).group(group);
+  to.checked("--port", "PORT", "The local port's number or GUID", "a port number or a GUID", take_port).group(group);
+  to.checked("--timeout", "MS", "The wait for a reply; it doubles with each retry",
+             "a whole number from 1 to 4294967295", take_timeout)
+      .group(group);
+  to.number<unsigned>("--retries", "N", "How often a request is repeated", into.requests.retries).group(group);
+  to.text("--capture", "FILE", "Write this command's packets to a pcap file", into.vendor.capture).group(group);
+  to.flag("--stats", "At the end, report the retries, timeouts, drops and latencies on stderr", into.stats)
+      .group(group);
+  into.vendor.log = [](log_level level, std::string_view text) {
+    if (level == log_level::error) say(text);
+  };
+}
+
+local_ports::local_ports(const port_arguments& given, const executor_type& executor)
+    : vendor{open(executor, given.vendor).value()}, stats_{given.stats} {}
+
+local_ports::~local_ports() {
+  if (stats_) say(to_string(counters()));
+}
+
+option add_sm_key(command& to, std::uint64_t& into) {
+  return to.number<std::uint64_t>("--sm-key", "KEY", "Makes the SA trust us. OpenSM's default is 1", into);
+}
+
+void say_warnings(log_level level, std::string_view text) {
+  if (level >= log_level::warning) say(text);
+}
+
+option add_attach(command& to, std::string& into) {
+  return to.text("--attach", "NAME", "The fabric of madbind sim --name. Default: that of the enclosing run", into);
+}
+
+sim::fabric running_fabric(const std::string& attach) {
+  if (attach.empty() && base::environment(base::fabric_variable).empty()) {
+    throw std::runtime_error{
+        "there is no simulated fabric here; name one with --attach, or run this inside `madbind run --`"};
+  }
+  return sim::fabric::connect(attach).value();
+}
+
+}  // namespace madbind::tools

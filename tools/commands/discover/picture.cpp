@@ -1,0 +1,246 @@
+#include "tools/commands/discover/picture.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <deque>
+#include <map>
+#include <tuple>
+
+#include "tools/commands/discover/fabric_diff.hpp"
+
+namespace madbind::tools {
+namespace {
+
+using sim::node_index;
+using sim::topology;
+
+constexpr std::size_t most_hosts_drawn = 40;
+constexpr std::size_t most_labelled_cables = 24;
+constexpr std::size_t longest_line = 18;
+
+/// Inside quotes. Graphviz reads backslashes and entities in a label. A long text is broken where a word ends.
+std::string label_text(std::string_view text) {
+  std::string out;
+  std::size_t length = 0;
+  const std::string safe = base::printable(base::trim(text));
+  for (std::size_t at = 0; at < safe.size(); ++at) {
+    const char letter = safe[at];
+    if (letter == '"' || letter == '\\') out += '\\';
+    out += letter == '&' ? std::string_view{"&amp;"} : std::string_view{&letter, 1};
+    const std::size_t next_end = std::min(safe.find_first_of(" :/", at + 1), safe.size());
+    if (++length + (next_end - at) > longest_line && std::string_view{" :/"}.find(letter) != std::string_view::npos) {
+      out += "\\n";
+      length = 0;
+    }
+  }
+  return out;
+}
+
+/// So that leaf2 comes before leaf10.
+std::string sort_key(std::string_view description) {
+  std::string key;
+  while (!description.empty()) {
+    const std::size_t digits = std::min(description.find_first_not_of("0123456789"), description.size());
+    if (digits > 0) key += static_cast<char>(digits);
+    key += description.substr(0, std::max<std::size_t>(digits, 1));
+    description.remove_prefix(std::max<std::size_t>(digits, 1));
+  }
+  return key;
+}
+
+class drawing {
+public:
+  explicit drawing(const findings& found)
+      : found_{found},
+        nodes_{found.fabric.nodes},
+        cables_{cables_of(found.fabric, found.order)},
+        hosts_(nodes_.size()),
+        folded_(nodes_.size()),
+        tiers_(nodes_.size()),
+        shown_(nodes_.size(), true) {
+    find_usual_rates();
+    find_tiers();
+    if (static_cast<std::size_t>(std::ranges::count(tiers_, 0U)) > most_hosts_drawn) fold_hosts();
+  }
+
+  [[nodiscard]] std::string text() const {
+    const auto switches = static_cast<std::size_t>(std::ranges::count_if(nodes_, &topology::node::is_switch));
+    std::string out = fmt::format(
+        "graph fabric {{\n"
+        "  graph [label=\"{} switches, {} hosts, {} links. Red links are slower than the usual {}.\", labelloc=t, "
+        "fontname=Helvetica, fontsize=16, splines=line, nodesep=0.12, ranksep={}, outputorder=edgesfirst];\n"
+        "  node [shape=box, style=\"rounded,filled\", fillcolor=\"#dbe9f6\", fontname=Helvetica, fontsize=11, "
+        "margin=0.06];\n"
+        "  edge [color=\"{}\", fontname=Helvetica, fontsize=10];\n",
+        switches, nodes_.size() - switches, cables_.size(), usual_rates_text(), switches > 20 ? 4 : 1.2,
+        switches > 20 ? "#8899aa60" : "#667788");
+    return out + node_rows() + edges() + dead_ends() + "}\n";
+  }
+
+private:
+  [[nodiscard]] bool is_trunk(const cable& link) const { return nodes_[link.other.node].is_switch(); }
+  [[nodiscard]] bool is_slow(const cable& link) const {
+    const auto& usual = usual_rates_.at(is_trunk(link) ? 1 : 0);
+    return usual && sim::gigabits(link.rate) < sim::gigabits(*usual);
+  }
+
+  void find_usual_rates() {
+    for (const bool trunks : {false, true}) {
+      std::map<std::pair<std::uint8_t, sim::link_speed>, std::size_t> counts;
+      for (const cable& link : cables_) {
+        if (is_trunk(link) == trunks) ++counts[{link.rate.lanes, link.rate.speed}];
+      }
+      const auto commonest = std::ranges::max_element(counts, {}, [](const auto& entry) {
+        return std::pair{entry.second, sim::gigabits({entry.first.first, entry.first.second})};
+      });
+      if (commonest != counts.end())
+        usual_rates_.at(trunks ? 1 : 0) = {commonest->first.first, commonest->first.second};
+    }
+  }
+
+  [[nodiscard]] std::string usual_rates_text() const {
+    const auto& [host, trunk] = usual_rates_;
+    if (host && trunk && host != trunk)
+      return fmt::format("{} to hosts and {} between switches", to_string(*host), to_string(*trunk));
+    return host || trunk ? to_string(host ? *host : *trunk) : "rate";
+  }
+
+  // A spine may have a host or two, such as the SM's or its own aggregation node, and is no leaf for that.
+  void find_tiers() {
+    for (const cable& link : cables_) {
+      if (nodes_[link.one.node].is_switch() && !is_trunk(link)) ++hosts_[link.one.node];
+    }
+    const std::size_t enough = std::ranges::max(hosts_) / 4;
+    std::deque<node_index> next;
+    for (node_index index = 0; index < nodes_.size(); ++index) {
+      const bool leaf =
+          hosts_[index] > enough || (next.empty() && index + 1 == nodes_.size() && nodes_[index].is_switch());
+      if (leaf) next.push_back(index);
+      if (leaf) tiers_[index] = 1;
+    }
+    for (; !next.empty(); next.pop_front()) {
+      for (const topology::port& end : nodes_[next.front()].ports) {
+        if (!end.linked() || !nodes_[end.peer.node].is_switch() || tiers_[end.peer.node] != 0) continue;
+        tiers_[end.peer.node] = tiers_[next.front()] + 1;
+        next.push_back(end.peer.node);
+      }
+    }
+  }
+
+  // The hosts on slow links stay, since they are what one looks for, unless they would fill the picture.
+  void fold_hosts() {
+    const auto is_slow_host = [this](const cable& link) { return !is_trunk(link) && is_slow(link); };
+    const bool few_slow =
+        static_cast<std::size_t>(std::ranges::count_if(cables_, is_slow_host)) <= most_hosts_drawn / 2;
+    for (node_index index = 0; index < nodes_.size(); ++index) shown_[index] = nodes_[index].is_switch();
+    for (const cable& link : cables_) {
+      if (few_slow && is_slow_host(link)) shown_[link.other.node] = true;
+    }
+    for (const cable& link : cables_) {
+      if (shown_[link.other.node]) continue;
+      ++folded_[link.one.node].hosts;
+      if (is_slow(link)) ++folded_[link.one.node].slow;
+    }
+  }
+
+  [[nodiscard]] std::string id_of(node_index index) const { return fmt::format("n{:016x}", raw(nodes_[index].guid)); }
+
+  [[nodiscard]] std::string node_line(node_index index) const {
+    const fold& inside = folded_[index];
+    std::string label = label_text(nodes_[index].description);
+    if (inside.hosts > 0) label += fmt::format("\\n{} host{}", inside.hosts, inside.hosts == 1 ? "" : "s");
+    if (inside.slow > 0) label += fmt::format("\\n{} slow", inside.slow);
+    return fmt::format("    {} [label=\"{}\"{}{}];\n", id_of(index), label,
+                       tiers_[index] == 0 ? ", fillcolor=\"#f2f2f2\"" : "",
+                       inside.slow > 0 ? ", color=red, penwidth=2" : "");
+  }
+
+  [[nodiscard]] std::string node_rows() const {
+    std::map<unsigned, std::multimap<std::string, node_index>, std::greater<>> rows;
+    for (const node_index index : found_.order) {
+      if (shown_[index]) rows[tiers_[index]].emplace(sort_key(nodes_[index].description), index);
+    }
+    std::string out;
+    for (const auto& [tier, row] : rows) {
+      out += "  { rank=same;\n";
+      for (const auto& [key, index] : row) {
+        out += node_line(index);
+      }
+      // With two tiers no order has fewer crossings than another, so the names decide.
+      if (tier > 0 && rows.begin()->first == 2 && row.size() > 1) {
+        for (const auto& [key, index] : row)
+          out += fmt::format("{}{}", index == row.begin()->second ? "    " : " -- ", id_of(index));
+        out += " [style=invis];\n";
+      }
+      out += "  }\n";
+    }
+    return out;
+  }
+
+  // Parallel cables make one edge. It starts at the upper tier, since dot puts an edge's tail above its head.
+  [[nodiscard]] std::string edges() const {
+    std::map<std::tuple<std::string, std::string, std::string>, std::size_t> bundles;
+    for (const cable& link : cables_) {
+      if (!shown_[link.one.node] || !shown_[link.other.node]) continue;
+      const auto [lower, upper] = std::minmax(link.other.node, link.one.node, [this](node_index one, node_index other) {
+        return tiers_[one] < tiers_[other];
+      });
+      ++bundles[{is_slow(link) ? to_string(link.rate) : "", id_of(upper), id_of(lower)}];
+    }
+    std::string out;
+    for (const auto& [ends, count] : bundles) {
+      const auto& [slow_rate, upper, lower] = ends;
+      const std::string times = count == 1 ? "" : fmt::format("{} links", count);
+      std::string style;
+      if (!slow_rate.empty()) {
+        style = fmt::format(
+            "color=red, fontcolor=red, penwidth=2.5, xlabel=<<table border=\"0\" "
+            "bgcolor=\"white\"><tr><td>{}{}{}</td></tr></table>>",
+            slow_rate, count == 1 ? "" : ", ", times);
+      } else if (count > 1 && bundles.size() <= most_labelled_cables + most_hosts_drawn) {
+        style = fmt::format("penwidth=2.5, xlabel=\"{}\"", times);
+      }
+      out += fmt::format("  {} -- {}{};\n", upper, lower, style.empty() ? "" : fmt::format(" [{}]", style));
+    }
+    return out;
+  }
+
+  // One mark for each node, since a dead spine is a dead end for every leaf.
+  [[nodiscard]] std::string dead_ends() const {
+    std::map<std::string, std::string> ports;
+    for (const gap& missing : found_.gaps) {
+      if (missing.beyond && shown_[missing.at.node])
+        ports[id_of(missing.at.node)] += fmt::format(" {}", missing.at.number);
+    }
+    std::string out;
+    for (const auto& [id, numbers] : ports) {
+      out += fmt::format(
+          "  dead_{0} [label=\"no answer\\nport {1}\", style=dashed, color=red, fontcolor=red];\n"
+          "  {0} -- dead_{0} [style=dashed, color=red];\n",
+          id, label_text(numbers));
+    }
+    return out;
+  }
+
+  struct fold {
+    std::size_t hosts = 0;
+    std::size_t slow = 0;
+  };
+
+  const findings& found_;
+  const std::vector<topology::node>& nodes_;
+  std::vector<cable> cables_;
+  std::array<std::optional<sim::link_rate>, 2> usual_rates_;  ///< To hosts, and between switches.
+  std::vector<std::size_t> hosts_;
+  std::vector<fold> folded_;
+  std::vector<unsigned> tiers_;  ///< Hosts are 0, and leaves 1.
+  std::vector<bool> shown_;
+};
+
+}  // namespace
+
+std::string picture_of(const findings& found) { return drawing{found}.text(); }
+
+}  // namespace madbind::tools

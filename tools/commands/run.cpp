@@ -1,0 +1,121 @@
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <random>
+
+#include "tools/cli/common_options.hpp"
+#include "tools/cli/output.hpp"
+#include "tools/commands/subcommands.hpp"
+#include "tools/launch/fabric_host.hpp"
+#include "transport/base/environment.hpp"
+#include "transport/sim/served/connection.hpp"
+
+namespace madbind::tools {
+namespace {
+
+struct run_arguments {
+  fabric_arguments fabric;
+  std::string attach;
+  std::string node;
+  bool on_umad = false;
+  std::vector<std::string> command;
+};
+
+void check_usage(const run_arguments& given, bool joins) {
+  const fabric_arguments& fabric = given.fabric;
+  const bool shapes_fabric = fabric.embedded || fabric.loss || fabric.seed || !fabric.capture.empty();
+  if (given.command.empty()) {
+    throw usage_error{"there is no command to run; it goes after --, as in: madbind run --sm -- osmtest -f c"};
+  }
+  if (!fabric.spec.empty() && !given.attach.empty()) {
+    throw usage_error{"--fabric starts a new fabric, and --attach joins one that is running; leave one of them out"};
+  }
+  if (given.on_umad && (shapes_fabric || fabric.sm.wanted || fabric.keep_osmvendor ||
+                        !(fabric.spec + given.attach + given.node).empty())) {
+    throw usage_error{
+        "--transport umad uses the machine's own ports, so the options of a simulated fabric do not apply"};
+  }
+  if (fabric.embedded && fabric.sm.wanted) {
+    throw usage_error{
+        "--embedded puts the fabric inside one process, so --sm cannot add another; leave one of them out"};
+  }
+  if (joins && shapes_fabric) {
+    throw usage_error{
+        "--embedded, --loss, --seed and --capture need a fabric of this run's own; add --fabric, or give them to the "
+        "command that started the fabric. `madbind fault loss` changes one that is running"};
+  }
+}
+
+void check_node(const std::string& fabric_name, const std::string& node) {
+  sim::protocol::request question{.verb = sim::protocol::verb::find_node};
+  question.name.assign(node);
+  (void)sim::connection::open(fabric_name).value().ask(question).value();
+}
+
+int supervise(supervisor& processes, const launch& command, subnet_manager* sm) {
+  const result<pid_t> child = processes.start(command);
+  if (!child) {
+    say(child.error().message());
+    return child.error().code() == base::errno_code(ENOENT) ? 127 : 126;  // As a shell would.
+  }
+  for (;;) {
+    processes.wait(sm == nullptr ? -1 : sm->output(), std::nullopt, *child);
+    if (sm != nullptr) sm->read_output();
+    if (const auto code = processes.exit_code(*child)) return *code;
+  }
+}
+
+int run(const run_arguments& given) {
+  std::string name = given.attach;
+  if (name.empty() && given.fabric.spec.empty()) name = base::environment(base::fabric_variable);
+  const bool joins = !name.empty();
+  check_usage(given, joins);
+  ::setenv("PATH", search_path().c_str(), 1);  // There is no other thread yet.
+  if (given.on_umad) {
+    supervisor processes;
+    return supervise(processes, {given.command, environment_on_umad()}, nullptr);
+  }
+  if (joins) check_node(name, given.node);
+  // The random part keeps it apart from runs in other PID namespaces, and from what an earlier one left in a variable.
+  if (!joins) name = fmt::format("run-{}-{:08x}", ::getpid(), std::random_device{}());
+  // Before signals are taken over, so that Ctrl-C ends a wait for a pipe at once.
+  std::optional<fabric_host> fabric;
+  if (!joins) fabric.emplace(given.fabric, name, given.node);
+  variables environment = environment_on_fabric(name, given.fabric.keep_osmvendor);
+
+  supervisor processes;
+  std::optional<subnet_manager> sm;
+  try {
+    if (given.fabric.sm.wanted) sm.emplace(processes, given.fabric.sm, environment).wait_until_up(name);
+  } catch (const interrupted& stop) {
+    return 128 + stop.signal;
+  }
+  if (fabric) fabric->start_losing();
+  environment[base::node_variable] = given.node;
+  const int code = supervise(processes, {given.command, environment}, sm ? &*sm : nullptr);
+  return (!fabric || fabric->finish()) || code != 0 ? code : 1;
+}
+
+}  // namespace
+
+void add_run(command& top) {
+  command own = top.add("run", "Run the unmodified program that follows --, and its children, on madbind",
+                        "madbind run --fabric fat-tree:648 --sm -- madbind sa nodes");
+  auto& given = own.performs<run_arguments>(run);
+  given.command = top.after_dashes();
+  add_fabric_options(own, given.fabric);
+  add_attach(own, given.attach);
+  own.text("--node", "NODE",
+           "Attach at this name, description or GUID. Default: the file's vantage point, else its first CA",
+           given.node);
+  own.flag("--embedded", "Put the fabric inside the command's own process: fastest, for one program",
+           given.fabric.embedded);
+  own.checked("--transport", "NAME",
+              "umad: no fabric; only libosmvendor is replaced, and it uses the machine's own ports", "umad or sim",
+              [&given](const std::string& text) {
+                given.on_umad = text == "umad";
+                return given.on_umad || text == "sim";
+              });
+}
+
+}  // namespace madbind::tools

@@ -1,0 +1,84 @@
+#include <fmt/core.h>
+
+#include <array>
+#include <fstream>
+
+#include <madbind/text.hpp>
+
+#include "tools/cli/common_options.hpp"
+#include "tools/cli/output.hpp"
+#include "tools/commands/subcommands.hpp"
+
+namespace madbind::tools {
+namespace {
+
+struct status_arguments {
+  std::string attach;
+  bool json = false;
+};
+
+constexpr std::array<column, 11> client_columns{{{"pid", "PID"},
+                                                 {"program", "PROGRAM"},
+                                                 {"node", "NODE"},
+                                                 {"port", "PORT"},
+                                                 {"port_guid", ""},
+                                                 {"qp", "QP"},
+                                                 {"is_sm", "SM"},
+                                                 {"classes", "CLASSES"},
+                                                 {"sent", "SENT"},
+                                                 {"received", "RECEIVED"},
+                                                 {"dropped", "DROPPED"}}};
+
+std::vector<cell> row_of(const sim::client_info& client) {
+  std::string program;
+  std::getline(std::ifstream{fmt::format("/proc/{}/comm", client.process)}, program);
+  std::string classes;
+  for (const mgmt_class of : client.classes) classes += fmt::format("{}{:#04x}", classes.empty() ? "" : ",", raw(of));
+  return {static_cast<std::uint64_t>(client.process),
+          program,
+          client.node,
+          std::uint64_t{client.port_number},
+          to_string(client.port),
+          std::uint64_t{raw(client.qp)},
+          client.is_sm,
+          classes,
+          client.sent,
+          client.received,
+          client.dropped};
+}
+
+int status(const status_arguments& given) {
+  const sim::fabric fabric = running_fabric(given.attach);
+  const sim::statistics counts = fabric.statistics().value();
+  const std::vector<sim::client_info> clients = fabric.clients().value();
+  const row_maker make_row = [&clients](std::size_t index) { return row_of(clients[index]); };
+  std::string drops;
+  for (std::uint8_t number = 0; !to_string(sim::drop_cause{number}).empty(); ++number) {
+    const std::string_view cause = to_string(sim::drop_cause{number});
+    if (given.json) drops += fmt::format(R"({}"{}":{})", number == 0 ? "" : ",", cause, counts.drops[number]);
+    if (!given.json && counts.drops[number] != 0) drops += fmt::format("  {:<20}{:>12}\n", cause, counts.drops[number]);
+  }
+  if (given.json) {
+    fmt::print(R"({{"packets":{},"smps":{},"drops":{{{}}},"clients":)", counts.packets, counts.smps, drops);
+    print_json_array(client_columns, clients.size(), make_row);
+    fmt::print("}}\n");
+    return 0;
+  }
+  fmt::print("{} packets sent, of which {} SMPs. {}\n{}\n", counts.packets, counts.smps,
+             drops.empty() ? "None dropped." : "Dropped:", drops);
+  if (clients.empty()) fmt::print("No clients.\n");
+  if (!clients.empty()) print_table(client_columns, clients.size(), make_row);
+  return 0;
+}
+
+}  // namespace
+
+void add_status(command& top) {
+  command own =
+      top.add("status", "Show a simulated fabric's clients, and its drops by cause", "madbind status --attach lab");
+  auto& given = own.performs<status_arguments>(status);
+  own.flag("--json", "Print one object", given.json);
+  add_attach(own, given.attach);
+}
+
+}  // namespace madbind::tools

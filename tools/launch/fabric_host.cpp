@@ -1,0 +1,135 @@
+#include "tools/launch/fabric_host.hpp"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+#include <sstream>
+
+#include "tools/cli/output.hpp"
+#include "transport/base/environment.hpp"
+#include "transport/sim/topology/generate.hpp"
+
+namespace madbind::tools {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view small_fabric = "fat-tree:36";
+
+/// A list from our own environment, less `entry`.
+std::string list_without(const char* name, const std::string& entry) {
+  std::istringstream entries{base::environment(name)};
+  std::string kept;
+  for (std::string next; std::getline(entries, next, ':');) {
+    if (next != entry) kept += next + ':';
+  }
+  return kept.substr(0, kept.size() - 1);
+}
+
+std::string joined(const std::string& first, const std::string& second) {
+  return first.empty() || second.empty() ? first + second : first + ':' + second;
+}
+
+fs::path drop_in_folder(std::string_view name) {
+  return (fs::read_symlink("/proc/self/exe").parent_path() / MADBIND_DROP_INS_FROM_COMMAND / name).lexically_normal();
+}
+
+fs::path drop_in(std::string_view folder, std::string_view library, std::string_view package) {
+  fs::path found = drop_in_folder(folder) / library;
+  if (!fs::exists(found)) {
+    say(fmt::format("{} is missing, so programs that use it will not run on madbind; build again with {} installed",
+                    found.native(), package));
+  } else if (found.native().find_first_of(":;") != std::string::npos) {
+    throw std::runtime_error{"the dynamic loader cannot be given a path with : or ; in it; move " + found.native()};
+  }
+  return found;
+}
+
+std::string osmvendor_folder() { return drop_in("osmvendor", "libosmvendor.so.5", "libopensm-dev").parent_path(); }
+
+// The command reads the file for itself, perhaps from another folder.
+std::string spec_to_embed(const std::string& spec) {
+  if (sim::is_generator(spec)) return spec;
+  if (!fs::is_regular_file(spec))
+    throw usage_error{"--embedded reads the topology twice, so it must be a regular file"};
+  return fs::canonical(spec);
+}
+
+}  // namespace
+
+void add_fabric_options(command& to, fabric_arguments& into) {
+  to.text("--fabric", "SPEC",
+          "A topology file, or a generator such as fat-tree:648. Default: the enclosing run's fabric, if any, else a "
+          "small fat tree",
+          into.spec);
+  const option sm =
+      to.flag("--sm", "First start opensm at the default node, and wait until the subnet is up", into.sm.wanted);
+  to.text("--sm-log", "FILE", "Keep opensm's log", into.sm.log).needs(sm);
+  to.texts("--sm-arg", "ARG", "Pass an option to opensm; may be repeated", into.sm.options).needs(sm);
+  to.probability("--loss", "Drop each packet with this probability; with --sm, once the subnet is up", into.loss);
+  to.number<std::uint64_t>("--seed", "N", "Decides which packets a fault hits", into.seed);
+  to.text("--capture", "FILE", "Write every packet to a pcap file", into.capture);
+  to.flag("--keep-osmvendor", "Replace only libibumad, so that a program's own libosmvendor runs", into.keep_osmvendor);
+}
+
+fabric_host::fabric_host(const fabric_arguments& given, const std::string& name, const std::string& node)
+    : given_{given} {
+  const limits bounds = base::effective_limits({}).value();
+  const std::string spec = given.spec.empty() ? std::string{small_fabric} : given.spec;
+  sim::topology layout = sim::load_topology(spec, bounds).value();
+  for (const std::string& warning : layout.warnings) say("warning: " + warning);
+  (void)layout.find(node).value();
+  if (std::error_code missing; fs::equivalent(spec, given.capture, missing)) {
+    throw usage_error{"--capture would overwrite the topology; give it another file"};
+  }
+  server_ = sim::server::start(std::move(layout),
+                               {.name = name,
+                                .seed = given.seed.value_or(1),
+                                .most_clients = bounds.fabric_clients,
+                                .embed_spec = given.embedded ? spec_to_embed(spec) : "",
+                                .capture = given.capture.empty() ? "" : fs::absolute(given.capture).native()})
+                .value();
+}
+
+void fabric_host::start_losing() {
+  if (!given_.loss) return;
+  packets_before_loss_ = server_->stats().value().packets;
+  server_->set_loss(*given_.loss).value();
+}
+
+bool fabric_host::finish() {
+  const result<sim::statistics> counts = server_->stats();
+  if (!counts) say(counts.error().message());
+  if (counts && given_.loss) {
+    const std::uint64_t packets = counts->packets - packets_before_loss_;
+    const std::uint64_t lost = counts->dropped(sim::drop_cause::loss);
+    const double percent = packets == 0 ? 0 : 100 * static_cast<double>(lost) / static_cast<double>(packets);
+    say(fmt::format("dropped {} of {} packets ({:.1f}%) with --loss {} --seed {}", lost, packets, percent, *given_.loss,
+                    given_.seed.value_or(1)));
+  }
+  return counts.has_value();
+}
+
+variables environment_on_fabric(const std::string& name, bool keep_osmvendor) {
+  const fs::path ibumad = drop_in("ibumad", "libibumad.so.3", "libibumad-dev");
+  // An enclosing run may have put the drop-in libosmvendor there.
+  std::string path = joined(ibumad.parent_path(), list_without("LD_LIBRARY_PATH", drop_in_folder("osmvendor")));
+  if (!keep_osmvendor) path = joined(osmvendor_folder(), path);
+  // Preloading gets past a program's RPATH. The loader would cut a path at a space, but can search for a name.
+  const std::string preload = ibumad.native().find(' ') == std::string::npos ? ibumad : ibumad.filename();
+  // A program that is built with AddressSanitizer would refuse to start behind any preloaded library.
+  const std::string sanitizer = "verify_asan_link_order=0";
+  return {{base::fabric_variable, name},
+          {base::node_variable, ""},
+          {base::transport_variable, ""},
+          {"LD_LIBRARY_PATH", path},
+          {"LD_PRELOAD", joined(list_without("LD_PRELOAD", preload), fs::exists(ibumad) ? preload : "")},
+          {"ASAN_OPTIONS", joined(sanitizer, list_without("ASAN_OPTIONS", sanitizer))}};
+}
+
+variables environment_on_umad() {
+  return {{base::transport_variable, "umad"},
+          {"LD_LIBRARY_PATH", joined(osmvendor_folder(), base::environment("LD_LIBRARY_PATH"))}};
+}
+
+}  // namespace madbind::tools

@@ -1,0 +1,177 @@
+#include "tools/launch/processes.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <filesystem>
+#include <fstream>
+#include <set>
+
+#include "tools/cli/event_loop.hpp"
+#include "transport/base/environment.hpp"
+#include "transport/base/text.hpp"
+
+namespace madbind::tools {
+namespace {
+
+using namespace std::chrono_literals;
+using base::unique_fd;
+
+constexpr std::array passed_on{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
+constexpr std::chrono::milliseconds grace = 3s;
+
+std::vector<char*> pointers_to(std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+std::vector<std::string> environment_with(const std::map<std::string, std::string>& changes) {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string text = *entry;
+    if (!changes.contains(text.substr(0, text.find('=')))) entries.push_back(text);
+  }
+  for (const auto& [name, value] : changes) entries.push_back(std::string{name}.append("=").append(value));
+  return entries;
+}
+
+std::vector<pid_t> descendants() {
+  std::multimap<pid_t, pid_t> children_of;
+  std::error_code ignored;
+  for (std::filesystem::directory_iterator entry{"/proc", ignored}; entry != end(entry); entry.increment(ignored)) {
+    const auto process = base::parse_digits<unsigned>(entry->path().filename().native());
+    if (!process) continue;
+    std::string status;
+    std::getline(std::ifstream{entry->path() / "stat"}, status, '\0');
+    // "pid (name) state parent ...", where the name may hold anything.
+    const std::size_t name_end = status.rfind(") ");
+    if (name_end == std::string::npos || name_end + 4 >= status.size()) continue;
+    const std::string_view rest = std::string_view{status}.substr(name_end + 4);
+    if (const auto parent = base::parse_digits<unsigned>(rest.substr(0, rest.find(' ')))) {
+      children_of.emplace(static_cast<pid_t>(*parent), static_cast<pid_t>(*process));
+    }
+  }
+  std::vector<pid_t> found{::getpid()};
+  for (std::size_t next = 0; next < found.size(); ++next) {
+    while (auto child = children_of.extract(found[next])) found.push_back(child.mapped());
+  }
+  found.erase(found.begin());
+  return found;
+}
+
+}  // namespace
+
+supervisor::supervisor() {
+  sigset_t watched;
+  ::sigemptyset(&watched);
+  ::sigaddset(&watched, SIGCHLD);
+  for (const int signal : passed_on) ::sigaddset(&watched, signal);
+  if (ignores_hangup()) ::sigdelset(&watched, SIGHUP);
+  ::pthread_sigmask(SIG_BLOCK, &watched, &original_mask_);
+  (void)std::signal(SIGCHLD, SIG_DFL);  // If our parent ignored it, children would vanish with their exit codes.
+  signals_ = unique_fd{::signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK)};
+  if (!signals_) throw failure{base::errno_error("cannot watch for signals")};
+  // A write to a closed pipe must fail, not end us before we have cleaned up.
+  ::sigaddset(&watched, SIGPIPE);
+  ::pthread_sigmask(SIG_BLOCK, &watched, nullptr);
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);  // Daemons become our children rather than init's.
+
+  // A fabric needs a descriptor for each client. Children get the usual limit back.
+  ::getrlimit(RLIMIT_NOFILE, &original_descriptors_);
+  const rlimit raised{original_descriptors_.rlim_max, original_descriptors_.rlim_max};
+  ::setrlimit(RLIMIT_NOFILE, &raised);
+}
+
+result<pid_t> supervisor::start(const launch& what) {
+  std::vector<std::string> command = what.command;
+  std::vector<std::string> environment = environment_with(what.environment);
+  const std::vector<char*> arguments = pointers_to(command);
+  const std::vector<char*> variables = pointers_to(environment);
+  const std::string doing = "cannot run " + base::quote(command.front());
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return base::errno_error(doing);
+  const unique_fd reader{ends[0]};
+  unique_fd writer{ends[1]};
+
+  const pid_t parent = ::getpid();
+  const pid_t child = ::fork();
+  if (child < 0) return base::errno_error(doing);
+  if (child == 0) {
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);  // For when we are killed ourselves, and cannot clean up.
+    if (::getppid() != parent) ::_exit(1);
+    if (what.background_output >= 0) {
+      ::setsid();
+      ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+      ::dup2(what.background_output, STDOUT_FILENO);
+      ::dup2(what.background_output, STDERR_FILENO);
+    }
+    ::setrlimit(RLIMIT_NOFILE, &original_descriptors_);
+    ::pthread_sigmask(SIG_SETMASK, &original_mask_, nullptr);
+    ::execvpe(arguments[0], arguments.data(), variables.data());
+    const int cause = errno;
+    ::_exit(::write(writer.get(), &cause, sizeof(cause)) < 0 ? 126 : 127);
+  }
+  started_[child] = std::nullopt;
+  writer.reset();
+  if (int cause = 0; ::read(reader.get(), &cause, sizeof(cause)) > 0) return base::errno_error(doing, cause);
+  return child;
+}
+
+std::string search_path() {
+  std::string path = base::environment("PATH");
+  if (path.empty()) path = "/bin:/usr/bin";  // As for exec.
+  for (const std::string folder : {":/usr/local/sbin", ":/usr/sbin", ":/sbin"}) {
+    if ((':' + path + ':').find(folder + ':') == std::string::npos) path += folder;
+  }
+  return path;
+}
+
+bool supervisor::reap() noexcept {
+  for (int status = 0;;) {
+    const pid_t ended = ::waitpid(-1, &status, WNOHANG);
+    if (ended <= 0) return ended == 0;
+    if (const auto known = started_.find(ended); known != started_.end()) {
+      known->second = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    }
+  }
+}
+
+void supervisor::wait(int descriptor, std::optional<std::chrono::milliseconds> timeout, pid_t heir) {
+  std::array<pollfd, 2> watched{{{signals_.get(), POLLIN, 0}, {descriptor, POLLIN, 0}}};
+  ::poll(watched.data(), watched.size(), timeout ? static_cast<int>(timeout->count()) : -1);
+  for (signalfd_siginfo caught{}; ::read(signals_.get(), &caught, sizeof(caught)) > 0;) {
+    const auto signal = static_cast<int>(caught.ssi_signo);
+    if (signal == SIGCHLD) continue;
+    if (heir == 0) throw interrupted{signal};
+    // The keyboard's signals go to the whole foreground group, so the command has them already.
+    const bool from_keyboard = caught.ssi_code == SI_KERNEL && (signal == SIGINT || signal == SIGQUIT);
+    if (!from_keyboard || ::getpgid(heir) != ::getpgrp()) ::kill(heir, signal);
+  }
+  reap();
+}
+
+std::optional<int> supervisor::exit_code(pid_t child) const { return started_.at(child); }
+
+void supervisor::end_all() noexcept {
+  const auto patience_ends = std::chrono::steady_clock::now() + grace;
+  for (std::set<pid_t> asked; reap();) {
+    const auto now = std::chrono::steady_clock::now();
+    if (now > patience_ends + grace) return;  // What is left is not ours to signal.
+    for (const pid_t process : descendants()) {
+      if (now > patience_ends) ::kill(process, SIGKILL);
+      if (asked.insert(process).second && ::kill(process, SIGTERM) == 0) ::kill(process, SIGCONT);
+    }
+    pollfd watched{signals_.get(), POLLIN, 0};
+    ::poll(&watched, 1, 100);
+    for (signalfd_siginfo caught{}; ::read(signals_.get(), &caught, sizeof(caught)) > 0;) continue;
+  }
+}
+
+}  // namespace madbind::tools

@@ -1,0 +1,154 @@
+#include "tools/launch/subnet_manager.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <sstream>
+
+#include <madbind/sim.hpp>
+#include <madbind/vendor.hpp>
+
+#include "tools/cli/output.hpp"
+#include "transport/base/environment.hpp"
+#include "transport/base/text.hpp"
+
+namespace madbind::tools {
+namespace {
+
+using namespace std::chrono_literals;
+namespace fs = std::filesystem;
+
+// opensm tries a failing bring-up again for ever, and says so each time.
+constexpr std::string_view failed_sweep = "Errors during initialization";
+constexpr std::size_t most_failed_sweeps = 5;
+
+std::string find_opensm() {
+  const std::string path = search_path() + ':';
+  for (std::size_t start = 0, end = 0; (end = path.find(':', start)) != std::string::npos; start = end + 1) {
+    const std::string candidate = path.substr(start, end - start) + "/opensm";
+    if (end != start && ::access(candidate.c_str(), X_OK) == 0) return candidate;
+  }
+  throw std::runtime_error{"--sm needs opensm, which is not installed (Debian: apt install opensm)"};
+}
+
+// An option and its value may come as one argument, as in --sm-arg "-R ftree".
+void append_option(std::vector<std::string>& command, const std::string& option) {
+  const std::size_t space = option.find(' ');
+  const bool splits = option.starts_with('-') && space < option.find('=');
+  command.push_back(splits ? option.substr(0, space) : option);
+  if (splits) command.emplace_back(base::trim(std::string_view{option}.substr(space)));
+}
+
+}  // namespace
+
+subnet_manager::private_folder::private_folder() {
+  const std::string parent = base::environment("TMPDIR");
+  std::string pattern = fs::absolute(parent.empty() ? "/tmp" : parent) / "madbind-sm-XXXXXX";
+  if (::mkdtemp(pattern.data()) == nullptr)
+    throw failure{base::errno_error("cannot make a folder for opensm in TMPDIR")};
+  path = pattern;
+}
+
+subnet_manager::private_folder::~private_folder() {
+  std::error_code ignored;
+  fs::remove_all(path, ignored);
+}
+
+subnet_manager::subnet_manager(supervisor& processes, const manager_arguments& given,
+                               std::map<std::string, std::string> environment)
+    : processes_{processes}, log_{given.log.empty() ? folder_.path / "opensm.log" : fs::absolute(given.log)} {
+  if (!std::ofstream{log_}) throw failure{base::errno_error("cannot write opensm's log " + base::quote(log_.native()))};
+  if (fs::is_regular_file(log_)) log_reader_.open(log_);
+  // Nothing of the machine's own OpenSM set-up is read or written. -d2 flushes the log after each line.
+  std::ofstream{folder_.path / "opensm.conf"} << "partition_config_file " << (folder_.path / "partitions.conf").native()
+                                              << "\nqos_policy_file " << (folder_.path / "qos-policy.conf").native()
+                                              << "\nprefix_routes_file "
+                                              << (folder_.path / "prefix-routes.conf").native() << '\n';
+  std::vector<std::string> command{find_opensm(), "-f", log_, "-d2"};
+  const bool has_config = std::ranges::any_of(given.options, [](const std::string& option) {
+    return option.starts_with("-F") || option.starts_with("--config");
+  });
+  if (!has_config) command.insert(command.end(), {"-F", folder_.path / "opensm.conf"});
+  for (const std::string& option : given.options) append_option(command, option);
+  environment["OSM_CACHE_DIR"] = folder_.path;
+  environment["OSM_TMP_DIR"] = folder_.path;
+
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw failure{base::errno_error("cannot start opensm")};
+  output_ = base::unique_fd{ends[0]};
+  const base::unique_fd writer{ends[1]};
+  ::fcntl(output_.get(), F_SETFL, O_NONBLOCK);
+  process_ = processes_.start({command, environment, writer.get()}).value();
+}
+
+// Its log is flushed and its other files are about to go, so there is nothing to wait for; a clean exit takes seconds.
+subnet_manager::~subnet_manager() {
+  if (!processes_.exit_code(process_)) ::kill(process_, SIGKILL);
+  processes_.end_all();
+}
+
+void subnet_manager::read_output() {
+  constexpr std::size_t most_kept = 1U << 20;
+  std::array<char, 4096> chunk{};
+  while (output_) {
+    const ssize_t count = ::read(output_.get(), chunk.data(), chunk.size());
+    if (count < 0) return;
+    if (count == 0) output_.reset();
+    if (said_.size() > most_kept) said_.erase(0, most_kept / 2);
+    said_.append(chunk.data(), static_cast<std::size_t>(count));
+  }
+}
+
+void subnet_manager::read_log() {
+  log_reader_.clear();
+  for (std::string part; std::getline(log_reader_, part);) {
+    log_line_ += part;
+    if (log_reader_.eof()) return;
+    up_ = up_ || log_line_.find("SUBNET UP") != std::string::npos;
+    if (log_line_.find(failed_sweep) != std::string::npos) ++failed_sweeps_;
+    if (log_line_.find("ERR ") != std::string::npos) last_errors_.push_back(log_line_);
+    log_line_.clear();
+  }
+}
+
+void subnet_manager::give_up(const std::string& cause) const {
+  // A wrong option is reported first, and followed by pages of help.
+  std::istringstream said{said_.substr(0, said_.find("------- OpenSM - Usage"))};
+  boost::circular_buffer<std::string> last_words(8);
+  for (std::string line; std::getline(said, line);) {
+    if (line.find_first_not_of(" -") != std::string::npos) last_words.push_back(line);
+  }
+  for (const std::string& line : last_words) say("opensm: " + line);
+  for (const std::string& line : last_errors_) say("opensm: " + line);
+  throw std::runtime_error{cause + "; --sm-log FILE keeps its whole log"};
+}
+
+void subnet_manager::wait_until_up(const std::string& fabric_name) {
+  vendor_options options;
+  options.custom_transport = sim::fabric::connect(fabric_name).value().attach().value();
+  bind_handle sa = vendor::open(options).value().bind({.mgmt_class = mgmt_class::subnet_admin}).value();
+  if (sa.port().state == port_state::down) {
+    throw std::runtime_error{"the port of the fabric's default node has no link, so opensm has no subnet to bring up"};
+  }
+  // The SA starts to answer a moment before the log says so, and at some log levels it never will.
+  const message probe{mgmt_class::subnet_admin, method::get, attribute::class_port_info};
+  time_point answered_at = never;
+  while (std::chrono::steady_clock::now() - 2s < answered_at) {
+    const std::optional<int> code = processes_.exit_code(process_);
+    read_output();
+    read_log();
+    if (up_ || has_said("Entering STANDBY state")) return;
+    if (code) give_up(fmt::format("opensm ended with status {} before the subnet was up", *code));
+    if (has_said("Entering NOTACTIVE state")) give_up("opensm is inactive, and will not bring the subnet up");
+    if (failed_sweeps_ >= most_failed_sweeps) give_up("opensm cannot bring the subnet up");
+    if (answered_at == never && sa.request(sa.port().sm_address(), probe, {.timeout = 20ms, .retries = 0})) {
+      answered_at = std::chrono::steady_clock::now();
+    }
+    processes_.wait(output(), 5ms);
+  }
+}
+
+}  // namespace madbind::tools

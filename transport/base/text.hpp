@@ -1,0 +1,48 @@
+// Reading numbers, and showing text that came from a user or a fabric.
+#pragma once
+
+#include <charconv>
+#include <concepts>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace madbind::base {
+
+/// All of `text` as a number that fits.
+template <std::unsigned_integral Number>
+std::optional<Number> parse_digits(std::string_view text, int base = 10) noexcept {
+  Number value{};
+  const char* end = std::to_address(text.end());
+  const auto [stop, problem] = std::from_chars(std::to_address(text.begin()), end, value, base);
+  return problem == std::errc{} && stop == end ? std::optional{value} : std::nullopt;
+}
+
+inline bool has_hex_prefix(std::string_view text) noexcept { return text.starts_with("0x") || text.starts_with("0X"); }
+
+/// Decimal, or hexadecimal after 0x.
+template <std::unsigned_integral Number>
+std::optional<Number> parse_number(std::string_view text) noexcept {
+  return has_hex_prefix(text) ? parse_digits<Number>(text.substr(2), 16) : parse_digits<Number>(text);
+}
+
+/// Hexadecimal with or without 0x, or in four or eight groups between colons.
+std::optional<std::uint64_t> parse_guid_digits(std::string_view text);
+
+std::string_view trim(std::string_view text) noexcept;
+
+/// With each byte that is not part of valid UTF-8 replaced by U+FFFD.
+std::string valid_utf8(std::string_view text);
+
+/// Safe to print on a terminal: control characters and invalid bytes become \xNN.
+std::string printable(std::string_view text);
+
+/// As one word of a shell command.
+std::string shell_word(std::string_view text);
+
+/// printable, in quotes, and cut short if it is long.
+std::string quote(std::string_view text);
+
+}  // namespace madbind::base

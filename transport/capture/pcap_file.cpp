@@ -1,0 +1,142 @@
+#include "transport/capture/pcap_file.hpp"
+
+#include <fcntl.h>
+
+#include <chrono>
+#include <utility>
+
+#include "transport/base/text.hpp"
+
+namespace madbind::capture {
+namespace {
+
+using boost::endian::little_uint16_t;
+using boost::endian::little_uint32_t;
+using wire::be16;
+using wire::be32;
+
+constexpr std::size_t most_waiting_bytes = std::size_t{1} << 18;
+
+struct file_header {
+  little_uint32_t magic = 0xa1b23c4d;  // Times are in nanoseconds.
+  little_uint16_t major = 2;
+  little_uint16_t minor = 4;
+  wire::padding<8> unused{};
+  little_uint32_t longest = 65535;
+  little_uint32_t erf_link_type = 197;
+};
+
+struct record_header {
+  little_uint32_t seconds;
+  little_uint32_t nanoseconds;
+  little_uint32_t size;
+  little_uint32_t original_size;
+};
+
+struct erf_header {
+  little_uint32_t second_fraction;
+  little_uint32_t seconds;
+  std::uint8_t infiniband_type = 21;
+  std::uint8_t varying_length = 0x04;
+  be16 size;
+  be16 lost = 0;
+  be16 wire_size;
+};
+
+struct lrh {
+  std::uint8_t vl_version;
+  std::uint8_t sl_next_header;
+  be16 destination;
+  be16 words;
+  be16 source;
+};
+
+struct grh {
+  be32 version_class_flow;
+  be16 payload_size;
+  std::uint8_t bth_follows = 0x1b;
+  std::uint8_t hop_limit;
+  wire::gid source;
+  wire::gid destination;
+};
+
+struct bth_and_deth {
+  std::uint8_t ud_send_only = 0x64;
+  std::uint8_t flags = 0;
+  be16 partition;
+  be32 destination_qp;
+  be32 sequence = 0;
+  be32 qkey;
+  be32 source_qp;
+};
+
+using checksums = wire::padding<6>;  // Wireshark does not verify them.
+
+error open_failure(const std::string& path) {
+  return base::errno_error("cannot write the capture " + base::quote(path));
+}
+
+}  // namespace
+
+pcap_file::pcap_file(base::unique_fd file, clock times) noexcept
+    : file_{std::move(file)},
+      to_calendar_{times == clock::simulated ? duration{}
+                                             : std::chrono::system_clock::now().time_since_epoch() -
+                                                   std::chrono::steady_clock::now().time_since_epoch()} {}
+
+result<std::unique_ptr<pcap_file>> pcap_file::create(const std::string& path, clock times) {
+  base::unique_fd file{::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0666)};
+  if (!file) return open_failure(path);
+  std::unique_ptr<pcap_file> made{new pcap_file{std::move(file), times}};
+  made->append(file_header{});
+  made->flush();
+  return made->failure_ == 0 ? result<std::unique_ptr<pcap_file>>{std::move(made)} : open_failure(path);
+}
+
+result<std::unique_ptr<pcap_file>> pcap_file::resume(const std::string& path) {
+  base::unique_fd file{::open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC)};
+  if (!file) return open_failure(path);
+  return std::unique_ptr<pcap_file>{new pcap_file{std::move(file), clock::steady}};
+}
+
+void pcap_file::write(time_point when, const packet& sent) {
+  const auto since_epoch = static_cast<std::uint64_t>((when.time_since_epoch() + to_calendar_).count());
+  const auto seconds = static_cast<std::uint32_t>(since_epoch / 1'000'000'000);
+  const auto nanoseconds = static_cast<std::uint32_t>(since_epoch % 1'000'000'000);
+  const auto wire_size = static_cast<std::uint16_t>((sent.words() * 4) + 2);
+  const auto size = static_cast<std::uint16_t>(sizeof(erf_header) + wire_size);
+  append(record_header{seconds, nanoseconds, size, size});
+  append(erf_header{.second_fraction = static_cast<std::uint32_t>((std::uint64_t{nanoseconds} << 32) / 1'000'000'000),
+                    .seconds = seconds,
+                    .size = size,
+                    .wire_size = wire_size});
+  append(lrh{static_cast<std::uint8_t>(sent.is_smp() ? 0xf0 : 0),
+             static_cast<std::uint8_t>(sent.service_level << 4 | (sent.grh ? 3 : 2)), raw(sent.destination),
+             sent.words(), raw(sent.source)});
+  if (const auto& global = sent.grh) {
+    append(grh{
+        .version_class_flow = 6U << 28 | std::uint32_t{global->traffic_class} << 20 | (global->flow_label & 0xfffffU),
+        .payload_size = sizeof(bth_and_deth) + wire::mad_size + 4,
+        .hop_limit = global->hop_limit,
+        .source = {global->source.prefix, raw(global->source.guid)},
+        .destination = {global->destination.prefix, raw(global->destination.guid)}});
+  }
+  append(bth_and_deth{.partition = raw(sent.partition),
+                      .destination_qp = raw(sent.destination_qp) & 0xffffffU,
+                      .qkey = sent.qkey,
+                      .source_qp = raw(sent.source_qp)});
+  append(sent.mad);
+  append(checksums{});
+  if (waiting_.size() >= most_waiting_bytes) flush();
+}
+
+void pcap_file::flush() noexcept {
+  for (std::span<const char> rest = waiting_; !rest.empty() && failure_ == 0;) {
+    const ssize_t written = ::write(file_.get(), rest.data(), rest.size());
+    if (written >= 0) rest = rest.subspan(static_cast<std::size_t>(written));
+    if (written < 0 && errno != EINTR) failure_ = errno;
+  }
+  waiting_.clear();
+}
+
+}  // namespace madbind::capture

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include <madbind/error.hpp>
+
+#include "transport/base/posix.hpp"
+#include "transport/capture/packet.hpp"
+
+namespace madbind::capture {
+
+/// A pcap file of whole InfiniBand packets. They are wrapped in ERF records, since Wireshark does not read pcap's
+/// own link type for InfiniBand.
+class pcap_file {
+public:
+  enum class clock : std::uint8_t { steady, simulated };
+
+  static result<std::unique_ptr<pcap_file>> create(const std::string& path, clock times);
+  /// Adds to a file that create() has begun.
+  static result<std::unique_ptr<pcap_file>> resume(const std::string& path);
+
+  pcap_file(const pcap_file&) = delete;
+  pcap_file& operator=(const pcap_file&) = delete;
+  ~pcap_file() { flush(); }
+
+  void write(time_point when, const packet& sent);
+  void flush() noexcept;
+
+  /// The errno of the first write that failed, after which nothing more is written; else 0.
+  [[nodiscard]] int failure() const noexcept { return failure_; }
+
+private:
+  pcap_file(base::unique_fd file, clock times) noexcept;
+
+  template <class Layout>
+  void append(const Layout& part) {
+    waiting_.append(reinterpret_cast<const char*>(&part), sizeof(part));
+  }
+
+  base::unique_fd file_;
+  duration to_calendar_;
+  std::string waiting_;
+  int failure_ = 0;
+};
+
+}  // namespace madbind::capture

@@ -1,0 +1,71 @@
+#include "transport/sim/embedded/embedded_fabric.hpp"
+
+#include <boost/container/small_vector.hpp>
+#include <chrono>
+#include <iterator>
+
+#include "transport/sim/embedded/steady_alarm.hpp"
+
+namespace madbind::sim {
+
+embedded_fabric::embedded_fabric(topology layout, embedding_options options)
+    : options_{std::move(options)}, model_{std::move(layout), options_.seed} {
+  if (options_.capture)
+    model_.watch([this](time_point when, const packet& sent) { options_.capture->write(when, sent); });
+}
+
+embedded_fabric::locked::locked(embedded_fabric& fabric) : fabric_{fabric}, lock_{fabric.mutex_} {
+  const auto& time = fabric_.options_.time;
+  fabric_.model_.advance(time ? time->now() : time_point{std::chrono::steady_clock::now()});
+}
+
+embedded_fabric::locked::~locked() {
+  // At once, since the program may end in any way.
+  if (fabric_.options_.capture) fabric_.options_.capture->flush();
+  if (fabric_.options_.mirror) *fabric_.options_.mirror = fabric_.report();
+  if (fabric_.model_.next_deadline() != fabric_.alarm_set_for_) fabric_.set_alarm();
+  if (fabric_.to_wake_.empty()) return;
+  const boost::container::small_vector<wake_function, 4> waking(std::make_move_iterator(fabric_.to_wake_.begin()),
+                                                                std::make_move_iterator(fabric_.to_wake_.end()));
+  fabric_.to_wake_.clear();
+  lock_.unlock();
+  for (const wake_function& wake : waking) (*wake)();
+}
+
+void embedded_fabric::set_alarm() {
+  if (!alarm_) {
+    const auto catch_up = [weak = weak_from_this()] {
+      if (const auto live = weak.lock()) (void)live->lock();
+    };
+    alarm_ = options_.time ? options_.time->make_alarm(catch_up) : make_steady_alarm(catch_up);
+  }
+  alarm_set_for_ = model_.next_deadline();
+  alarm_->set(alarm_set_for_);
+}
+
+flat_report embedded_fabric::report() const noexcept {
+  return {model_.stats(), options_.capture ? options_.capture->failure() : 0};
+}
+
+result<std::vector<flat_port>> embedded_fabric::inspect(std::string_view node) {
+  const locked model{*this};
+  const result<port_ref> home = model->layout().find(node);
+  if (!home) return home.error();
+  std::vector<flat_port> found;
+  for (const port* end : model->ports_at(*home)) found.push_back(flatten(*end));
+  return found;
+}
+
+result<statistics> embedded_fabric::stats() {
+  const locked model{*this};
+  return restore(report());
+}
+
+result<std::vector<client_info>> embedded_fabric::clients() {
+  const locked model{*this};
+  std::vector<client_info> found;
+  for (const client* next : model->agents().clients()) found.push_back(model->agents().describe(*next));
+  return found;
+}
+
+}  // namespace madbind::sim

@@ -1,0 +1,71 @@
+// The fabric in the caller's own process: a send is carried on the sending thread.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "transport/capture/pcap_file.hpp"
+#include "transport/sim/embedded/fabric_access.hpp"
+#include "transport/sim/fabric/model.hpp"
+
+namespace madbind::sim {
+
+struct embedding_options {
+  std::uint64_t seed = 1;
+  std::shared_ptr<time_source> time{};  ///< Null for real time.
+  std::unique_ptr<capture::pcap_file> capture{};
+  std::shared_ptr<flat_report> mirror{};  ///< If set, it is brought up to date after every change.
+};
+
+/// A model that several threads can use.
+class embedded_fabric final : public fabric_access, public std::enable_shared_from_this<embedded_fabric> {
+public:
+  using wake_function = std::shared_ptr<const std::function<void()>>;
+
+  embedded_fabric(topology layout, embedding_options options);
+
+  /// Holds the lock. Clients are woken once it is released, since they may come straight back.
+  class locked {
+  public:
+    explicit locked(embedded_fabric& fabric);
+    locked(const locked&) = delete;
+    locked& operator=(const locked&) = delete;
+    ~locked();
+
+    model* operator->() const noexcept { return &fabric_.model_; }
+
+  private:
+    embedded_fabric& fabric_;
+    std::unique_lock<std::mutex> lock_;
+  };
+  [[nodiscard]] locked lock() { return locked{*this}; }
+
+  /// Call it with the lock held.
+  void wake_soon(wake_function wake) { to_wake_.push_back(std::move(wake)); }
+
+  result<std::vector<flat_port>> inspect(std::string_view node) override;
+  /// In embedded_channel.cpp.
+  result<std::unique_ptr<node_channel>> open(std::string_view node, std::uint8_t port, const opening& as,
+                                             std::function<void()> wake) override;
+  result<void> apply(const fault& wanted) override { return lock()->apply(wanted); }
+  result<statistics> stats() override;
+  result<std::vector<client_info>> clients() override;
+  [[nodiscard]] std::shared_ptr<time_source> time() const override { return options_.time; }
+
+private:
+  void set_alarm();
+  [[nodiscard]] flat_report report() const noexcept;
+
+  std::mutex mutex_;
+  embedding_options options_;
+  model model_;
+  std::vector<wake_function> to_wake_;
+  std::unique_ptr<time_source::alarm> alarm_;
+  time_point alarm_set_for_ = never;
+};
+
+}  // namespace madbind::sim

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include <madbind/sim_report.hpp>
+#include <madbind/transport.hpp>
+
+#include "transport/sim/embedded/flat.hpp"
+#include "transport/sim/fabric/agent_table.hpp"
+#include "transport/sim/fabric/fault.hpp"
+
+namespace madbind::sim {
+
+class node_channel : public channel {
+public:
+  /// Takes the requests that others of its family claim too: see sim::opening.
+  virtual void take_requests() = 0;
+
+protected:
+  static madbind::capabilities capabilities_of(const opening& as) noexcept {
+    const bool own = as.private_partition.has_value();
+    return {.qp0 = !own, .qp1 = !own, .private_qp = own, .multicast = own};
+  }
+};
+
+/// A running fabric, in this process or in another. Nodes are named as for topology::find.
+class fabric_access {
+public:
+  fabric_access() = default;
+  fabric_access(const fabric_access&) = delete;
+  fabric_access& operator=(const fabric_access&) = delete;
+  virtual ~fabric_access() = default;
+
+  /// The node's ports, the usual one first.
+  virtual result<std::vector<flat_port>> inspect(std::string_view node) = 0;
+  virtual result<std::unique_ptr<node_channel>> open(std::string_view node, std::uint8_t port, const opening& as,
+                                                     std::function<void()> wake) = 0;
+
+  virtual result<void> apply(const fault& wanted) = 0;
+  virtual result<statistics> stats() = 0;
+  virtual result<std::vector<client_info>> clients() = 0;
+
+  /// Null for real time.
+  [[nodiscard]] virtual std::shared_ptr<time_source> time() const { return nullptr; }
+};
+
+/// The ports of one node, as a transport.
+result<std::shared_ptr<transport>> attach_at(std::shared_ptr<fabric_access> fabric, std::string_view node);
+
+}  // namespace madbind::sim

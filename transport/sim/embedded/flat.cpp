@@ -1,0 +1,54 @@
+#include "transport/sim/embedded/flat.hpp"
+
+#include "transport/base/posix.hpp"
+
+namespace madbind::sim {
+
+flat_port flatten(const port& end, queue_pair qp) noexcept {
+  const topology::node& node = *end.node->description;
+  flat_port to{.guid = raw(end.guid),
+               .node_guid = raw(node.guid),
+               .subnet_prefix = end.info.subnet_prefix,
+               .lid = end.info.lid,
+               .sm_lid = end.info.sm_lid,
+               .number = end.number,
+               .state = raw(end.state()),
+               .lmc = end.lmc(),
+               .sm_service_level = static_cast<std::uint8_t>(end.info.neighbor_mtu_sm_sl & 0xf),
+               .pkeys = {},
+               .system_guid = raw(node.system_guid),
+               .qp = raw(qp),
+               .capabilities = end.info.capabilities,
+               .device_id = node.device_id,
+               .mtu = static_cast<std::uint16_t>(128U << (end.info.neighbor_mtu_sm_sl >> 4U)),
+               .node_type = raw(node.type),
+               .physical_state = raw(end.physical()),
+               .rate = end.active_rate()};
+  for (std::size_t index = 0; index < to.pkeys.size(); ++index) to.pkeys[index] = raw(end.pkey_at(index));
+  return to;
+}
+
+port_info restore(const flat_port& from) {
+  port_info to{.device = std::string{device_name},
+               .number = from.number,
+               .guid = guid{from.guid},
+               .node_guid = guid{from.node_guid},
+               .state = port_state{from.state},
+               .lid = lid{from.lid},
+               .lmc = from.lmc,
+               .sm_lid = lid{from.sm_lid},
+               .sm_service_level = from.sm_service_level,
+               .gid = {from.subnet_prefix, guid{from.guid}},
+               .qp = queue_pair{from.qp},
+               .mtu = from.mtu,
+               .rate_gbps = gigabits(from.rate)};
+  for (const std::uint16_t key : from.pkeys) to.pkeys.push_back(pkey{key});
+  return to;
+}
+
+result<statistics> restore(const flat_report& from) {
+  if (from.capture_failure != 0) return base::errno_error("the capture is incomplete", from.capture_failure);
+  return from.stats;
+}
+
+}  // namespace madbind::sim

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "transport/base/posix.hpp"
+#include "transport/sim/served/protocol.hpp"
+
+namespace madbind::sim {
+
+/// A client's socket to a served fabric.
+class connection {
+public:
+  static result<connection> open(std::string_view fabric_name);
+
+  /// Blocks, for a bounded time. Doorbells that come meanwhile are swallowed. After a failure to get an answer the
+  /// connection is shut, so that a late one is never taken for the next.
+  result<protocol::reply> ask(const protocol::request& question, base::unique_fd* attached = nullptr);
+
+  [[nodiscard]] int socket() const noexcept { return socket_.get(); }
+  [[nodiscard]] const std::string& fabric_name() const noexcept { return name_; }
+
+private:
+  connection(base::unique_fd socket, std::string_view name) : socket_{std::move(socket)}, name_{name} {}
+
+  error give_up(std::string_view cause);
+
+  base::unique_fd socket_;
+  std::string name_;
+};
+
+}  // namespace madbind::sim

@@ -1,0 +1,110 @@
+#include "transport/sim/served/served.hpp"
+
+#include <map>
+#include <mutex>
+#include <utility>
+
+#include "transport/sim/embedded/embedded_fabric.hpp"
+#include "transport/sim/served/connection.hpp"
+#include "transport/sim/served/served_channel.hpp"
+
+namespace madbind::sim {
+namespace {
+
+using protocol::verb;
+
+protocol::request locate(std::string_view node) noexcept {
+  protocol::request question{.verb = verb::locate};
+  question.name.assign(node);
+  return question;
+}
+
+/// It holds no connection, and so takes none of the fabric's places and survives a fork.
+class served_fabric final : public fabric_access {
+public:
+  explicit served_fabric(std::string_view name) : name_{name} {}
+
+  result<std::vector<flat_port>> inspect(std::string_view node) override {
+    return list<flat_port>(locate(node), [](const protocol::reply& answer) { return answer.port; });
+  }
+
+  result<std::unique_ptr<node_channel>> open(std::string_view node, std::uint8_t port, const opening& as,
+                                             std::function<void()> wake) override {
+    auto link = connection::open(name_);
+    const auto home = link ? link->ask(locate(node)) : link.error();
+    if (!home) return home.error();
+    return open_served_channel(std::move(*link), {home->node, port}, as, std::move(wake));
+  }
+
+  result<void> apply(const fault& wanted) override {
+    const auto answer = ask(protocol::flatten(wanted));
+    return answer ? result<void>{} : answer.error();
+  }
+
+  result<statistics> stats() override {
+    const auto answer = ask({.verb = verb::report});
+    return answer ? protocol::restore(answer->report) : answer.error();
+  }
+
+  result<std::vector<client_info>> clients() override {
+    return list<client_info>({.verb = verb::describe_client},
+                             [](const protocol::reply& answer) { return protocol::restore(answer.client); });
+  }
+
+private:
+  result<protocol::reply> ask(const protocol::request& question) {
+    auto link = connection::open(name_);
+    return link ? link->ask(question) : link.error();
+  }
+
+  template <class Entry, class Take>
+  result<std::vector<Entry>> list(protocol::request question, Take take) {
+    auto link = connection::open(name_);
+    if (!link) return link.error();
+    for (std::vector<Entry> found;; ++question.number) {
+      const auto answer = link->ask(question);
+      if (!answer) return answer.error();
+      if (question.number < answer->number) found.push_back(take(*answer));
+      if (question.number + 1 >= answer->number) return found;
+    }
+  }
+
+  std::string name_;
+};
+
+result<std::shared_ptr<fabric_access>> embed(std::string_view name, int plan_memory, const limits& bounds) {
+  struct registry {
+    std::mutex mutex;
+    std::map<std::string, std::shared_ptr<fabric_access>, std::less<>> fabrics;
+  };
+  // Never destroyed: a program may exit while its other threads still send.
+  static registry& process = *new registry;
+  const std::scoped_lock lock{process.mutex};
+  if (const auto known = process.fabrics.find(name); known != process.fabrics.end()) return known->second;
+
+  const std::shared_ptr<protocol::embedding> plan = base::map_shared<protocol::embedding>(plan_memory);
+  if (!plan) return base::errno_error("cannot map the plan of the embedded fabric");
+  auto layout = load_topology(plan->spec.view(), bounds);
+  if (!layout) return layout.error();
+  embedding_options options{.seed = plan->seed, .mirror = {plan, &plan->report}};
+  if (!plan->capture.view().empty()) {
+    auto capture = capture::pcap_file::resume(std::string{plan->capture.view()});
+    if (!capture) return capture.error();
+    options.capture = std::move(*capture);
+  }
+  const auto fabric = std::make_shared<embedded_fabric>(std::move(*layout), std::move(options));
+  if (const auto set = plan->loss == 0 ? result<void>{} : fabric->apply(loss_of(plan->loss)); !set) return set.error();
+  return process.fabrics.emplace(name, fabric).first->second;
+}
+
+}  // namespace
+
+result<std::shared_ptr<fabric_access>> reach_fabric(std::string_view name, const limits& bounds) {
+  auto link = connection::open(name);
+  base::unique_fd plan;
+  if (const auto answer = link ? link->ask(locate(""), &plan) : link.error(); !answer) return answer.error();
+  if (plan) return embed(name, plan.get(), bounds);
+  return std::make_shared<served_fabric>(name);
+}
+
+}  // namespace madbind::sim

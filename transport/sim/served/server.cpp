@@ -1,0 +1,260 @@
+#include "transport/sim/served/server.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <sys/timerfd.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <utility>
+
+#include "transport/base/thread.hpp"
+#include "transport/sim/served/socket.hpp"
+
+namespace madbind::sim {
+namespace {
+
+using base::unique_fd;
+
+// Small enough that one busy client does not hold up the others.
+constexpr std::uint32_t packets_per_turn = 64;
+constexpr unsigned turns_between_polls = 16;
+
+bool watch(int poller, int descriptor) noexcept {
+  epoll_event interest{.events = EPOLLIN, .data = {.fd = descriptor}};
+  return ::epoll_ctl(poller, EPOLL_CTL_ADD, descriptor, &interest) == 0;
+}
+
+bool send_reply(int socket, const result<protocol::reply>& outcome, int attached = -1) {
+  protocol::reply answer = outcome ? *outcome : protocol::reply{};
+  if (!outcome) {
+    const error cause = outcome.error();
+    answer.error = cause.code().category() == mad_category() ? cause.code().value() : raw(errc::fabric_unreachable);
+    answer.explanation.assign(cause.message());
+  }
+  return send_message(socket, std::as_bytes(std::span{&answer, 1}), attached);
+}
+
+}  // namespace
+
+server::server(topology layout, const server_options& options)
+    : model_{std::move(layout), options.seed}, most_clients_{options.most_clients} {}
+
+result<std::unique_ptr<server>> server::start(topology layout, const server_options& options) {
+  std::unique_ptr<server> made{new server{std::move(layout), options}};
+  if (const auto prepared = made->prepare(options); !prepared) return prepared.error();
+  made->thread_ = base::start_thread("madbind-fabric", [self = made.get()] { self->run(); });
+  return made;
+}
+
+result<void> server::prepare(const server_options& options) {
+  auto listener = listen_as_fabric(options.name);
+  if (!listener) return listener.error();
+  listener_ = std::move(*listener);
+  poller_ = unique_fd{::epoll_create1(EPOLL_CLOEXEC)};
+  stop_ = unique_fd{::eventfd(0, EFD_CLOEXEC)};
+  spare_ = unique_fd{::eventfd(0, EFD_CLOEXEC)};
+  timer_ = unique_fd{::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)};
+  for (const int descriptor : {listener_.get(), stop_.get(), timer_.get()}) {
+    if (!watch(poller_.get(), descriptor)) return base::errno_error("cannot start the fabric");
+  }
+  if (!options.capture.empty()) {
+    auto capture = capture::pcap_file::create(options.capture, capture::pcap_file::clock::steady);
+    if (!capture) return capture.error();
+    capture_ = std::move(*capture);
+    model_.watch([this](time_point when, const packet& sent) { capture_->write(when, sent); });
+  }
+  if (options.embed_spec.empty()) return {};
+  auto memory = make_shared_memory(sizeof(protocol::embedding));
+  if (!memory) return memory.error();
+  embedding_memory_ = std::move(*memory);
+  embedding_ = base::map_shared<protocol::embedding>(embedding_memory_.get());
+  if (!embedding_) return base::errno_error("cannot start the fabric");
+  embedding_->seed = options.seed;
+  embedding_->spec.assign(options.embed_spec);
+  embedding_->capture.assign(options.capture);
+  return {};
+}
+
+server::~server() {
+  if (!thread_.joinable()) return;
+  ::eventfd_write(stop_.get(), 1);
+  thread_.join();
+}
+
+result<void> server::set_loss(double probability) {
+  const std::scoped_lock lock{mutex_};
+  if (embedding_) embedding_->loss = probability;
+  return model_.apply(loss_of(probability));
+}
+
+result<statistics> server::stats() {
+  const std::scoped_lock lock{mutex_};
+  return protocol::restore(report());
+}
+
+flat_report server::report() {
+  if (capture_) capture_->flush();
+  return embedding_ ? embedding_->report : flat_report{model_.stats(), capture_ ? capture_->failure() : 0};
+}
+
+void server::run() {
+  std::array<epoll_event, 64> events{};
+  for (;;) {
+    const int count = ::epoll_wait(poller_.get(), events.data(), events.size(), awake_.empty() ? -1 : 0);
+    const std::scoped_lock lock{mutex_};
+    model_.advance(std::chrono::steady_clock::now());
+    for (const epoll_event& event : std::span{events}.first(static_cast<std::size_t>(std::max(count, 0)))) {
+      const int ready = event.data.fd;
+      if (ready == stop_.get()) return;
+      if (ready == timer_.get()) timer_set_for_ = {};  // It stays readable until it is set again.
+      if (ready == listener_.get()) accept_clients();
+      if (const auto found = sessions_.find(ready); found != sessions_.end()) read_socket(found->second);
+    }
+    move_packets();
+    if (awake_.empty()) prepare_to_sleep();
+  }
+}
+
+void server::prepare_to_sleep() {
+  if (capture_) capture_->flush();
+  const time_point due = model_.next_deadline();
+  if (due != std::exchange(timer_set_for_, due)) base::set_timer(timer_.get(), due);
+}
+
+void server::accept_clients() {
+  for (std::uint32_t accepted = 0; accepted < packets_per_turn; ++accepted) {
+    const auto accept = [this] { return unique_fd{::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)}; };
+    unique_fd socket = accept();
+    if (!socket && (errno == EMFILE || errno == ENFILE)) {
+      spare_.reset();
+      send_reply(accept().get(),
+                 error{errc::queue_full, "the fabric's process is out of descriptors; raise its ulimit -n"});
+      spare_ = unique_fd{::eventfd(0, EFD_CLOEXEC)};
+    }
+    if (!socket) return;
+    const int descriptor = socket.get();
+    const std::optional<pid_t> process = peer_of_same_user(descriptor);
+    if (!process) continue;
+    if (sessions_.size() >= most_clients_) close_departed(nullptr);
+    if (sessions_.size() >= most_clients_) {
+      send_reply(descriptor,
+                 error{errc::queue_full,
+                       fmt::format("the fabric has {} clients already (the limit fabric_clients)", most_clients_)});
+    } else if (watch(poller_.get(), descriptor)) {
+      sessions_.try_emplace(descriptor, model_, std::move(socket), *process, unflushed_);
+    }
+  }
+}
+
+void server::read_socket(session& from) {
+  protocol::request question;
+  const auto size = receive_message(from.socket(), std::as_writable_bytes(std::span{&question, 1}));
+  if (!size) return;
+  if (*size == 0) return close(from);
+  if (!std::exchange(from.awake, true)) awake_.push_back(&from);
+  if (*size == 1) return;
+  if (*size != sizeof(question) || question.version != protocol::version) {
+    send_reply(from.socket(), error{errc::fabric_unreachable, "the fabric is run by another version of madbind"});
+    return close(from);
+  }
+  unique_fd attached;
+  auto answer = serve(from, question, attached);
+  if (!answer && answer.error().code() == errc::in_use) {
+    close_departed(&from);
+    answer = serve(from, question, attached);
+  }
+  flush();  // So that whoever hears of a change finds its effects in place.
+  if (!send_reply(from.socket(), answer, attached.get())) close(from);
+}
+
+result<protocol::reply> server::serve(session& from, const protocol::request& question, unique_fd& attached) {
+  if (question.verb == protocol::verb::find_node) {
+    const result<port_ref> found = model_.layout().find(question.name.view());
+    return found ? result<protocol::reply>{protocol::reply{.node = found->node}} : found.error();
+  }
+  if (embedding_ && embedder_.value_or(from.process()) != from.process()) {
+    return error{errc::in_use, fmt::format("the fabric is embedded in process {}, and no other can attach; leave out "
+                                           "--embedded to share it",
+                                           embedder_.value_or(0))};
+  }
+  switch (question.verb) {
+    case protocol::verb::locate: return locate(from, question, attached);
+    case protocol::verb::report: return protocol::reply{.report = report()};
+    case protocol::verb::describe_client: return describe_client(question.number);
+    case protocol::verb::apply_fault: {
+      const result<void> applied = model_.apply(protocol::restore(question));
+      return applied ? result<protocol::reply>{protocol::reply{}} : applied.error();
+    }
+    default: return from.serve(question, attached);
+  }
+}
+
+protocol::reply server::describe_client(std::uint32_t rank) {
+  const std::span<client* const> clients = model_.agents().clients();
+  protocol::reply answer{.number = static_cast<std::uint32_t>(clients.size())};
+  if (rank < clients.size()) answer.client = protocol::flatten(model_.agents().describe(*clients[rank]));
+  return answer;
+}
+
+result<protocol::reply> server::locate(const session& from, const protocol::request& question, unique_fd& attached) {
+  const result<port_ref> home = model_.layout().find(question.name.view());
+  if (!home) return home.error();
+  const std::vector<const port*> ports = model_.ports_at(*home);
+  if (question.number >= ports.size()) return error{errc::no_such_port, "the simulated node has no such port"};
+  if (embedding_) {
+    attached = unique_fd{::fcntl(embedding_memory_.get(), F_DUPFD_CLOEXEC, 0)};
+    if (!attached) return base::errno_error("cannot hand the fabric over");
+    embedder_ = from.process();
+  }
+  return protocol::reply{.node = home->node,
+                         .number = static_cast<std::uint32_t>(ports.size()),
+                         .port = protocol::flatten(*ports[question.number])};
+}
+
+void server::move_packets() {
+  const auto has_work = [this] { return std::ranges::any_of(awake_, &session::has_packets); };
+  bool busy = true;
+  for (unsigned turn = 0; busy && turn < turns_between_polls; ++turn) {
+    if (turn > 0) model_.advance(std::chrono::steady_clock::now());
+    std::uint32_t moved = 0;
+    for (session* next : awake_) moved += next->drain(packets_per_turn);
+    std::vector<session*> corrupt;
+    std::ranges::copy_if(awake_, std::back_inserter(corrupt), &session::corrupt);
+    for (session* next : corrupt) close(*next);
+    flush();
+    busy = moved != 0 && (has_work() || spinner_.wait_for(has_work));
+  }
+
+  std::erase_if(awake_, [](session* next) { return !(next->awake = next->has_packets() || !next->sleep()); });
+}
+
+void server::flush() {
+  for (session* next : unflushed_) next->flush();
+  unflushed_.clear();
+}
+
+// Before a refusal: what stands in the way may have left a moment ago, and not been noticed yet.
+void server::close_departed(const session* except) {
+  std::vector<pollfd> sockets;
+  for (const auto& [socket, client] : sessions_) {
+    if (&client != except) sockets.push_back({.fd = socket, .events = POLLRDHUP, .revents = 0});
+  }
+  ::poll(sockets.data(), sockets.size(), 0);
+  for (const pollfd& next : sockets) {
+    if (next.revents != 0) close(sessions_.at(next.fd));
+  }
+}
+
+void server::close(session& ended) {
+  ended.drain_all();  // A program's last reply or ACK is often still in its ring when it exits.
+  std::erase(awake_, &ended);
+  sessions_.erase(ended.socket());
+}
+
+}  // namespace madbind::sim

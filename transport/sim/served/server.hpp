@@ -1,0 +1,86 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "transport/capture/pcap_file.hpp"
+#include "transport/sim/fabric/model.hpp"
+#include "transport/sim/served/session.hpp"
+#include "transport/sim/served/spinner.hpp"
+
+namespace madbind::sim {
+
+struct server_options {
+  std::string name;
+  std::uint64_t seed = 1;
+  std::size_t most_clients = limits{}.fabric_clients;
+  /// If not empty, the fabric is not served: the first process to come is told to build it from this spec.
+  std::string embed_spec{};
+  std::string capture{};  ///< The absolute path of a pcap file to write, if not empty.
+};
+
+/// Serves a fabric to other processes, from a thread of its own.
+class server {
+public:
+  static result<std::unique_ptr<server>> start(topology layout, const server_options& options);
+
+  server(const server&) = delete;
+  server& operator=(const server&) = delete;
+  /// Its clients see their ports go away.
+  ~server();
+
+  result<void> set_loss(double probability);
+  /// Fails if the capture could not be written.
+  [[nodiscard]] result<statistics> stats();
+
+private:
+  server(topology layout, const server_options& options);
+
+  result<void> prepare(const server_options& options);
+  void run();
+  void accept_clients();
+  void read_socket(session& from);
+  result<protocol::reply> serve(session& from, const protocol::request& question, base::unique_fd& attached);
+  result<protocol::reply> locate(const session& from, const protocol::request& question, base::unique_fd& attached);
+  protocol::reply describe_client(std::uint32_t rank);
+  void move_packets();
+  void flush();
+  void prepare_to_sleep();
+  [[nodiscard]] flat_report report();
+  void close_departed(const session* except);
+  void close(session& ended);
+
+  std::mutex mutex_;  ///< For the calls from other threads.
+  std::unique_ptr<capture::pcap_file> capture_;
+  model model_;
+  std::size_t most_clients_;
+  base::unique_fd listener_;
+  base::unique_fd poller_;
+  base::unique_fd stop_;
+  base::unique_fd timer_;
+  time_point timer_set_for_ = never;
+  base::unique_fd spare_;  ///< Given up for a moment to turn a client away when descriptors run out.
+
+  base::unique_fd embedding_memory_;
+  base::mapping<protocol::embedding> embedding_;
+  std::optional<pid_t> embedder_;
+
+  std::vector<session*> unflushed_;
+  /// Long enough to bridge the gaps in a subnet manager's sweep, so that its sends need no doorbell.
+  spinner spinner_{std::chrono::microseconds{150}, 3};
+  std::vector<session*> awake_;  ///< Those whose rings are looked at without waiting for a doorbell.
+  std::map<int, session> sessions_;
+  std::thread thread_;
+};
+
+}  // namespace madbind::sim
