@@ -43,6 +43,8 @@ public:
   [[nodiscard]] time_point deadline() const noexcept;
 
   [[nodiscard]] bool complete() const noexcept { return last_ != 0 && expected_ > last_; }
+  /// Zero while it is not known.
+  [[nodiscard]] std::uint32_t last_segment() const noexcept { return last_; }
   /// Headers once, then all data. Call it once, when complete.
   [[nodiscard]] detail::buffer take_message() noexcept { return std::move(message_); }
   [[nodiscard]] std::size_t bytes_held() const noexcept { return message_.size(); }

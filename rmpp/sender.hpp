@@ -49,6 +49,10 @@ public:
   /// If so, the peer may have the message although the transfer failed.
   [[nodiscard]] bool sent_everything() const noexcept { return highest_sent_ == count_; }
   [[nodiscard]] bool heard_from_peer() const noexcept { return acked_ > 0; }
+  /// Whether the peer's first word is an ACK of segments that it cannot have had from this transfer.
+  [[nodiscard]] bool is_ahead(const wire::mad& packet) const noexcept {
+    return packet.rmpp.type == packet_type::ack && acked_ == 0 && packet.rmpp.segment > last_allowed();
+  }
   [[nodiscard]] unsigned retries_used() const noexcept { return retries_used_; }
   [[nodiscard]] std::uint64_t segments_resent() const noexcept { return segments_resent_; }
 

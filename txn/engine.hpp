@@ -43,12 +43,17 @@ public:
 
   /// The packets to send. They are offered again until they are reported as sent or failed.
   [[nodiscard]] std::span<const packet> poll_packets(time_point now);
+  [[nodiscard]] bool has_packets() const noexcept {
+    return shared_.batch_begin != shared_.batch_end || !shared_.outbox.empty();
+  }
   void packets_sent(std::size_t count, time_point now);
   /// The first packet on offer cannot be sent. Returns the operation that this has ended, if any.
   operation* packet_failed(time_point now);
 
   [[nodiscard]] operation* poll_finished() noexcept;
   [[nodiscard]] std::optional<message> poll_received(agent_id id);
+  /// For any agent.
+  [[nodiscard]] bool has_received() const noexcept { return responder_.has_received(); }
 
   [[nodiscard]] const madbind::counters& counters() const noexcept { return shared_.counters; }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <boost/circular_buffer.hpp>
 #include <cstddef>
@@ -37,6 +38,10 @@ public:
   /// Does nothing if the operation is already waiting.
   void push(operation& waiting) noexcept {
     if (!waiting.queue_hook.is_linked()) lanes_[lane_of(waiting)].push_back(waiting);
+  }
+
+  [[nodiscard]] bool empty() const noexcept {
+    return controls_.empty() && std::ranges::all_of(lanes_, [](const operation_queue& one) { return one.empty(); });
   }
 
   operation* pop() noexcept {

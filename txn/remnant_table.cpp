@@ -48,11 +48,26 @@ void remnant_table::erase_agent(agent_id agent) noexcept {
   boost::unordered::erase_if(remnants_, [agent](const auto& entry) { return entry.second->agent == agent; });
 }
 
+// A responder that saw our request twice answers twice. Its new window is one segment, so the old final ACK would be
+// a fault, with status 123. The window is opened first, and then all is acknowledged, so nothing need be sent again.
+bool remnant_table::dismiss_second_reply(const reception& remnant, const wire::mad& first) {
+  const std::size_t length = first.rmpp.length_or_window;
+  const auto announced = static_cast<std::uint32_t>((length + rmpp::payload_size - 1) / rmpp::payload_size);
+  const std::uint32_t last = announced != 0 ? announced : remnant.receiver->last_segment();
+  if (last == 1 && remnant.receiver->last_segment() == 1) return false;
+  for (const std::uint32_t segment : {1U, last}) {
+    const wire::mad ack = rmpp::make_ack(wire::bytes_of(first), rmpp::role::data_receiver, segment, last);
+    shared_.send_control(remnant.agent, remnant.peer, ack);
+  }
+  return true;
+}
+
 void remnant_table::handle(reception& remnant, const wire::mad& mad, time_point now) {
   if (!remnant.receiver || remnant.receiver->failure()) {
     ++shared_.counters.dropped_unmatched;
     return;
   }
+  if (remnant.key.ours && rmpp::starts_transfer(mad) && dismiss_second_reply(remnant, mad)) return;
   shared_.feed(remnant, mad, 0, now);
   timers_.set(remnant, expiry_of(remnant, now));
   if (remnant.plain_reply && mad.rmpp.type == rmpp::packet_type::ack && mad.rmpp.segment == 0) {

@@ -29,6 +29,8 @@ public:
   [[nodiscard]] bool empty() const noexcept { return remnants_.empty(); }
 
 private:
+  /// Returns false if the usual repeat of the final ACK will do.
+  bool dismiss_second_reply(const reception& remnant, const wire::mad& first);
   void insert(std::unique_ptr<reception> remnant, time_point until);
   [[nodiscard]] time_point expiry_of(const reception& remnant, time_point now) const noexcept;
 

@@ -54,6 +54,7 @@ bool responder::emit(operation& reply, packet& out, time_point now) {
 void responder::follow_sender(operation& reply, time_point now) {
   if (reply.sender->finished() || reply.sender->failure()) {
     replies_.erase(key_of(reply));
+    if (reply.sender->sent_everything()) lately_answered_.push_back(key_of(reply));
     const errc error = shared_.end_transfer(reply, now);
     return shared_.finish(reply, error == errc{} ? outcome::success : outcome::failed, error);
   }
@@ -124,6 +125,12 @@ void responder::handle_segment(agent& owner, const address& source, const wire::
   const auto replying = mad.rmpp.type == rmpp::packet_type::data ? replies_.end() : replies_.find(key);
   if (replying != replies_.end()) {
     operation& reply = *replying->second;
+    if (reply.sender->is_ahead(mad) && std::ranges::find(lately_answered_, key) != lately_answered_.end()) {
+      // The request came twice, and the requester repeats its last ACK of the first reply. An ABORT would blame it.
+      replies_.erase(replying);
+      reply.sender.reset();
+      return shared_.finish(reply, outcome::failed, errc::duplicate_reply);
+    }
     reply.sender->handle(mad, now);
     follow_sender(reply, now);
   } else if (reception* remnant = remnants_.find(key)) {
@@ -202,6 +209,7 @@ void responder::retire(reception& transfer, time_point now) {
 
 void responder::deliver(agent& owner, message request) {
   bytes_held_ += charge_for(request.bytes().size());
+  ++in_inboxes_;
   owner.inbox.push_back(std::move(request));
 }
 
@@ -209,6 +217,7 @@ std::optional<message> responder::take_received(agent& owner) {
   if (owner.inbox.empty()) return std::nullopt;
   std::optional<message> next{std::move(owner.inbox.front())};
   owner.inbox.pop_front();
+  --in_inboxes_;
   bytes_held_ -= charge_for(next->bytes().size());
   return next;
 }
@@ -236,6 +245,7 @@ void responder::close(agent& owner, time_point now) {
     retire(*transfer, now);
   }
   for (const message& waiting : owner.inbox) bytes_held_ -= charge_for(waiting.bytes().size());
+  in_inboxes_ -= owner.inbox.size();
   owner.inbox.clear();
 }
 

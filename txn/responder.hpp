@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/circular_buffer.hpp>
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cstddef>
 #include <memory>
@@ -32,6 +33,7 @@ public:
   [[nodiscard]] time_point next_deadline() noexcept { return timers_.next_deadline(); }
 
   std::optional<message> take_received(agent& owner);
+  [[nodiscard]] bool has_received() const noexcept { return in_inboxes_ != 0; }
   /// Stops the agent's incoming transfers and forgets its messages.
   void close(agent& owner, time_point now);
 
@@ -56,6 +58,8 @@ private:
   boost::unordered_flat_map<transaction_key, operation*> replies_;
   boost::unordered_flat_map<transaction_key, std::unique_ptr<reception>> transfers_;
   boost::unordered_flat_map<peer_key, usage> usage_by_peer_;
+  boost::circular_buffer_space_optimized<transaction_key> lately_answered_{{4096, 16}};
+  std::size_t in_inboxes_ = 0;
   std::size_t bytes_held_ = 0;  ///< In transfers, and in long messages that wait to be received.
 };
 

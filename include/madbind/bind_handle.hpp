@@ -117,14 +117,14 @@ public:
   }
 
   /// Completes when the port has changed since the bind or the last event: `void(error_code, port_event)`.
-  template <boost::asio::completion_token_for<detail::event_signature> Token = boost::asio::use_awaitable_t<>>
+  template <boost::asio::completion_token_for<detail::event_signature> Token = detail::explaining_awaitable>
   auto async_port_event(Token&& token = {}) {
     return boost::asio::async_initiate<Token, detail::event_signature>(
         detail::initiation<&detail::start_event_wait>{state_}, token);
   }
 
   /// Completes at that time on the port's clock, which may be a simulated one: `void(error_code)`.
-  template <boost::asio::completion_token_for<detail::wait_signature> Token = boost::asio::use_awaitable_t<>>
+  template <boost::asio::completion_token_for<detail::wait_signature> Token = detail::explaining_awaitable>
   auto async_wait_until(time_point due, Token&& token = {}) {
     return boost::asio::async_initiate<Token, detail::wait_signature>(detail::initiation<&detail::start_timer>{state_},
                                                                       token, due);
@@ -132,7 +132,7 @@ public:
   [[nodiscard]] time_point now() const;
 
   /// unbind(), completing after the handlers of all earlier operations: `void(error_code)`, always a success.
-  template <boost::asio::completion_token_for<detail::wait_signature> Token = boost::asio::use_awaitable_t<>>
+  template <boost::asio::completion_token_for<detail::wait_signature> Token = detail::explaining_awaitable>
   auto async_unbind(Token&& token = {}) {
     return boost::asio::async_initiate<Token, detail::wait_signature>(detail::initiation<&detail::start_unbind>{state_},
                                                                       token);
@@ -165,6 +165,8 @@ public:
 
   /// The port as it is now. The reference lasts as long as the handle.
   [[nodiscard]] const port_info& port() const;
+  /// errc::unbound or errc::port_gone once the bind no longer works, and no error until then.
+  [[nodiscard]] error_code ended() const;
   [[nodiscard]] const madbind::capabilities& capabilities() const noexcept;
   /// Those of the whole port.
   [[nodiscard]] madbind::counters counters() const;

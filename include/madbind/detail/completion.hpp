@@ -15,6 +15,7 @@
 #include <boost/asio/system_executor.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <optional>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 #include <variant>
@@ -78,7 +79,7 @@ private:
                                            std::monostate> elsewhere_;
 };
 
-/// The token of a call that names none: use_awaitable, except that a failed message is explained in the exception.
+/// The token of a call that names none: use_awaitable, except that it throws `failure`, which explains a message.
 struct explaining_awaitable {};
 
 template <class Initiation, class... Arguments>
@@ -90,7 +91,30 @@ asio::awaitable<message> await_explained(Initiation initiation, Arguments... arg
   co_return std::move(result);
 }
 
+/// `Value` is void for an operation that completes with a code alone.
+template <class Value, class Signature, class Initiation, class... Arguments>
+asio::awaitable<Value> await_or_fail(Initiation initiation, Arguments... arguments) {
+  auto token = asio::as_tuple(asio::use_awaitable);
+  auto outcome =
+      co_await asio::async_initiate<decltype(token), Signature>(std::move(initiation), token, std::move(arguments)...);
+  if (const error_code code = std::get<0>(outcome)) throw failure{{code, code.message()}};
+  if constexpr (!std::is_void_v<Value>) co_return std::get<1>(std::move(outcome));
+}
+
 }  // namespace madbind::detail
+
+template <class... Value>
+class boost::asio::async_result<madbind::detail::explaining_awaitable, void(madbind::error_code, Value...)> {
+public:
+  using return_type = awaitable<std::tuple_element_t<0, std::tuple<Value..., void>>>;
+
+  template <class Initiation, class... Arguments>
+  static return_type initiate(Initiation initiation, madbind::detail::explaining_awaitable /*token*/,
+                              Arguments... arguments) {
+    return madbind::detail::await_or_fail<typename return_type::value_type, void(madbind::error_code, Value...)>(
+        std::move(initiation), std::move(arguments)...);
+  }
+};
 
 template <>
 class boost::asio::async_result<madbind::detail::explaining_awaitable, void(madbind::error_code, madbind::message)> {

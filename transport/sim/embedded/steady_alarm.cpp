@@ -6,6 +6,7 @@
 #include <thread>
 #include <utility>
 
+#include "transport/base/process.hpp"
 #include "transport/base/thread.hpp"
 
 namespace madbind::sim {
@@ -43,6 +44,10 @@ public:
 
   ~steady_alarm() override {
     if (!thread_.joinable()) return;
+    if (process_.inherited()) {
+      base::keep_for_ever(std::make_shared<std::thread>(std::move(thread_)));
+      return;
+    }
     {
       const std::scoped_lock lock{works_->mutex};
       works_->stopping = true;
@@ -54,13 +59,17 @@ public:
   void set(time_point when) override {
     const std::scoped_lock lock{works_->mutex};
     if (when >= std::exchange(works_->due, when)) return;
-    if (!thread_.joinable()) thread_ = base::start_thread("madbind-delay", [works = works_] { works->run(); });
+    if (!thread_.joinable()) {
+      process_ = {};
+      thread_ = base::start_thread("madbind-delay", [works = works_] { works->run(); });
+    }
     works_->changed.notify_one();
   }
 
 private:
   std::shared_ptr<clockwork> works_ = std::make_shared<clockwork>();
   std::thread thread_;
+  base::process_mark process_;
 };
 
 }  // namespace
