@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <chrono>
+#include <numeric>
 #include <sstream>
 
 #include <madbind/sa/client.hpp>
@@ -91,26 +92,12 @@ void print_records(const common_arguments& given, const std::string& for_people,
   });
 }
 
-/// An SA ignores the fields that it cannot select by. In paths and groups it knows best what a field means.
-template <class Query, class Record>
-bool fits(const Query& filter, const Record& record) {
-  bool same = true;
-  if constexpr (!requires { filter.mtu_selector; }) {
-    Query::for_each_field([&same](const sa::field&, const auto& wanted,
-                                  const auto& value) { same = same && (!wanted || *wanted == value); },
-                          filter, record);
-  }
-  return same;
-}
-
 template <class Query, class Record>
 int print(const table_arguments<Query>& given, const kind_text& kind, const sa::table<Record>& records) {
   std::vector<std::string_view> keys;
   Record::for_each_field([&keys](const sa::field& field) { keys.push_back(key_of(field)); });
-  std::vector<std::size_t> order;
-  for (std::size_t index = 0; index < records.size(); ++index) {
-    if (fits(given.filter, records[index])) order.push_back(index);
-  }
+  std::vector<std::size_t> order(records.size());
+  std::iota(order.begin(), order.end(), std::size_t{0});
   print_records(given, kind.columns, keys, std::move(order), [&records, &keys](std::size_t index) {
     std::vector<cell> row;
     row.reserve(keys.size());

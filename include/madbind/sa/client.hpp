@@ -4,6 +4,7 @@
 #include <boost/stl_interfaces/iterator_interface.hpp>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <utility>
@@ -42,6 +43,16 @@ namespace detail {
 class client_state;
 
 MADBIND_API void start_call(client_state& client, madbind::detail::result_handler<message> done, message&& request);
+
+/// Which records of an answer to keep.
+struct record_filter {
+  std::function<bool(std::span<const std::byte> record)> keeps;  ///< Null for all.
+  std::size_t record_size = 0;
+  bool wants_one = false;
+};
+
+MADBIND_API void start_query(client_state& client, madbind::detail::result_handler<message> done, message&& request,
+                             record_filter filter);
 /// The distance between the records of a reply.
 MADBIND_API result<std::size_t> stride_of(const message& reply, std::size_t record_size);
 MADBIND_API message multipath_request(std::span<const gid> sources, std::span<const gid> destinations,
@@ -52,6 +63,46 @@ message request_for(method asking, const Kind& query) {
   message made{mgmt_class::subnet_admin, asking, Kind::attribute};
   made.headers<wire::sa_header>().component_mask = encode(query, made.data());
   return made;
+}
+
+/// An SA passes over the fields that it cannot select by, so the client checks what it can. The rest only the SA can
+/// judge: a path or group has selectors, a lease runs down, and any LID of a port selects its base LID.
+template <record_kind Query>
+constexpr bool client_checks(const field& at) noexcept {
+  if constexpr (requires { &Query::mtu_selector; } || std::is_same_v<record_of<Query>, service_record>) return false;
+  return at.name != "lid" && at.name != "base_lid" && at.name != "from_lid" && at.name != "to_lid";
+}
+
+/// An SA shows these as zero to a client without its SM key.
+constexpr bool may_be_hidden(const field& at) noexcept {
+  return at.name == "m_key" || at.name == "sm_key" || at.name == "qp";
+}
+
+template <record_kind Query>
+bool fits(const Query& query, const record_of<Query>& record) {
+  bool same = true;
+  const auto compare = [&same]<class Value>(const field& at, const std::optional<Value>& wanted, const Value& found) {
+    if (wanted && *wanted != found && client_checks<Query>(at)) same = same && may_be_hidden(at) && found == Value{};
+  };
+  Query::for_each_field(compare, query, record);
+  return same;
+}
+
+/// A Get or GetTable, and the filter for its answer. A Get by a field that no SA selects by becomes a GetTable.
+template <record_kind Kind>
+std::pair<message, record_filter> query_for(method asking, const Kind& given) {
+  query_of<Kind> query;
+  record_filter filter{nullptr, Kind::size, asking == method::get};
+  bool checks = false;
+  const auto take = [&](const field& at, auto& wanted, const auto& value) {
+    wanted = value;
+    checks = checks || (wanted && client_checks<query_of<Kind>>(at));
+    if (wanted && at.components == 0) asking = method::get_table;
+  };
+  Kind::for_each_field(take, query, given);
+  if (checks)
+    filter.keeps = [query](std::span<const std::byte> at) { return fits(query, decode<record_of<Kind>>(at)); };
+  return {request_for(asking, given), std::move(filter)};
 }
 
 }  // namespace detail
@@ -135,12 +186,12 @@ public:
   /// Every record that fits the query. None is an empty table, and no error.
   template <record_kind Query, madbind::detail::result_token<table<record_of<Query>>> Token = awaitable>
   auto async_get_table(const Query& query, Token&& token = {}) const {
-    return call<table<record_of<Query>>>(detail::request_for(method::get_table, query), std::forward<Token>(token));
+    return select<table<record_of<Query>>>(detail::query_for(method::get_table, query), std::forward<Token>(token));
   }
   /// The one record that fits.
   template <record_kind Query, madbind::detail::result_token<record_of<Query>> Token = awaitable>
   auto async_get(const Query& query, Token&& token = {}) const {
-    return call<record_of<Query>>(detail::request_for(method::get, query), std::forward<Token>(token));
+    return select<record_of<Query>>(detail::query_for(method::get, query), std::forward<Token>(token));
   }
   /// These two give the record as the SA has, or had, it.
   template <record_kind Query, madbind::detail::result_token<record_of<Query>> Token = awaitable>
@@ -216,6 +267,14 @@ private:
   auto call(message request, Token&& token) const {
     const auto start = [state = state_, request = std::move(request)](madbind::detail::result_handler<message> done) {
       detail::start_call(*state, std::move(done), message{request});
+    };
+    return madbind::detail::initiate<Value, reply_as<Value>>(bind().get_executor(), start, std::forward<Token>(token));
+  }
+
+  template <class Value, class Token>
+  auto select(std::pair<message, detail::record_filter> query, Token&& token) const {
+    const auto start = [state = state_, query = std::move(query)](madbind::detail::result_handler<message> done) {
+      detail::start_query(*state, std::move(done), message{query.first}, query.second);
     };
     return madbind::detail::initiate<Value, reply_as<Value>>(bind().get_executor(), start, std::forward<Token>(token));
   }

@@ -69,9 +69,11 @@ struct subscription_options {
   std::uint64_t sm_key = 0;
   /// The notices that may wait for async_next.
   std::size_t backlog = 65536;
-  /// It subscribes again this often, since over umad nothing says that the SM has restarted.
+  /// It asks this often whether the SA still has the subscription, since over umad nothing says that the SM has
+  /// restarted.
   duration refresh = std::chrono::seconds{30};
-  /// Called when it has subscribed again after a change of the SM or the port. Traps may have been missed.
+  /// Called when it has subscribed again, after the SM has moved or restarted or the port has changed. Traps may have
+  /// been missed.
   std::function<void()> on_resubscribed{};
   request_options requests{};
   madbind::detail::room<4> room{};
