@@ -47,7 +47,8 @@ find_package(Threads REQUIRED)
 
 # The public headers: what every layer may include.
 add_library(madbind_api INTERFACE)
-target_include_directories(madbind_api INTERFACE ${PROJECT_SOURCE_DIR}/include)
+configure_file(cmake/built_with.hpp.in include/madbind/detail/built_with.hpp @ONLY)
+target_include_directories(madbind_api INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include)
 target_link_libraries(madbind_api INTERFACE Boost::headers)
 
 # Each folder is one target with one job, and uses only folders that come before it.

@@ -2,7 +2,7 @@ include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/madbind)
 install(TARGETS madbind EXPORT madbind INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(DIRECTORY include/madbind DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY include/madbind ${PROJECT_BINARY_DIR}/include/madbind DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT madbind NAMESPACE madbind:: FILE madbind-targets.cmake DESTINATION ${package_dir})
 
 # Every release runs the programs of every earlier one.
@@ -19,8 +19,7 @@ configure_file(cmake/madbind.pc.in madbind.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/madbind.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 if(MADBIND_TOOLS)
-  install(FILES docs/madbind.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
   install(FILES tools/cli/completion.bash RENAME madbind DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
   install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
-  install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR} PATTERN madbind.1 EXCLUDE)
+  install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 endif()

@@ -6,6 +6,7 @@
 function(madbind_layer name)
   cmake_parse_arguments(layer "WITH_SUBFOLDERS" "" "SOURCES;USES" ${ARGN})
   set(view ${PROJECT_BINARY_DIR}/layers/${name})
+  set_property(GLOBAL APPEND PROPERTY MADBIND_LAYERS madbind_${name})
   set(search GLOB)
   if(layer_WITH_SUBFOLDERS)
     set(search GLOB_RECURSE)

@@ -18,8 +18,8 @@ endfunction()
 # TSan has nothing to find in a suite with one thread, and takes ten times as long over it.
 if(NOT MADBIND_SANITIZE MATCHES thread)
   madbind_test(engine
-    SOURCES rmpp/other_stacks.cpp rmpp/receiver.cpp rmpp/sender.cpp txn/message.cpp txn/random_transfers.cpp txn/requests.cpp
-            txn/timer_wheel.cpp txn/transfers.cpp
+    SOURCES rmpp/other_stacks.cpp rmpp/receiver.cpp rmpp/sender.cpp txn/driver.cpp txn/message.cpp
+            txn/random_transfers.cpp txn/requests.cpp txn/timer_wheel.cpp txn/transfers.cpp
     USES madbind_txn madbind_base)
   add_subdirectory(fuzz)
   add_subdirectory(simulation)
@@ -33,8 +33,9 @@ madbind_test(sim
           transport/sim/served/server.cpp transport/sim/topology/read.cpp transport/base/text_and_settings.cpp
   USES madbind_served madbind_txn)
 madbind_test(vendor
-  SOURCES vendor/port/binds.cpp vendor/backends/faults.cpp vendor/port/operations.cpp vendor/port/transports.cpp
-  USES madbind)
+  SOURCES vendor/backends/faults.cpp vendor/port/binds.cpp vendor/port/executors.cpp vendor/port/fairness.cpp
+          vendor/port/forks.cpp vendor/port/operations.cpp vendor/port/transports.cpp
+  USES madbind madbind_served)
 madbind_test(services
   SOURCES vendor/services/link/connection.cpp vendor/services/link/negotiation.cpp vendor/services/resolver/core.cpp vendor/services/resolver/multicast.cpp
           vendor/port/overload.cpp vendor/services/sa/client.cpp vendor/services/sa/on_opensm.cpp vendor/services/sa/registrations.cpp

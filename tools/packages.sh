@@ -36,3 +36,16 @@ install_packages() {
   }
   ((${#masked[@]} == 0)) || echo "Masked, so that they touch no real fabric (systemctl unmask undoes it): ${masked[*]}"
 }
+
+# install_newest_boost FOLDER: from conda-forge, since Debian 12 has only the oldest that madbind supports.
+install_newest_boost() {
+  local version=1.91
+  [[ ! -d $1/lib/cmake/Boost-$version.0 ]] || return 0
+  command -v micromamba >/dev/null || {
+    echo "This build takes Boost $version from conda-forge, and needs micromamba on the PATH for that." >&2
+    return 1
+  }
+  echo "Installing Boost $version from conda-forge in $1"
+  rm -rf "$1"
+  micromamba create --quiet --yes --prefix "$PWD/$1" --channel conda-forge "libboost-devel=$version"
+}

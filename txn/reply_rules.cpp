@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <madbind/detail/pkeys.hpp>
 #include <madbind/wire/sa.hpp>
 
 namespace madbind::txn {
@@ -50,14 +51,13 @@ bool is_redirect(const message& reply) noexcept {
 
 std::optional<address> redirect_target(const message& reply, const address& asked, std::span<const pkey> pkeys) {
   const auto& target = reply.data_as<wire::class_port_info>().redirect;
-  const pkey partition{target.pkey.value()};
-  const auto entry = std::ranges::find_if(pkeys, [partition](pkey own) { return same_partition(own, partition); });
-  if (target.qp == 0 || same_partition(partition, pkey{0}) || entry == pkeys.end()) return std::nullopt;
+  const std::optional<std::uint16_t> index = detail::pkey_index(pkeys, pkey{target.pkey.value()});
+  if (target.qp == 0 || !index) return std::nullopt;
 
   address next{.lid = lid{target.lid.value()},
                .qp = queue_pair{target.qp.value()},
                .qkey = target.qkey,
-               .pkey_index = static_cast<std::uint16_t>(entry - pkeys.begin()),
+               .pkey_index = *index,
                .service_level = static_cast<std::uint8_t>(target.traffic_class_sl_flow >> 20 & 0xfU),
                .path_bits = asked.path_bits};
   if (const gid named{target.gid.prefix, guid{target.gid.guid.value()}}; named != gid{}) {

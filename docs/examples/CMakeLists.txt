@@ -7,7 +7,7 @@ if(NOT TARGET madbind::madbind)
 endif()
 find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS unit_test_framework)
 
-foreach(example sa_query responder subnet_manager link_cut_test own_transport)
+foreach(example api_tour services_tour port_errors sa_query responder subnet_manager link_cut_test own_transport)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE madbind::madbind)
 endforeach()

@@ -66,7 +66,7 @@ private:
     for (unsigned number = 1; number <= here.ports; ++number) {
       const auto port = static_cast<std::uint8_t>(number);
       if (!here.is_switch && (index != 0 || port != here.own_port)) continue;  // A host does not forward.
-      if ((port_of(index, port).speed_supported_state & 0xf) == raw(port_state::down)) continue;
+      if (wire::port_bits::state.in(port_of(index, port)) == port_state::down) continue;
       route further = here.way;
       further.push_back(port);
       const std::size_t neighbour = visit(further);
@@ -76,8 +76,8 @@ private:
 
   void change_port(std::size_t index, std::uint8_t port, auto change) {
     wire::port_info info = port_of(index, port);
-    info.speed_supported_state &= 0xf0;  // In a Set, zero leaves a state as it is.
-    info.physical_state_down_default = 0;
+    wire::port_bits::state.set(info, {});  // In a Set, zero leaves a state as it is.
+    wire::port_bits::physical_state.set(info, {});
     change(info);
     call(method::set, stations_[index].way, smp_attribute::port_info, port, info);
   }
@@ -112,8 +112,8 @@ private:
       const station& here = stations_[index];
       for (unsigned number = here.own_port; number <= (here.is_switch ? here.ports : here.own_port); ++number) {
         const auto port = static_cast<std::uint8_t>(number);
-        if ((port_of(index, port).speed_supported_state & 0xf) != raw(next) - 1) continue;
-        change_port(index, port, [next](wire::port_info& info) { info.speed_supported_state |= raw(next); });
+        if (raw(wire::port_bits::state.in(port_of(index, port))) != raw(next) - 1) continue;
+        change_port(index, port, [next](wire::port_info& info) { wire::port_bits::state.set(info, next); });
       }
     }
   }

@@ -24,7 +24,10 @@
 #include <madbind/transport.hpp>
 #include <madbind/types.hpp>
 #include <madbind/vendor.hpp>
+#include <madbind/wire/bits.hpp>
+#include <madbind/wire/grh.hpp>
 #include <madbind/wire/mad.hpp>
+#include <madbind/wire/notice.hpp>
 #include <madbind/wire/performance.hpp>
 #include <madbind/wire/sa.hpp>
 #include <madbind/wire/smp.hpp>

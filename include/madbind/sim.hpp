@@ -43,8 +43,8 @@ struct scope {
   detail::room<2> room{};
 };
 
-/// Copies refer to the same fabric. A node is given by its name, description or GUID; empty text is the topology's
-/// vantage point, else its first channel adapter.
+/// Copies refer to the same fabric. A node is given by its name, description or GUID; empty text is the node on
+/// which the topology file was saved, else the first channel adapter.
 class MADBIND_API fabric {
 public:
   /// A new fabric inside this process, which lasts as long as anything is attached. `spec` is a topology file, or a

@@ -18,7 +18,7 @@ case_conformance() {
 
 # against_the_kernel SIZE...: every kind of transfer in both classes, to and from the kernel, over umad and verbs.
 # Short ones run all at once, because the kernel takes 2 s over each packet that it loses. Long ones take turns, or
-# on a busy machine they would not finish within the 40 s that the kernel allows a transfer.
+# they would not finish within the 40 s that the kernel allows a transfer.
 against_the_kernel() {
   local transport class clients=()
   start_server kernel rxe1

@@ -204,7 +204,8 @@ BOOST_AUTO_TEST_CASE(a_group_is_received_once_it_is_attached) {
   BOOST_TEST(server.attach_group(group, lid{0}).has_value());
   client.async_send({.grh = global_route{.gid = group}}, request_of(216, method::send), ignore);
   const message received = next_request();
-  BOOST_TEST((same(received.data(), pattern(216)) && must(received.peer().grh).gid == client.port().gid));
+  BOOST_TEST(same(received.data(), pattern(216)));
+  BOOST_TEST(must(received.peer().grh).gid == client.port().gid);
 
   server.detach_group(group, lid{0});
   client.async_send({.grh = global_route{.gid = group}}, request_of(216, method::send), ignore);

@@ -6,6 +6,13 @@ if(MADBIND_SANITIZE MATCHES address)
   list(APPEND environment "MADBIND_TEST_PRELOAD=${runtime}")
 endif()
 
+# For layers.sh: a line for each layer, with its folder and its include path.
+get_property(layers GLOBAL PROPERTY MADBIND_LAYERS)
+list(TRANSFORM layers REPLACE ".+"
+  "$<TARGET_PROPERTY:\\0,SOURCE_DIR>$<SEMICOLON>$<TARGET_PROPERTY:\\0,INTERFACE_INCLUDE_DIRECTORIES>$<SEMICOLON>$<TARGET_PROPERTY:\\0,INCLUDE_DIRECTORIES>\n")
+list(JOIN layers "" include_paths)
+file(GENERATE OUTPUT include_paths.txt CONTENT "${include_paths}")
+
 # madbind_script_tests(SCRIPT [CASE...]): all of its cases, or those named.
 function(madbind_script_tests script)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script}.sh)
@@ -16,7 +23,7 @@ function(madbind_script_tests script)
   endif()
   foreach(case IN LISTS cases)
     add_test(NAME ${script}.${case} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/${script}.sh ${case})
-    set_tests_properties(${script}.${case} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600 ENVIRONMENT "${environment}")
+    set_tests_properties(${script}.${case} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200 ENVIRONMENT "${environment}")
   endforeach()
 endfunction()
 
@@ -40,5 +47,8 @@ if(NOT MADBIND_SANITIZE)
   madbind_script_tests(guest)
   madbind_script_tests(ibsim)
   madbind_script_tests(install)
-  madbind_script_tests(real_topologies)
+  madbind_script_tests(layers)
+  madbind_script_tests(manual)
+  madbind_script_tests(releases)
+  madbind_script_tests(topologies)
 endif()

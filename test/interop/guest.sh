@@ -6,7 +6,7 @@ needs qemu-system-x86_64 busybox cpio rdma tc
 [[ $(uname -m) == x86_64 ]] || skip "the guest runs this machine's own programs, and is x86-64"
 
 in_guest() {
-  RDMA_GUEST_TIMEOUT=550 exits 0 "$source_dir/test/guest/rdma-guest" bash "$source_dir/test/guest/cases.sh" "$MADBIND_BUILD" "$1"
+  RDMA_GUEST_CLOCK=instructions RDMA_GUEST_TIMEOUT=1100 exits 0 "$source_dir/test/guest/rdma-guest" bash "$source_dir/test/guest/cases.sh" "$MADBIND_BUILD" "$1"
   has out '^guest case passed'
   cat out
 }

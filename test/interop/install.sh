@@ -46,13 +46,6 @@ case_the_drop_in_exports_what_the_stock_library_does() {
   diff stock ours
 }
 
-case_no_exported_symbol_has_gone_or_is_unlisted() {
-  (cd "$MADBIND_BUILD/lib" && nm -DA --defined-only libmadbind.so.1 madbind/osmvendor/libosmvendor.so.5 madbind/ibumad/libibumad.so.3) |
-    awk '$2 != "A" && $3 !~ /MADBIND_PRIVATE|^_Z(GV)?N5boost/ { sub(/:.*/, "", $1); sub(/.*\//, "", $1); print $1, $3 }' | LC_ALL=C sort >now
-  same "the symbols that have gone" "$(LC_ALL=C comm -23 "$source_dir/test/exported_symbols.txt" now)" ""
-  same "the new symbols, which test/exported_symbols.txt must list" "$(LC_ALL=C comm -13 "$source_dir/test/exported_symbols.txt" now)" ""
-}
-
 # user_project CMAKE-LINES CMAKE-OPTION...: builds and runs the SA example.
 user_project() {
   mkdir project
@@ -105,28 +98,33 @@ completes() {
   echo "${COMPREPLY[*]}"
 }
 
-case_each_subcommand_has_an_example_a_manual_entry_and_completion() {
+case_each_subcommand_has_an_example_and_completion_and_each_option_a_manual_entry() {
   install_and_move
   # shellcheck source=tools/cli/completion.bash
   source "a prefix/share/bash-completion/completions/madbind"
-  exits 0 groff -man -ww -Tascii -P-cbou "a prefix/share/man/man1/madbind.1"
+  exits 0 groff -man -ww -Tascii -P-cbou -rLL=500n "a prefix/share/man/man1/madbind.1"
   same "groff's warnings" "$(cat err)" ""
   local name inner
   for name in $(completes ""); do
-    has out "^ +$name( |$)"
     has <(madbind "$name" --help) "^  .*madbind $name"
     for inner in $(completes "$name" ""); do has <(madbind "$name" "$inner" --help) "^  .*madbind $name.* $inner"; done
   done
+  # Each option, after the heading that it stands under.
+  awk '/^   madbind / { $1 = $1; heading = $0 } /^       --/ { print heading, $1 }' out | sort >documented
+  "$source_dir/test/releases/describe" options | sed -nE 's/^(madbind .+ --[a-z0-9-]+).*/\1/p' | sort >offered
+  has offered '^madbind fault loss --node$'
+  diff offered documented
   same "the subcommands" "$(completes e)" "events echo"
   same "the tables" "$(completes sa li)" links
   same "the options" "$(completes discover --d)" "--dot --diff --device"
 }
 
-compiles() { echo "#include \"$2\"" | c++ -std=c++20 -fsyntax-only -x c++ "-I$source_dir/include" "-I$MADBIND_BUILD/layers/$1" -; }
-
-case_a_layer_cannot_include_one_above_it() {
-  exits 0 compiles rmpp rmpp/protocol.hpp
-  exits 1 compiles rmpp txn/timer_wheel.hpp
+case_a_program_with_another_boost_is_told_both_versions() {
+  cmake --install "$MADBIND_BUILD" --prefix "$PWD/prefix" >/dev/null
+  mkdir -p other/boost
+  printf '#pragma once\n#define BOOST_VERSION 108300\n#define BOOST_LIB_VERSION "1_83"\n' >other/boost/version.hpp
+  exits 1 c++ -std=c++20 -fsyntax-only -Iother -Iprefix/include "$source_dir/docs/examples/responder.cpp"
+  has err 'error: .*built with Boost 1\.81 .*this program uses Boost 1_83'
 }
 
 run_case "$1"

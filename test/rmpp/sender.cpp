@@ -4,6 +4,12 @@
 
 #include "packets.hpp"
 
+namespace madbind::rmpp {
+static std::ostream& operator<<(std::ostream& out, const fault& value) {
+  return test::print_all(out, value.type, value.status, value.by_peer);
+}
+}  // namespace madbind::rmpp
+
 namespace madbind::test {
 namespace {
 
@@ -48,7 +54,7 @@ struct sending_rig {
   void ack(std::uint32_t segment, std::uint32_t window) { hear("0102f900", segment, window); }
   void time_out() {
     now = sender.deadline();
-    BOOST_TEST_REQUIRE((now != never));
+    BOOST_TEST_REQUIRE(now != never);
     sender.handle_timeout(now);
   }
   /// Segments 1 to `window` are sent, and the first is acknowledged.
@@ -60,10 +66,10 @@ struct sending_rig {
   }
   void expect_abort(unsigned status) {
     BOOST_TEST(only_packet() == ending("92", "04", status));
-    BOOST_TEST((sender.failure() == rmpp::fault{rmpp::packet_type::abort, rmpp::status(status), false}));
+    BOOST_TEST(sender.failure() == (rmpp::fault{rmpp::packet_type::abort, rmpp::status(status), false}));
     ack(1, 10);
     BOOST_TEST(packets().empty());
-    BOOST_TEST((sender.deadline() == never));
+    BOOST_TEST(sender.deadline() == never);
   }
 
   time_point now = t0;
@@ -200,7 +206,7 @@ BOOST_FIXTURE_TEST_CASE(the_ack_of_the_last_segment_finishes, sending_rig) {
   ack(10, 64);
   BOOST_TEST(sender.finished());
   BOOST_TEST(packets().empty());
-  BOOST_TEST((sender.deadline() == never));
+  BOOST_TEST(sender.deadline() == never);
 }
 
 BOOST_FIXTURE_TEST_CASE(silence_resends_the_window_and_progress_refills_the_retries, sending_rig) {

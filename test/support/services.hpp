@@ -5,10 +5,6 @@
 
 #include "two_hosts.hpp"
 
-namespace madbind::sa {
-using madbind::operator<<;
-}
-
 namespace madbind::test {
 
 /// What an operation of a service completed with.

@@ -5,7 +5,6 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <ostream>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,28 +14,14 @@
 #include <madbind/message.hpp>
 #include <madbind/types.hpp>
 
-namespace madbind {
-
-template <class Enum>
-  requires(std::is_enum_v<Enum> && !std::is_convertible_v<Enum, int>)
-std::ostream& operator<<(std::ostream& out, Enum value) {
-  return out << +raw(value);
-}
-
-}  // namespace madbind
-
-template <class Rep, class Period>
-struct boost::test_tools::tt_detail::print_log_value<std::chrono::duration<Rep, Period>> {
-  void operator()(std::ostream& out, std::chrono::duration<Rep, Period> span) const {
-    out << std::chrono::nanoseconds{span}.count() << " ns";
-  }
-};
+#include "printers.hpp"
 
 namespace madbind::test {
 
 using namespace std::chrono_literals;
 using bytes = std::vector<std::byte>;
 
+inline const boost::test_tools::per_element each_element;
 inline constexpr time_point t0{1000s};
 
 /// Data in which no two segments are alike.

@@ -13,8 +13,10 @@ BOOST_AUTO_TEST_CASE(a_request_names_its_sender_and_its_reply_finds_the_way_back
   client.async_request(to_server, request_of(216), {.timeout = 20s}, asked.handler());
   const message request = next_request();
   const address expected = address_of(client.port());
-  BOOST_TEST((request.peer().qp == expected.qp && request.peer().grh.has_value() == expected.grh.has_value()));
-  BOOST_TEST((expected.grh ? must(request.peer().grh).gid == expected.grh->gid : request.peer().lid == expected.lid));
+  BOOST_TEST(request.peer().qp == expected.qp);
+  BOOST_TEST(request.peer().grh.has_value() == expected.grh.has_value());
+  if (expected.grh) BOOST_TEST(must(request.peer().grh).gid == expected.grh->gid);
+  if (!expected.grh) BOOST_TEST(request.peer().lid == expected.lid);
   BOOST_TEST(same(request.data(), pattern(216)));
   server.async_reply(make_reply(request), ignore);
   BOOST_TEST(await(asked).is({}));
@@ -36,7 +38,7 @@ BOOST_AUTO_TEST_CASE(far_more_requests_than_any_queue_holds_all_complete) {
   std::vector<outcome> all(2000);
   for (outcome& each : all) client.async_request(to_server, request_of(8), {.timeout = 20s}, each.handler());
   run_until([this] { return client.counters().requests_pending == 0; });
-  BOOST_TEST(std::ranges::all_of(all, [](const outcome& each) { return each.calls == 1 && !each.code; }));
+  for (const outcome& each : all) BOOST_TEST_REQUIRE(each.is({}));
   BOOST_TEST(client.counters().retries == 0U);
 }
 
@@ -79,7 +81,8 @@ BOOST_AUTO_TEST_CASE(a_cancelled_request_neither_blocks_its_tid_nor_answers_the_
   run_until([this] { return client.counters().dropped_unmatched == 1; });
   echo(server);
   const outcome second = ask(own, {.timeout = 20s, .keep_tid = true});
-  BOOST_TEST((second.is({}) && second.value.status() == mad_status::ok));
+  BOOST_TEST(second.is({}));
+  BOOST_TEST(second.value.status() == mad_status::ok);
 }
 
 BOOST_AUTO_TEST_CASE(a_plain_error_reply_arrives_after_a_plain_or_a_long_request) {
@@ -103,7 +106,8 @@ BOOST_AUTO_TEST_CASE(requests_are_routed_by_class_and_oui_and_an_unclaimed_one_i
   bind_handle second = server_side.bind(rival).value();
   echo(second);
   const outcome asked = ask(other);
-  BOOST_TEST((asked.is({}) && asked.value.status() == mad_status::ok));
+  BOOST_TEST(asked.is({}));
+  BOOST_TEST(asked.value.status() == mad_status::ok);
 }
 
 BOOST_AUTO_TEST_CASE(a_table_in_the_sa_class_reaches_the_bind_that_asked) {

@@ -76,7 +76,8 @@ BOOST_AUTO_TEST_CASE(nothing_is_allocated_for_each_segment) {
   }
   const std::size_t made = allocations - before;
   BOOST_TEST(succeeded(op));
-  BOOST_TEST((made > 0 && made < 20), made << " allocations for 10,000 segments");
+  BOOST_TEST(made > 0U);
+  BOOST_TEST(made < 20U);
 }
 
 BOOST_AUTO_TEST_CASE(steady_requests_allocate_nothing) {

@@ -79,7 +79,9 @@ BOOST_FIXTURE_TEST_CASE(reply_bytes, memory_cap<2560>) {
   };
   BOOST_TEST(fetch(defaults.reply_bytes + 1).is(errc::message_too_large));
   const outcome whole = fetch(defaults.reply_bytes);
-  BOOST_TEST((whole.is({}) && whole.value.bytes().size() == 1U << 30 && whole.value.bytes().back() == std::byte{7}));
+  BOOST_TEST(whole.is({}));
+  BOOST_TEST(whole.value.bytes().size() == 1U << 30);
+  BOOST_TEST(whole.value.bytes().back() == std::byte{7});
 }
 
 BOOST_FIXTURE_TEST_CASE(pending_requests, memory_cap<1024>) {

@@ -42,7 +42,7 @@ BOOST_AUTO_TEST_CASE(a_reply_completes_its_request_once_whatever_the_upper_tid) 
   BOOST_TEST(same(op.message.data(), pattern(64)));
   BOOST_TEST(finished() == 1U);
   BOOST_TEST(counters().dropped_unmatched == 1U);
-  BOOST_TEST((engine.next_deadline() == never));
+  BOOST_TEST(engine.next_deadline() == never);
 }
 
 BOOST_AUTO_TEST_CASE(another_peer_class_tid_direction_or_agent_does_not_match) {
@@ -134,7 +134,7 @@ BOOST_AUTO_TEST_CASE(a_redirect_is_followed_with_its_p_key_turned_into_an_index)
   hear(redirect_for(sent_one(), 20));
   const message again = sent_one();
   const address expected{.lid = lid{20}, .qp = queue_pair{0x4d}, .qkey = 0x1234, .pkey_index = 1, .service_level = 3};
-  BOOST_TEST((again.peer() == expected));
+  BOOST_TEST(again.peer() == expected);
   hear(make_reply(again), expected);
   BOOST_TEST(succeeded(op));
 }
@@ -148,7 +148,7 @@ BOOST_AUTO_TEST_CASE(a_redirect_to_a_gid_is_followed_with_a_grh) {
   target.traffic_class_sl_flow = 0xab3'12345;
   hear(redirect);
   const global_route used = sent_one().peer().grh.value_or(global_route{});
-  BOOST_TEST((used.gid == gid{0xfec0'0000'0000'0001, guid{0x77}}));
+  BOOST_TEST(used.gid == (gid{0xfec0'0000'0000'0001, guid{0x77}}));
   BOOST_TEST(used.flow_label == 0x12345U);
   BOOST_TEST(used.traffic_class == 0xab);
 }
@@ -276,7 +276,7 @@ BOOST_AUTO_TEST_CASE(a_refused_packet_fails_its_operation_and_only_that) {
   const txn::operation& second = ask(port_info());
   BOOST_TEST(engine.poll_packets(now).size() == 2U);
   BOOST_TEST(engine.packet_failed(now) == &first);
-  BOOST_TEST((first.outcome == txn::outcome::send_failed));
+  BOOST_TEST(first.outcome == txn::outcome::send_failed);
   hear(make_reply(sent_one()));
   BOOST_TEST(succeeded(second));
 }

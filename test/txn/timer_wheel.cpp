@@ -17,11 +17,11 @@ BOOST_AUTO_TEST_CASE(a_timer_fires_once_exactly_on_its_deadline_wherever_the_clo
     txn::timer entry;
     const time_point due{start + 200ms};
     wheel.set(entry, due);
-    BOOST_TEST((wheel.next_deadline() == due));
+    BOOST_TEST(wheel.next_deadline() == due);
     BOOST_TEST(wheel.pop_due(due - 1ns) == nullptr);
     BOOST_TEST(wheel.pop_due(due) == &entry);
     BOOST_TEST(wheel.pop_due(due) == nullptr);
-    BOOST_TEST((wheel.next_deadline() == never));
+    BOOST_TEST(wheel.next_deadline() == never);
   }
 }
 

@@ -63,7 +63,8 @@ BOOST_AUTO_TEST_CASE(a_table_of_any_size_arrives_whole) {
     const txn::operation& op = client.ask(sa_message(method::get_table));
     const txn::operation& reply = answer(size);
     exchange();
-    BOOST_TEST((succeeded(op) && succeeded(reply)));
+    BOOST_TEST(succeeded(op));
+    BOOST_TEST(succeeded(reply));
     BOOST_TEST(same(op.message.data(), pattern(size, 5)));
   }
   BOOST_TEST(server.counters().segments_resent == 0U);
@@ -79,11 +80,12 @@ BOOST_AUTO_TEST_CASE(a_double_sided_transfer_turns_around_with_ack_0) {
   seen.reserve(wire.size());
   for (const message& packet : wire)
     seen.emplace_back(raw(packet.method()), rmpp_of(packet).type, rmpp_of(packet).segment);
-  BOOST_TEST((seen == decltype(seen){{0x14, type::data, 1},
+  BOOST_TEST(seen == (decltype(seen){{0x14, type::data, 1},
                                      {0x94, type::ack, 1},
                                      {0x14, type::ack, 0},
                                      {0x94, type::data, 1},
-                                     {0x14, type::ack, 1}}));
+                                     {0x14, type::ack, 1}}),
+             each_element);
   BOOST_TEST(succeeded(op));
   BOOST_TEST(op.message.attribute() == sa_attribute::path_record);
 }
@@ -166,7 +168,7 @@ BOOST_AUTO_TEST_CASE(the_linger_timer_forgets_the_transaction) {
   client.submit(txn::operation_kind::one_way, sa_message(method::get_multi), peer_address);
   received();
   server.pass(10s);
-  BOOST_TEST((server.engine.next_deadline() == never));
+  BOOST_TEST(server.engine.next_deadline() == never);
   server.hear(wire.front());
   BOOST_TEST(server.engine.poll_received(only_agent).has_value());
 }
@@ -202,7 +204,7 @@ BOOST_AUTO_TEST_CASE(segments_that_nobody_awaits_make_no_state) {
   exchange();
   BOOST_TEST(failed_with(op, errc::timed_out));
   BOOST_TEST(wire.size() == 2U);
-  BOOST_TEST((client.engine.next_deadline() == never));
+  BOOST_TEST(client.engine.next_deadline() == never);
 }
 
 BOOST_AUTO_TEST_CASE(a_reply_past_the_limit_is_stopped_and_both_ends_say_why) {
@@ -226,7 +228,8 @@ BOOST_AUTO_TEST_CASE(one_peer_cannot_take_all_the_room_for_unsolicited_transfers
     return rmpp_of(port.sent_one()).type == type::ack;
   };
   BOOST_TEST(!accepts(1, 2945));
-  BOOST_TEST((accepts(1, 2944) && accepts(1, 1000)));
+  BOOST_TEST(accepts(1, 2944));
+  BOOST_TEST(accepts(1, 1000));
   BOOST_TEST(!accepts(1, 1000));
   BOOST_TEST(accepts(2, 1000));
   BOOST_TEST(!accepts(3, 1000));

@@ -9,6 +9,7 @@
 #include <sstream>
 
 #include "tools/cli/output.hpp"
+#include "tools/cli/roff.hpp"
 
 namespace madbind::tools {
 
@@ -80,16 +81,22 @@ option command::probability(const std::string& name, const std::string& help, st
 
 namespace {
 
+void set_up(CLI::App& app, command::invocation& chosen, void (*declare)(command&)) {
+  app.name("madbind")->description(
+      "InfiniBand management datagrams: tools, and a simulated fabric to run programs on.");
+  app.set_version_flag("--version", "madbind " MADBIND_VERSION);
+  command top{app, chosen};
+  declare(top);
+}
+
 int dispatch(std::span<char*> words, void (*declare)(command&)) {
   // What follows -- is another program's command line, and none of CLI11's business.
   const bool runs = words.size() > 1 && std::string_view{words[1]} == "run";
   const auto dashes = runs ? std::ranges::find(words, std::string_view{"--"}) : words.end();
 
-  CLI::App app{"InfiniBand management datagrams: tools, and a simulated fabric to run programs on.", "madbind"};
-  app.set_version_flag("--version", "madbind " MADBIND_VERSION);
+  CLI::App app;
   command::invocation chosen{{}, {dashes == words.end() ? dashes : dashes + 1, words.end()}};
-  command top{app, chosen};
-  declare(top);
+  set_up(app, chosen, declare);
   try {
     app.parse(static_cast<int>(dashes - words.begin()), words.data());
   } catch (const CLI::Success& request) {
@@ -111,6 +118,13 @@ int dispatch(std::span<char*> words, void (*declare)(command&)) {
 }
 
 }  // namespace
+
+std::string subcommands_in_roff(void (*declare)(command& top)) {
+  CLI::App app;
+  command::invocation unused;
+  set_up(app, unused, declare);
+  return roff_for_subcommands(app);
+}
 
 int run_command_line(int argc, char** argv, void (*declare)(command& top)) noexcept {
   try {

@@ -1,4 +1,4 @@
-// How a subcommand declares its options. Only command.cpp knows the parser, which is slow to compile.
+// How a subcommand declares its options. The parser is slow to compile, so it is kept out of this header.
 #pragma once
 
 #include <cstdint>
@@ -89,6 +89,9 @@ private:
   CLI::App* parser_;
   invocation* chosen_;
 };
+
+/// The part of the man page that has every subcommand and option.
+std::string subcommands_in_roff(void (*declare)(command& top));
 
 /// Returns the exit code.
 int run_command_line(int argc, char** argv, void (*declare)(command& top)) noexcept;

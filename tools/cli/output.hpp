@@ -36,10 +36,6 @@ struct column {
 /// Rows are made on demand, and twice for a table, so that a large result is never held as text.
 using row_maker = std::function<std::vector<cell>(std::size_t)>;
 
-/// One object, with no end of line.
-std::string json_object(std::span<const column> columns, const std::vector<cell>& row);
-
 void print_table(std::span<const column> columns, std::size_t rows, const row_maker& make_row);
-void print_json_array(std::span<const column> columns, std::size_t rows, const row_maker& make_row);
 
 }  // namespace madbind::tools

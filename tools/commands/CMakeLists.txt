@@ -10,3 +10,13 @@ target_link_libraries(madbind_command PRIVATE madbind_commands)
 set_target_properties(madbind_command PROPERTIES OUTPUT_NAME madbind)
 madbind_place(madbind_command ${CMAKE_INSTALL_BINDIR})
 install(TARGETS madbind_command)
+
+# The man page is its hand-written frame around what the subcommands say of themselves.
+add_executable(madbind_man_page man_page.cpp)
+target_link_libraries(madbind_man_page PRIVATE madbind_commands)
+set(frame ${CMAKE_CURRENT_SOURCE_DIR}/madbind.1.in)
+set(page ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_MANDIR}/man1/madbind.1)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_MANDIR}/man1)
+add_custom_command(OUTPUT ${page} COMMAND madbind_man_page ${frame} ${page} DEPENDS madbind_man_page ${frame} VERBATIM)
+add_custom_target(madbind_manual ALL DEPENDS ${page})
+install(FILES ${page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)

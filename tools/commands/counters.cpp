@@ -5,6 +5,7 @@
 
 #include <madbind/wire/performance.hpp>
 
+#include "tools/cli/json.hpp"
 #include "tools/cli/record_text.hpp"
 #include "tools/commands/discover/sweep.hpp"
 #include "tools/commands/discover/walk.hpp"

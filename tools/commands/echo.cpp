@@ -11,6 +11,7 @@
 
 #include "tools/cli/common_options.hpp"
 #include "tools/cli/event_loop.hpp"
+#include "tools/cli/json.hpp"
 #include "tools/cli/output.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/commands/subcommands.hpp"
@@ -121,9 +122,8 @@ void report(const echo_arguments& given, const address& to, bool matches, time_p
     constexpr std::array<column, 6> columns{
         {{"bytes", ""}, {"peer", ""}, {"milliseconds", ""}, {"transport", ""}, {"retries", ""}, {"link", ""}}};
     const cell link = how.link.empty() ? cell{} : cell{how.link};
-    return print_text(json_object(columns, {given.size, to_string(to), taken.count(), how.transport,
-                                            how.seen ? cell{how.seen->retries} : cell{}, link}) +
-                      '\n');
+    return print_json_object(columns, {given.size, to_string(to), taken.count(), how.transport,
+                                       how.seen ? cell{how.seen->retries} : cell{}, link});
   }
   if (!how.link.empty()) fmt::print("the link has {}\n", how.link);
   const std::string effort =

@@ -9,6 +9,7 @@
 
 #include "tools/cli/common_options.hpp"
 #include "tools/cli/event_loop.hpp"
+#include "tools/cli/json.hpp"
 #include "tools/cli/record_text.hpp"
 #include "tools/commands/subcommands.hpp"
 
@@ -51,10 +52,9 @@ void print(const sa::notice& news, bool json) {
   if (json) {
     std::string details;
     for (const std::byte next : news.details) details += fmt::format("{:02x}", std::to_integer<unsigned>(next));
-    fmt::print("{}\n", json_object(columns, {time, shown(raw(news.trap)), name, news.generic, shown(news.type),
-                                             shown(news.producer), shown(news.issuer_lid), shown(news.issuer_gid),
-                                             shown_if(news.subject_gid), shown_if(news.subject_lid),
-                                             shown_if(news.subject_port), details}));
+    print_json_object(columns, {time, shown(raw(news.trap)), name, news.generic, shown(news.type), shown(news.producer),
+                                shown(news.issuer_lid), shown(news.issuer_gid), shown_if(news.subject_gid),
+                                shown_if(news.subject_lid), shown_if(news.subject_port), details});
   } else {
     std::string subject = news.subject_gid ? to_string(*news.subject_gid)
                                            : "LID " + to_string(news.subject_lid.value_or(news.issuer_lid));

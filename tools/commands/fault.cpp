@@ -114,7 +114,7 @@ void add_fault(command& top) {
   add("unlink", "Pull a cable", "leaf1 7", [](const fabric& on, given a) {
     return on.unlink(a.node, a.port);
   }).at_port();
-  add("relink", "Put it back", "leaf1 7", [](const fabric& on, given a) {
+  add("relink", "Put a pulled cable back", "leaf1 7", [](const fabric& on, given a) {
     return on.relink(a.node, a.port);
   }).at_port();
   fault_command degrade =
@@ -126,7 +126,9 @@ void add_fault(command& top) {
   add("silence", "Have a node hang, with its links up", "host5", [](const fabric& on, given a) {
     return on.silence(a.node);
   }).at_node();
-  add("resume", "End that", "host5", [](const fabric& on, given a) { return on.resume(a.node); }).at_node();
+  add("resume", "Have a silenced node answer again", "host5", [](const fabric& on, given a) {
+    return on.resume(a.node);
+  }).at_node();
   add("reset", "Turn a node off and on", "spine1", [](const fabric& on, given a) {
     return on.reset(a.node);
   }).at_node();

@@ -5,7 +5,9 @@
 #include <madbind/text.hpp>
 
 #include "tools/cli/common_options.hpp"
+#include "tools/cli/json.hpp"
 #include "tools/cli/output.hpp"
+#include "tools/cli/record_text.hpp"
 #include "tools/commands/subcommands.hpp"
 
 namespace madbind::tools {
@@ -26,7 +28,6 @@ std::string offers(const capabilities& has) {
 }
 
 std::vector<cell> row_of(const survey_entry& entry) {
-  constexpr std::array<const char*, 4> states{"down", "init", "armed", "active"};
   const cell problem = entry.problem ? cell{entry.problem->message()} : cell{};
   if (!entry.port) return {entry.transport, {}, {}, {}, {}, {}, {}, {}, {}, {}, false, problem};
   const port_info& port = *entry.port;
@@ -36,7 +37,7 @@ std::vector<cell> row_of(const survey_entry& entry) {
           to_string(port.guid),
           to_string(port.gid),
           std::string{port.link_layer == link_layer::ethernet ? "ethernet" : "infiniband"},
-          std::string{states.at(raw(port.state) - 1U)},
+          shown(port.state),
           std::uint64_t{raw(port.lid)},
           std::uint64_t{raw(port.sm_lid)},
           offers(entry.capabilities),

@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "tools/cli/json.hpp"
 #include "tools/cli/record_text.hpp"
 #include "tools/commands/acm/protocol.hpp"
 #include "tools/commands/acm/server.hpp"
@@ -75,7 +76,7 @@ void print(const sa::path_record& path, bool json) {
         row.push_back(shown(value));
       },
       path);
-  if (json) return fmt::print("{}\n", json_object(columns, row));
+  if (json) return print_json_object(columns, row);
   constexpr std::array<column, 8> usual{{{"", "SLID"},
                                          {"", "DLID"},
                                          {"", "SGID"},

@@ -106,7 +106,7 @@ void add_run(command& top) {
   add_fabric_options(own, given.fabric);
   add_attach(own, given.attach);
   own.text("--node", "NODE",
-           "Attach at this name, description or GUID. Default: the file's vantage point, else its first CA",
+           "Attach at this name, description or GUID. Default: the node on which the file was saved, else the first CA",
            given.node);
   own.flag("--embedded", "Put the fabric inside the command's own process: fastest, for one program",
            given.fabric.embedded);

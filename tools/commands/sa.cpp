@@ -10,6 +10,7 @@
 #include <madbind/text.hpp>
 
 #include "tools/cli/common_options.hpp"
+#include "tools/cli/json.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/record_text.hpp"
 #include "tools/commands/subcommands.hpp"
@@ -119,7 +120,7 @@ void add_filter(command& to, const sa::field& field, const std::function<void(ty
       throw usage_error{fmt::format("{} takes {}, not {}", name, typed.wanted, base::quote(text))};
     return true;
   };
-  to.checked(name, "VALUE", "", "", take).group("Filters");
+  to.checked(name, "VALUE", fmt::format("Only the records with this {}", key_of(field)), "", take).group("Filters");
 }
 
 template <class Query, class Job>

@@ -6,6 +6,7 @@
 #include <madbind/text.hpp>
 
 #include "tools/cli/common_options.hpp"
+#include "tools/cli/json.hpp"
 #include "tools/cli/output.hpp"
 #include "tools/commands/subcommands.hpp"
 
@@ -52,16 +53,22 @@ int status(const status_arguments& given) {
   const sim::statistics counts = fabric.statistics().value();
   const std::vector<sim::client_info> clients = fabric.clients().value();
   const row_maker make_row = [&clients](std::size_t index) { return row_of(clients[index]); };
+  std::vector<column> causes;
+  std::vector<cell> dropped;
   std::string drops;
   for (std::uint8_t number = 0; !to_string(sim::drop_cause{number}).empty(); ++number) {
     const std::string_view cause = to_string(sim::drop_cause{number});
-    if (given.json) drops += fmt::format(R"({}"{}":{})", number == 0 ? "" : ",", cause, counts.drops[number]);
-    if (!given.json && counts.drops[number] != 0) drops += fmt::format("  {:<20}{:>12}\n", cause, counts.drops[number]);
+    causes.push_back({cause, ""});
+    dropped.emplace_back(counts.drops[number]);
+    if (counts.drops[number] != 0) drops += fmt::format("  {:<20}{:>12}\n", cause, counts.drops[number]);
   }
   if (given.json) {
-    fmt::print(R"({{"packets":{},"smps":{},"drops":{{{}}},"clients":)", counts.packets, counts.smps, drops);
-    print_json_array(client_columns, clients.size(), make_row);
-    fmt::print("}}\n");
+    json_document out;
+    out.value("packets", counts.packets);
+    out.value("smps", counts.smps);
+    out.object("drops", causes, dropped);
+    out.array("clients", client_columns, clients.size(), make_row);
+    out.finish();
     return 0;
   }
   fmt::print("{} packets sent, of which {} SMPs. {}\n{}\n", counts.packets, counts.smps,

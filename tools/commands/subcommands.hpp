@@ -19,4 +19,11 @@ void add_acm(command& top);
 void add_resolve(command& top);
 void add_bench(command& top);
 
+inline void add_subcommands(command& top) {
+  for (const auto add : {add_run, add_sim, add_fault, add_status, add_ports, add_discover, add_counters, add_sa,
+                         add_events, add_echo, add_acm, add_resolve, add_bench}) {
+    add(top);
+  }
+}
+
 }  // namespace madbind::tools

@@ -1,5 +1,4 @@
-#include <algorithm>
-
+#include <madbind/detail/pkeys.hpp>
 #include <madbind/port.hpp>
 #include <madbind/transport.hpp>
 
@@ -17,11 +16,8 @@ bool agent_spec::conflicts_with(const agent_spec& other) const noexcept {
 }
 
 address port_info::sm_address() const noexcept {
-  // The SA is in the default partition. Full membership if this port has it, else limited.
-  auto entry = std::ranges::find(pkeys, default_pkey);
-  if (entry == pkeys.end()) entry = std::ranges::find(pkeys, pkey{0x7fff});
   return {.lid = sm_lid,
-          .pkey_index = static_cast<std::uint16_t>(entry == pkeys.end() ? 0 : entry - pkeys.begin()),
+          .pkey_index = detail::pkey_index(pkeys, default_pkey).value_or(0),
           .service_level = sm_service_level};
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <boost/nowide/utf/utf.hpp>
 #include <cctype>
 
 namespace madbind::base {
@@ -14,20 +15,11 @@ struct code_point {
 };
 
 code_point decode(std::string_view text) noexcept {
-  const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0x80) return {lead, 1};
-  if (lead < 0xc2 || lead > 0xf4) return {};
-  const std::size_t length = 2U + (lead >= 0xe0 ? 1U : 0U) + (lead >= 0xf0 ? 1U : 0U);
-  if (text.size() < length) return {};
-  char32_t value = lead & (0x7fU >> length);
-  for (const char next : text.substr(1, length - 1)) {
-    const auto bits = static_cast<unsigned char>(next);
-    if ((bits & 0xc0U) != 0x80) return {};
-    value = value << 6 | (bits & 0x3fU);
-  }
-  const bool overlong = (length == 3 && value < 0x800) || (length == 4 && value < 0x10000);
-  const bool surrogate = value >= 0xd800 && value <= 0xdfff;
-  return overlong || surrogate || value > 0x10ffff ? code_point{} : code_point{value, length};
+  namespace utf = boost::nowide::utf;
+  std::string_view::iterator next = text.begin();
+  const utf::code_point value = utf::utf_traits<char>::decode(next, text.end());
+  if (value == utf::illegal || value == utf::incomplete) return {};
+  return {value, static_cast<std::size_t>(next - text.begin())};
 }
 
 bool is_control(char32_t value) noexcept {

@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <boost/endian/arithmetic.hpp>
+#include <boost/nowide/utf/convert.hpp>
 #include <utility>
 
 #include "transport/base/posix.hpp"
@@ -15,22 +17,11 @@ constexpr std::string_view no_break_space = "\xc2\xa0";
 constexpr std::string_view escape = "\x1b[";
 
 // PowerShell saves redirected output so.
-std::string from_utf16(std::string_view bytes, bool little_endian) {
-  std::string text;
-  char32_t high_half = 0;
-  for (; bytes.size() >= 2; bytes.remove_prefix(2)) {
-    char32_t unit = static_cast<unsigned char>(bytes[little_endian ? 1 : 0]) * 256U +
-                    static_cast<unsigned char>(bytes[little_endian ? 0 : 1]);
-    if (unit >> 10 == 0xd800 >> 10) {
-      high_half = unit;
-      continue;
-    }
-    if (high_half != 0) unit = 0x10000 + ((std::exchange(high_half, 0) & 0x3ff) << 10) + (unit & 0x3ff);
-    const unsigned more = (unit >= 0x80 ? 1U : 0U) + (unit >= 0x800 ? 1U : 0U) + (unit >= 0x10000 ? 1U : 0U);
-    text += static_cast<char>((more == 0 ? 0U : 0xff80U >> more) | unit >> (6 * more));
-    for (unsigned left = more; left > 0; --left) text += static_cast<char>(0x80U | (unit >> (6 * (left - 1)) & 0x3fU));
-  }
-  return text;
+template <class Unit>
+std::string from_utf16(std::string_view bytes) {
+  const auto* first = reinterpret_cast<const Unit*>(bytes.data());
+  const std::u16string units(first, first + (bytes.size() / sizeof(Unit)));
+  return boost::nowide::utf::convert_string<char>(units.data(), units.data() + units.size());
 }
 
 std::string undecorated(std::string_view rest) {
@@ -80,9 +71,8 @@ result<std::string> read_file(const std::string& path, std::size_t most_bytes) {
 }
 
 std::string plain_text(std::string bytes) {
-  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
-    bytes = from_utf16(std::string_view{bytes}.substr(2), bytes[0] == '\xff');
-  }
+  if (bytes.starts_with("\xff\xfe")) bytes = from_utf16<boost::endian::little_uint16_t>(bytes);
+  if (bytes.starts_with("\xfe\xff")) bytes = from_utf16<boost::endian::big_uint16_t>(bytes);
   while (bytes.starts_with("\xef\xbb\xbf")) bytes.erase(0, 3);
   const bool decorated = bytes.find(escape) != std::string::npos || bytes.find(no_break_space) != std::string::npos;
   return decorated ? undecorated(bytes) : std::move(bytes);

@@ -5,6 +5,8 @@
 #include <chrono>
 #include <utility>
 
+#include <madbind/wire/grh.hpp>
+
 #include "transport/base/text.hpp"
 
 namespace madbind::capture {
@@ -49,15 +51,6 @@ struct lrh {
   be16 destination;
   be16 words;
   be16 source;
-};
-
-struct grh {
-  be32 version_class_flow;
-  be16 payload_size;
-  std::uint8_t bth_follows = 0x1b;
-  std::uint8_t hop_limit;
-  wire::gid source;
-  wire::gid destination;
 };
 
 struct bth_and_deth {
@@ -114,12 +107,12 @@ void pcap_file::write(time_point when, const packet& sent) {
              static_cast<std::uint8_t>(sent.service_level << 4 | (sent.grh ? 3 : 2)), raw(sent.destination),
              sent.words(), raw(sent.source)});
   if (const auto& global = sent.grh) {
-    append(grh{
-        .version_class_flow = 6U << 28 | std::uint32_t{global->traffic_class} << 20 | (global->flow_label & 0xfffffU),
-        .payload_size = sizeof(bth_and_deth) + wire::mad_size + 4,
-        .hop_limit = global->hop_limit,
-        .source = {global->source.prefix, raw(global->source.guid)},
-        .destination = {global->destination.prefix, raw(global->destination.guid)}});
+    append(wire::grh{.version_class_flow = wire::grh::first_word(global->traffic_class, global->flow_label),
+                     .payload_size = sizeof(bth_and_deth) + wire::mad_size + 4,
+                     .next_header = wire::grh::transport_follows,
+                     .hop_limit = global->hop_limit,
+                     .source = {global->source.prefix, raw(global->source.guid)},
+                     .destination = {global->destination.prefix, raw(global->destination.guid)}});
   }
   append(bth_and_deth{.partition = raw(sent.partition),
                       .destination_qp = raw(sent.destination_qp) & 0xffffffU,

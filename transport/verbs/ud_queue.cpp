@@ -9,6 +9,8 @@
 #include <thread>
 #include <utility>
 
+#include <madbind/wire/grh.hpp>
+
 #include "transport/base/posix.hpp"
 #include "transport/verbs/devices.hpp"
 
@@ -20,16 +22,6 @@ using base::errno_error;
 
 constexpr std::uint32_t sends_per_signal = 32;
 constexpr std::uint32_t multicast_qp = 0xffffff;
-
-/// The 40 bytes before a payload, as InfiniBand and RoCE over IPv6 fill them.
-struct global_header {
-  wire::be32 version_class_flow;
-  wire::be16 length;
-  std::uint8_t next_header;
-  std::uint8_t hop_limit;
-  wire::gid source;
-  wire::gid destination;
-};
 
 }  // namespace
 
@@ -174,8 +166,8 @@ void ud_queue::post_sends() {
 }
 
 bool ud_queue::came_by_group(const ibv_wc& completion) const noexcept {
-  const auto& header = wire::view<global_header>(std::span<const std::byte>{memory_->receives[completion.wr_id].grh});
-  return (completion.wc_flags & IBV_WC_GRH) != 0 && header.version_class_flow >> 28 == 6 &&
+  const auto& header = wire::view<wire::grh>(std::span<const std::byte>{memory_->receives[completion.wr_id].grh});
+  return (completion.wc_flags & IBV_WC_GRH) != 0 && header.version() == wire::grh::ip_version &&
          header.destination.prefix >> 56 == 0xff;
 }
 
@@ -187,13 +179,10 @@ address ud_queue::source_of(ibv_wc& completion) {
                  .path_bits = completion.dlid_path_bits};
   if ((completion.wc_flags & IBV_WC_GRH) == 0) return source;
   auto& bytes = memory_->receives[completion.wr_id].grh;
-  const auto& header = wire::view<global_header>(std::span<const std::byte>{bytes});
-  global_route& grh = source.grh.emplace(global_route{{header.source.prefix, guid{header.source.guid.value()}},
-                                                      header.version_class_flow & 0xfffffU,
-                                                      static_cast<std::uint8_t>(header.version_class_flow >> 20),
-                                                      0xff,
-                                                      0});
-  const bool is_ipv6 = header.version_class_flow >> 28 == 6;
+  const auto& header = wire::view<wire::grh>(std::span<const std::byte>{bytes});
+  global_route& grh = source.grh.emplace(global_route{
+      {header.source.prefix, guid{header.source.guid.value()}}, header.flow_label(), header.traffic_class(), 0xff, 0});
+  const bool is_ipv6 = header.version() == wire::grh::ip_version;
   if (came_by_group(completion)) return source;
 
   // Finding our own GID in the port's table takes system calls, so it is done once for each. RoCE over IPv4 puts its

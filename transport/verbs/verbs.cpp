@@ -8,6 +8,8 @@
 #include <random>
 #include <utility>
 
+#include <madbind/detail/pkeys.hpp>
+
 #include "transport/base/posix.hpp"
 #include "transport/rdma/signal_set.hpp"
 #include "transport/verbs/devices.hpp"
@@ -20,14 +22,6 @@ using namespace std::chrono_literals;
 
 // Some drivers tell their users nothing when the device is removed, and wait for them to leave.
 constexpr duration between_looks = 500ms;
-
-/// Full membership if the port has it.
-std::optional<std::uint16_t> index_of(pkey partition, const std::vector<pkey>& table) {
-  auto entry = std::ranges::find(table, pkey{static_cast<std::uint16_t>(raw(partition) | 0x8000)});
-  if (entry == table.end()) entry = std::ranges::find(table, pkey{static_cast<std::uint16_t>(raw(partition) & 0x7fff)});
-  if (entry == table.end() || same_partition(partition, pkey{0})) return std::nullopt;
-  return static_cast<std::uint16_t>(entry - table.begin());
-}
 
 /// Does for one queue pair what the kernel does for QP1: gives each agent its TIDs and its requests.
 class verbs_channel final : public channel {
@@ -92,7 +86,8 @@ public:
     if (ticked) take_events();
     if (ticked && ::access(std::data(device_->device->dev_path), F_OK) != 0) gone_ = true;
     if (std::exchange(changed_, false) && !gone_) read_port_again(sink);
-    if (queue_->broken() && !gone_) gone_ = queue_->restart(index_of(partition_, info_.pkeys).value_or(0)).failed();
+    if (queue_->broken() && !gone_)
+      gone_ = queue_->restart(detail::pkey_index(info_.pkeys, partition_).value_or(0)).failed();
     if (gone_) sink.on_gone({errc::port_gone, "the device has gone, or has failed"});
     return more && !gone_;
   }
@@ -148,7 +143,8 @@ private:
     if (!now) return;
     now->qp = info_.qp;
     // The queue pair has the partition's index, and the SM may have moved it.
-    if (index_of(partition_, now->pkeys) != index_of(partition_, info_.pkeys)) queue_->mark_broken();
+    if (detail::pkey_index(now->pkeys, partition_) != detail::pkey_index(info_.pkeys, partition_))
+      queue_->mark_broken();
     queue_->forget_addresses();
     info_ = std::move(*now);
     sink.on_port_changed(info_, std::exchange(reregister_, false));
@@ -180,7 +176,7 @@ public:
     if (!device) return device.error();
     const std::optional<port_info> info = read_port(verbs_, **device, which.number);
     if (!info) return base::errno_error("cannot query the port");
-    const auto index = index_of(partition_, info->pkeys);
+    const auto index = detail::pkey_index(info->pkeys, partition_);
     if (!index)
       return error{errc::unsupported,
                    fmt::format("the port is not a member of the partition {:#06x}", raw(partition_))};

@@ -24,6 +24,11 @@
 #include <madbind/message.hpp>
 #include <madbind/text.hpp>
 
+// It is missing only where the source tree's headers are used without its build.
+#if __has_include(<madbind/detail/built_with.hpp>)
+#include <madbind/detail/built_with.hpp>
+#endif
+
 namespace madbind::detail {
 
 namespace asio = boost::asio;

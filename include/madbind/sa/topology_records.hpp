@@ -5,12 +5,29 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 #include <madbind/sa/fields.hpp>
 #include <madbind/types.hpp>
 #include <madbind/wire/smp.hpp>
 
+// Only a macro can give a member's offset at compile time.
+#define MADBIND_PLACE(layout, member) offsetof(wire::layout, member), sizeof(wire::layout::member)
+
 namespace madbind::sa {
+
+namespace detail {
+
+/// A field of the subnet management attribute that follows the four bytes of a record's own ID.
+constexpr field mirrored(std::string_view name, std::size_t byte, std::size_t size, std::uint64_t components = 0) {
+  return {name, static_cast<unsigned>((4 + byte) * 8), static_cast<unsigned>(size * 8), components};
+}
+template <class Layout, class Value>
+constexpr field mirrored(std::string_view name, wire::bits<Layout, Value> at, std::uint64_t components = 0) {
+  return {name, mirrored(name, at.byte, 1).offset + at.skip, at.width, components};
+}
+
+}  // namespace detail
 
 template <template <class> class Field>
 struct basic_node {
@@ -34,19 +51,22 @@ struct basic_node {
 
   static constexpr void for_each_field(auto visit, auto&... of) {
     using detail::component;
+    using detail::mirrored;
     visit(field{"lid", 0, 16, component(0)}, of.lid...);
-    visit(field{"base_version", 32, 8, component(2)}, of.base_version...);
-    visit(field{"class_version", 40, 8, component(3)}, of.class_version...);
-    visit(field{"type", 48, 8, component(4)}, of.type...);
-    visit(field{"ports", 56, 8, component(5)}, of.ports...);
-    visit(field{"system_image_guid", 64, 64, component(6)}, of.system_image_guid...);
-    visit(field{"node_guid", 128, 64, component(7)}, of.node_guid...);
-    visit(field{"port_guid", 192, 64, component(8)}, of.port_guid...);
-    visit(field{"partition_capacity", 256, 16, component(9)}, of.partition_capacity...);
-    visit(field{"device_id", 272, 16, component(10)}, of.device_id...);
-    visit(field{"revision", 288, 32, component(11)}, of.revision...);
-    visit(field{"port", 320, 8, component(12)}, of.port...);
-    visit(field{"vendor_id", 328, 24, component(13)}, of.vendor_id...);
+    visit(mirrored("base_version", MADBIND_PLACE(node_info, base_version), component(2)), of.base_version...);
+    visit(mirrored("class_version", MADBIND_PLACE(node_info, class_version), component(3)), of.class_version...);
+    visit(mirrored("type", MADBIND_PLACE(node_info, type), component(4)), of.type...);
+    visit(mirrored("ports", MADBIND_PLACE(node_info, port_count), component(5)), of.ports...);
+    visit(mirrored("system_image_guid", MADBIND_PLACE(node_info, system_image_guid), component(6)),
+          of.system_image_guid...);
+    visit(mirrored("node_guid", MADBIND_PLACE(node_info, node_guid), component(7)), of.node_guid...);
+    visit(mirrored("port_guid", MADBIND_PLACE(node_info, port_guid), component(8)), of.port_guid...);
+    visit(mirrored("partition_capacity", MADBIND_PLACE(node_info, partition_capacity), component(9)),
+          of.partition_capacity...);
+    visit(mirrored("device_id", MADBIND_PLACE(node_info, device_id), component(10)), of.device_id...);
+    visit(mirrored("revision", MADBIND_PLACE(node_info, revision), component(11)), of.revision...);
+    visit(mirrored("port", MADBIND_PLACE(node_info, local_port), component(12)), of.port...);
+    visit(mirrored("vendor_id", MADBIND_PLACE(node_info, vendor_id), component(13)), of.vendor_id...);
     visit(field{"description", 352, 512, component(14)}, of.description...);
   }
   friend bool operator==(const basic_node&, const basic_node&) = default;
@@ -118,61 +138,73 @@ struct basic_port {
 
   static constexpr void for_each_field(auto visit, auto&... of) {
     using detail::component;
+    using detail::mirrored;
     visit(field{"lid", 0, 16, component(0)}, of.lid...);
     visit(field{"port", 16, 8, component(1)}, of.port...);
     visit(field{"options", 24, 8, component(2)}, of.options...);
-    visit(field{"m_key", 32, 64, component(3)}, of.m_key...);
-    visit(field{"subnet_prefix", 96, 64, component(4)}, of.subnet_prefix...);
-    visit(field{"base_lid", 160, 16, component(5)}, of.base_lid...);
-    visit(field{"sm_lid", 176, 16, component(6)}, of.sm_lid...);
-    visit(field{"capabilities", 192, 32, component(7)}, of.capabilities...);
-    visit(field{"diagnostic_code", 224, 16, component(8)}, of.diagnostic_code...);
-    visit(field{"m_key_lease_period", 240, 16, component(9)}, of.m_key_lease_period...);
-    visit(field{"local_port", 256, 8, component(10)}, of.local_port...);
-    visit(field{"width_enabled", 264, 8, component(11)}, of.width_enabled...);
-    visit(field{"width_supported", 272, 8, component(12)}, of.width_supported...);
-    visit(field{"width_active", 280, 8, component(13)}, of.width_active...);
-    visit(field{"speed_supported", 288, 4, component(14)}, of.speed_supported...);
-    visit(field{"state", 292, 4, component(15)}, of.state...);
-    visit(field{"physical_state", 296, 4, component(16)}, of.physical_state...);
-    visit(field{"link_down_default", 300, 4, component(17)}, of.link_down_default...);
-    visit(field{"m_key_protection", 304, 2, component(18)}, of.m_key_protection...);
-    visit(field{"lmc", 309, 3, component(20)}, of.lmc...);
-    visit(field{"speed_active", 312, 4, component(21)}, of.speed_active...);
-    visit(field{"speed_enabled", 316, 4, component(22)}, of.speed_enabled...);
-    visit(field{"neighbor_mtu", 320, 4, component(23)}, of.neighbor_mtu...);
-    visit(field{"sm_sl", 324, 4, component(24)}, of.sm_sl...);
-    visit(field{"vl_capacity", 328, 4, component(25)}, of.vl_capacity...);
-    visit(field{"init_type", 332, 4, component(26)}, of.init_type...);
-    visit(field{"vl_high_limit", 336, 8, component(27)}, of.vl_high_limit...);
-    visit(field{"vl_arbitration_high_capacity", 344, 8, component(28)}, of.vl_arbitration_high_capacity...);
-    visit(field{"vl_arbitration_low_capacity", 352, 8, component(29)}, of.vl_arbitration_low_capacity...);
-    visit(field{"init_type_reply", 360, 4, component(30)}, of.init_type_reply...);
-    visit(field{"mtu_capacity", 364, 4, component(31)}, of.mtu_capacity...);
-    visit(field{"vl_stall_count", 368, 3, component(32)}, of.vl_stall_count...);
-    visit(field{"hoq_life", 371, 5, component(33)}, of.hoq_life...);
-    visit(field{"operational_vls", 376, 4, component(34)}, of.operational_vls...);
-    visit(field{"enforces_inbound", 380, 1, component(35)}, of.enforces_inbound...);
-    visit(field{"enforces_outbound", 381, 1, component(36)}, of.enforces_outbound...);
-    visit(field{"filters_raw_inbound", 382, 1, component(37)}, of.filters_raw_inbound...);
-    visit(field{"filters_raw_outbound", 383, 1, component(38)}, of.filters_raw_outbound...);
-    visit(field{"m_key_violations", 384, 16, component(39)}, of.m_key_violations...);
-    visit(field{"pkey_violations", 400, 16, component(40)}, of.pkey_violations...);
-    visit(field{"qkey_violations", 416, 16, component(41)}, of.qkey_violations...);
-    visit(field{"guid_capacity", 432, 8, component(42)}, of.guid_capacity...);
-    visit(field{"client_reregister", 440, 1, component(43)}, of.client_reregister...);
-    visit(field{"multicast_trap_suppression", 441, 2, component(44)}, of.multicast_trap_suppression...);
-    visit(field{"subnet_timeout", 443, 5, component(45)}, of.subnet_timeout...);
-    visit(field{"response_time", 451, 5, component(47)}, of.response_time...);
-    visit(field{"physical_error_threshold", 456, 4, component(48)}, of.physical_error_threshold...);
-    visit(field{"overrun_threshold", 460, 4, component(49)}, of.overrun_threshold...);
-    visit(field{"max_credit_hint", 464, 16, component(50)}, of.max_credit_hint...);
-    visit(field{"speed_ext2", 480, 8, component(51)}, of.speed_ext2...);
-    visit(field{"round_trip_latency", 488, 24, component(52)}, of.round_trip_latency...);
-    visit(field{"capabilities2", 512, 16, component(53)}, of.capabilities2...);
-    visit(field{"speed_ext_active", 528, 4, component(54)}, of.speed_ext_active...);
-    visit(field{"speed_ext_supported", 532, 4, component(55)}, of.speed_ext_supported...);
-    visit(field{"speed_ext_enabled", 539, 5, component(57)}, of.speed_ext_enabled...);
+    visit(mirrored("m_key", MADBIND_PLACE(port_info, m_key), component(3)), of.m_key...);
+    visit(mirrored("subnet_prefix", MADBIND_PLACE(port_info, subnet_prefix), component(4)), of.subnet_prefix...);
+    visit(mirrored("base_lid", MADBIND_PLACE(port_info, lid), component(5)), of.base_lid...);
+    visit(mirrored("sm_lid", MADBIND_PLACE(port_info, sm_lid), component(6)), of.sm_lid...);
+    visit(mirrored("capabilities", MADBIND_PLACE(port_info, capabilities), component(7)), of.capabilities...);
+    visit(mirrored("diagnostic_code", MADBIND_PLACE(port_info, diagnostic_code), component(8)), of.diagnostic_code...);
+    visit(mirrored("m_key_lease_period", MADBIND_PLACE(port_info, m_key_lease_period), component(9)),
+          of.m_key_lease_period...);
+    visit(mirrored("local_port", MADBIND_PLACE(port_info, local_port), component(10)), of.local_port...);
+    visit(mirrored("width_enabled", MADBIND_PLACE(port_info, width_enabled), component(11)), of.width_enabled...);
+    visit(mirrored("width_supported", MADBIND_PLACE(port_info, width_supported), component(12)), of.width_supported...);
+    visit(mirrored("width_active", MADBIND_PLACE(port_info, width_active), component(13)), of.width_active...);
+    visit(mirrored("speed_supported", wire::port_bits::speed_supported, component(14)), of.speed_supported...);
+    visit(mirrored("state", wire::port_bits::state, component(15)), of.state...);
+    visit(mirrored("physical_state", wire::port_bits::physical_state, component(16)), of.physical_state...);
+    visit(mirrored("link_down_default", wire::port_bits::link_down_default, component(17)), of.link_down_default...);
+    visit(mirrored("m_key_protection", wire::port_bits::m_key_protection, component(18)), of.m_key_protection...);
+    visit(mirrored("lmc", wire::port_bits::lmc, component(20)), of.lmc...);
+    visit(mirrored("speed_active", wire::port_bits::speed_active, component(21)), of.speed_active...);
+    visit(mirrored("speed_enabled", wire::port_bits::speed_enabled, component(22)), of.speed_enabled...);
+    visit(mirrored("neighbor_mtu", wire::port_bits::neighbor_mtu, component(23)), of.neighbor_mtu...);
+    visit(mirrored("sm_sl", wire::port_bits::sm_sl, component(24)), of.sm_sl...);
+    visit(mirrored("vl_capacity", wire::port_bits::vl_capacity, component(25)), of.vl_capacity...);
+    visit(mirrored("init_type", wire::port_bits::init_type, component(26)), of.init_type...);
+    visit(mirrored("vl_high_limit", MADBIND_PLACE(port_info, vl_high_limit), component(27)), of.vl_high_limit...);
+    visit(
+        mirrored("vl_arbitration_high_capacity", MADBIND_PLACE(port_info, vl_arbitration_high_capacity), component(28)),
+        of.vl_arbitration_high_capacity...);
+    visit(mirrored("vl_arbitration_low_capacity", MADBIND_PLACE(port_info, vl_arbitration_low_capacity), component(29)),
+          of.vl_arbitration_low_capacity...);
+    visit(mirrored("init_type_reply", wire::port_bits::init_type_reply, component(30)), of.init_type_reply...);
+    visit(mirrored("mtu_capacity", wire::port_bits::mtu_capacity, component(31)), of.mtu_capacity...);
+    visit(mirrored("vl_stall_count", wire::port_bits::vl_stall_count, component(32)), of.vl_stall_count...);
+    visit(mirrored("hoq_life", wire::port_bits::hoq_life, component(33)), of.hoq_life...);
+    visit(mirrored("operational_vls", wire::port_bits::operational_vls, component(34)), of.operational_vls...);
+    visit(mirrored("enforces_inbound", wire::port_bits::enforces_inbound, component(35)), of.enforces_inbound...);
+    visit(mirrored("enforces_outbound", wire::port_bits::enforces_outbound, component(36)), of.enforces_outbound...);
+    visit(mirrored("filters_raw_inbound", wire::port_bits::filters_raw_inbound, component(37)),
+          of.filters_raw_inbound...);
+    visit(mirrored("filters_raw_outbound", wire::port_bits::filters_raw_outbound, component(38)),
+          of.filters_raw_outbound...);
+    visit(mirrored("m_key_violations", MADBIND_PLACE(port_info, m_key_violations), component(39)),
+          of.m_key_violations...);
+    visit(mirrored("pkey_violations", MADBIND_PLACE(port_info, pkey_violations), component(40)), of.pkey_violations...);
+    visit(mirrored("qkey_violations", MADBIND_PLACE(port_info, qkey_violations), component(41)), of.qkey_violations...);
+    visit(mirrored("guid_capacity", MADBIND_PLACE(port_info, guid_capacity), component(42)), of.guid_capacity...);
+    visit(mirrored("client_reregister", wire::port_bits::client_reregister, component(43)), of.client_reregister...);
+    visit(mirrored("multicast_trap_suppression", wire::port_bits::multicast_trap_suppression, component(44)),
+          of.multicast_trap_suppression...);
+    visit(mirrored("subnet_timeout", wire::port_bits::subnet_timeout, component(45)), of.subnet_timeout...);
+    visit(mirrored("response_time", wire::port_bits::response_time, component(47)), of.response_time...);
+    visit(mirrored("physical_error_threshold", wire::port_bits::physical_error_threshold, component(48)),
+          of.physical_error_threshold...);
+    visit(mirrored("overrun_threshold", wire::port_bits::overrun_threshold, component(49)), of.overrun_threshold...);
+    visit(mirrored("max_credit_hint", MADBIND_PLACE(port_info, max_credit_hint), component(50)), of.max_credit_hint...);
+    visit(mirrored("speed_ext2", MADBIND_PLACE(port_info, speed_ext2), component(51)), of.speed_ext2...);
+    visit(mirrored("round_trip_latency", MADBIND_PLACE(port_info, round_trip_latency), component(52)),
+          of.round_trip_latency...);
+    visit(mirrored("capabilities2", MADBIND_PLACE(port_info, capabilities2), component(53)), of.capabilities2...);
+    visit(mirrored("speed_ext_active", wire::port_bits::speed_ext_active, component(54)), of.speed_ext_active...);
+    visit(mirrored("speed_ext_supported", wire::port_bits::speed_ext_supported, component(55)),
+          of.speed_ext_supported...);
+    visit(mirrored("speed_ext_enabled", wire::port_bits::speed_ext_enabled, component(57)), of.speed_ext_enabled...);
   }
   friend bool operator==(const basic_port&, const basic_port&) = default;
 };
@@ -224,21 +256,25 @@ struct basic_switch {
 
   static constexpr void for_each_field(auto visit, auto&... of) {
     using detail::component;
+    using detail::mirrored;
     visit(field{"lid", 0, 16, component(0)}, of.lid...);
-    visit(field{"linear_capacity", 32, 16}, of.linear_capacity...);
-    visit(field{"random_capacity", 48, 16}, of.random_capacity...);
-    visit(field{"multicast_capacity", 64, 16}, of.multicast_capacity...);
-    visit(field{"linear_top", 80, 16}, of.linear_top...);
-    visit(field{"default_port", 96, 8}, of.default_port...);
-    visit(field{"default_multicast_primary_port", 104, 8}, of.default_multicast_primary_port...);
-    visit(field{"default_multicast_other_port", 112, 8}, of.default_multicast_other_port...);
-    visit(field{"life_time", 120, 5}, of.life_time...);
-    visit(field{"port_state_change", 125, 1}, of.port_state_change...);
-    visit(field{"optimized_sl_to_vl", 126, 2}, of.optimized_sl_to_vl...);
-    visit(field{"lids_per_port", 128, 16}, of.lids_per_port...);
-    visit(field{"partition_enforcement_capacity", 144, 16}, of.partition_enforcement_capacity...);
-    visit(field{"capabilities", 160, 8}, of.capabilities...);
-    visit(field{"multicast_top", 176, 16}, of.multicast_top...);
+    visit(mirrored("linear_capacity", MADBIND_PLACE(switch_info, linear_capacity)), of.linear_capacity...);
+    visit(mirrored("random_capacity", MADBIND_PLACE(switch_info, random_capacity)), of.random_capacity...);
+    visit(mirrored("multicast_capacity", MADBIND_PLACE(switch_info, multicast_capacity)), of.multicast_capacity...);
+    visit(mirrored("linear_top", MADBIND_PLACE(switch_info, linear_top)), of.linear_top...);
+    visit(mirrored("default_port", MADBIND_PLACE(switch_info, default_port)), of.default_port...);
+    visit(mirrored("default_multicast_primary_port", MADBIND_PLACE(switch_info, default_multicast_primary_port)),
+          of.default_multicast_primary_port...);
+    visit(mirrored("default_multicast_other_port", MADBIND_PLACE(switch_info, default_multicast_other_port)),
+          of.default_multicast_other_port...);
+    visit(mirrored("life_time", wire::switch_bits::life_time), of.life_time...);
+    visit(mirrored("port_state_change", wire::switch_bits::port_state_change), of.port_state_change...);
+    visit(mirrored("optimized_sl_to_vl", wire::switch_bits::optimized_sl_to_vl), of.optimized_sl_to_vl...);
+    visit(mirrored("lids_per_port", MADBIND_PLACE(switch_info, lids_per_port)), of.lids_per_port...);
+    visit(mirrored("partition_enforcement_capacity", MADBIND_PLACE(switch_info, partition_enforcement_capacity)),
+          of.partition_enforcement_capacity...);
+    visit(mirrored("capabilities", MADBIND_PLACE(switch_info, capabilities)), of.capabilities...);
+    visit(mirrored("multicast_top", MADBIND_PLACE(switch_info, multicast_top)), of.multicast_top...);
   }
   friend bool operator==(const basic_switch&, const basic_switch&) = default;
 };
@@ -363,3 +399,5 @@ using multicast_table_record = basic_multicast_table<present>;
 using multicast_table_query = basic_multicast_table<std::optional>;
 
 }  // namespace madbind::sa
+
+#undef MADBIND_PLACE

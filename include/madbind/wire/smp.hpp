@@ -1,11 +1,12 @@
 // Subnet management packets and their main attributes. A field that packs several values names them in order, from
-// the most significant bit down.
+// the most significant bit down; port_bits and switch_bits read and write them.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
 
+#include <madbind/wire/bits.hpp>
 #include <madbind/wire/mad.hpp>
 
 namespace madbind {
@@ -78,31 +79,31 @@ struct port_info {
   std::uint8_t width_enabled;
   std::uint8_t width_supported;
   std::uint8_t width_active;
-  std::uint8_t speed_supported_state;        ///< 4 and 4 bits.
-  std::uint8_t physical_state_down_default;  ///< 4 and 4 bits.
-  std::uint8_t m_key_protection_lmc;         ///< 2, 3 reserved and 3 bits.
-  std::uint8_t speed_active_enabled;         ///< 4 and 4 bits.
-  std::uint8_t neighbor_mtu_sm_sl;           ///< 4 and 4 bits.
-  std::uint8_t vl_capacity_init_type;        ///< 4 and 4 bits.
+  std::uint8_t speed_supported_state;
+  std::uint8_t physical_state_down_default;
+  std::uint8_t m_key_protection_lmc;
+  std::uint8_t speed_active_enabled;
+  std::uint8_t neighbor_mtu_sm_sl;
+  std::uint8_t vl_capacity_init_type;
   std::uint8_t vl_high_limit;
   std::uint8_t vl_arbitration_high_capacity;
   std::uint8_t vl_arbitration_low_capacity;
-  std::uint8_t init_type_reply_mtu_capacity;  ///< 4 and 4 bits.
-  std::uint8_t vl_stall_count_hoq_life;       ///< 3 and 5 bits.
-  std::uint8_t operational_vls_enforcement;   ///< 4 bits; P_Key in and out; raw packets in and out.
+  std::uint8_t init_type_reply_mtu_capacity;
+  std::uint8_t vl_stall_count_hoq_life;
+  std::uint8_t operational_vls_enforcement;
   be16 m_key_violations;
   be16 pkey_violations;
   be16 qkey_violations;
   std::uint8_t guid_capacity;
-  std::uint8_t reregister_subnet_timeout;  ///< 1, 2 of trap suppression and 5 bits.
-  std::uint8_t response_time;              ///< The low 5 bits.
-  std::uint8_t error_thresholds;           ///< Physical and overrun, 4 bits each.
+  std::uint8_t reregister_subnet_timeout;
+  std::uint8_t response_time;
+  std::uint8_t error_thresholds;
   be16 max_credit_hint;
-  std::uint8_t speed_ext2;  ///< 1 reserved, 2 active, 2 supported and 3 enabled bits.
+  std::uint8_t speed_ext2;
   be24 round_trip_latency;
   be16 capabilities2;
-  std::uint8_t speed_ext_active_supported;  ///< 4 and 4 bits.
-  std::uint8_t speed_ext_enabled;           ///< The low 5 bits.
+  std::uint8_t speed_ext_active_supported;
+  std::uint8_t speed_ext_enabled;
 };
 
 struct switch_info {
@@ -113,13 +114,85 @@ struct switch_info {
   std::uint8_t default_port;
   std::uint8_t default_multicast_primary_port;
   std::uint8_t default_multicast_other_port;
-  std::uint8_t life_time_state_change;  ///< 5 bits, 1 bit and 2 of optimised SL-to-VL programming.
+  std::uint8_t life_time_state_change;
   be16 lids_per_port;
   be16 partition_enforcement_capacity;
   std::uint8_t capabilities;  ///< P_Key in and out, raw filter in and out, enhanced port 0; 3 reserved bits.
   std::uint8_t reserved;
   be16 multicast_top;
 };
+
+enum class physical_state : std::uint8_t { sleep = 1, polling = 2, disabled = 3, link_up = 5 };
+
+namespace port_bits {
+inline constexpr bits<port_info> speed_supported{offsetof(port_info, speed_supported_state), 0, 4};
+inline constexpr bits<port_info, port_state> state{offsetof(port_info, speed_supported_state), 4, 4};
+inline constexpr bits<port_info, wire::physical_state> physical_state{offsetof(port_info, physical_state_down_default),
+                                                                      0, 4};
+inline constexpr bits<port_info, wire::physical_state> link_down_default{
+    offsetof(port_info, physical_state_down_default), 4, 4};
+inline constexpr bits<port_info> m_key_protection{offsetof(port_info, m_key_protection_lmc), 0, 2};
+inline constexpr bits<port_info> lmc{offsetof(port_info, m_key_protection_lmc), 5, 3};
+inline constexpr bits<port_info> speed_active{offsetof(port_info, speed_active_enabled), 0, 4};
+inline constexpr bits<port_info> speed_enabled{offsetof(port_info, speed_active_enabled), 4, 4};
+inline constexpr bits<port_info> neighbor_mtu{offsetof(port_info, neighbor_mtu_sm_sl), 0, 4};
+inline constexpr bits<port_info> sm_sl{offsetof(port_info, neighbor_mtu_sm_sl), 4, 4};
+inline constexpr bits<port_info> vl_capacity{offsetof(port_info, vl_capacity_init_type), 0, 4};
+inline constexpr bits<port_info> init_type{offsetof(port_info, vl_capacity_init_type), 4, 4};
+inline constexpr bits<port_info> init_type_reply{offsetof(port_info, init_type_reply_mtu_capacity), 0, 4};
+inline constexpr bits<port_info> mtu_capacity{offsetof(port_info, init_type_reply_mtu_capacity), 4, 4};
+inline constexpr bits<port_info> vl_stall_count{offsetof(port_info, vl_stall_count_hoq_life), 0, 3};
+inline constexpr bits<port_info> hoq_life{offsetof(port_info, vl_stall_count_hoq_life), 3, 5};
+inline constexpr bits<port_info> operational_vls{offsetof(port_info, operational_vls_enforcement), 0, 4};
+inline constexpr bits<port_info, bool> enforces_inbound{offsetof(port_info, operational_vls_enforcement), 4, 1};
+inline constexpr bits<port_info, bool> enforces_outbound{offsetof(port_info, operational_vls_enforcement), 5, 1};
+inline constexpr bits<port_info, bool> filters_raw_inbound{offsetof(port_info, operational_vls_enforcement), 6, 1};
+inline constexpr bits<port_info, bool> filters_raw_outbound{offsetof(port_info, operational_vls_enforcement), 7, 1};
+inline constexpr bits<port_info, bool> client_reregister{offsetof(port_info, reregister_subnet_timeout), 0, 1};
+inline constexpr bits<port_info> multicast_trap_suppression{offsetof(port_info, reregister_subnet_timeout), 1, 2};
+inline constexpr bits<port_info> subnet_timeout{offsetof(port_info, reregister_subnet_timeout), 3, 5};
+inline constexpr bits<port_info> response_time{offsetof(port_info, response_time), 3, 5};
+inline constexpr bits<port_info> physical_error_threshold{offsetof(port_info, error_thresholds), 0, 4};
+inline constexpr bits<port_info> overrun_threshold{offsetof(port_info, error_thresholds), 4, 4};
+inline constexpr bits<port_info> speed_ext2_active{offsetof(port_info, speed_ext2), 1, 2};
+inline constexpr bits<port_info> speed_ext2_supported{offsetof(port_info, speed_ext2), 3, 2};
+inline constexpr bits<port_info> speed_ext2_enabled{offsetof(port_info, speed_ext2), 5, 3};
+inline constexpr bits<port_info> speed_ext_active{offsetof(port_info, speed_ext_active_supported), 0, 4};
+inline constexpr bits<port_info> speed_ext_supported{offsetof(port_info, speed_ext_active_supported), 4, 4};
+inline constexpr bits<port_info> speed_ext_enabled{offsetof(port_info, speed_ext_enabled), 3, 5};
+}  // namespace port_bits
+
+namespace switch_bits {
+inline constexpr bits<switch_info> life_time{offsetof(switch_info, life_time_state_change), 0, 5};
+inline constexpr bits<switch_info, bool> port_state_change{offsetof(switch_info, life_time_state_change), 5, 1};
+inline constexpr bits<switch_info> optimized_sl_to_vl{offsetof(switch_info, life_time_state_change), 6, 2};
+inline constexpr bits<switch_info, bool> can_enforce_inbound{offsetof(switch_info, capabilities), 0, 1};
+inline constexpr bits<switch_info, bool> can_enforce_outbound{offsetof(switch_info, capabilities), 1, 1};
+inline constexpr bits<switch_info, bool> enhanced_port0{offsetof(switch_info, capabilities), 4, 1};
+}  // namespace switch_bits
+
+/// Bits of PortInfo's CapabilityMask.
+namespace capability {
+inline constexpr std::uint32_t is_sm = 0x0000'0002;
+inline constexpr std::uint32_t traps = 0x0000'0008;
+inline constexpr std::uint32_t sl_mapping = 0x0000'0040;
+inline constexpr std::uint32_t system_image_guid = 0x0000'0800;
+inline constexpr std::uint32_t extended_speeds = 0x0000'4000;
+inline constexpr std::uint32_t second_mask = 0x0000'8000;
+inline constexpr std::uint32_t vendor_classes = 0x0010'0000;
+inline constexpr std::uint32_t capability_notice = 0x0040'0000;
+inline constexpr std::uint32_t client_reregistration = 0x0200'0000;
+inline constexpr std::uint32_t multicast_top = 0x4000'0000;
+}  // namespace capability
+
+/// Bits of PortInfo's CapabilityMask2.
+namespace capability2 {
+inline constexpr std::uint16_t width_2x = 0x0010;
+inline constexpr std::uint16_t hdr = 0x0020;
+inline constexpr std::uint16_t ndr = 0x0400;
+inline constexpr std::uint16_t extended_speeds2 = 0x0800;
+inline constexpr std::uint16_t xdr = 0x1000;
+}  // namespace capability2
 
 static_assert(sizeof(smp) == mad_size && sizeof(node_info) == 40 && sizeof(port_info) == 64);
 static_assert(sizeof(switch_info) == 20);

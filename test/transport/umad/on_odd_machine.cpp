@@ -41,7 +41,7 @@ BOOST_AUTO_TEST_CASE(a_p_key_index_and_a_grh_pass_both_ways) {
                    .grh = global_route{{default_subnet_prefix, guid{7}}, 0xabcde, 8, 9, 4}};
   const result<message> reply = ask(ports, mgmt_class::performance, to);
   BOOST_TEST(path_of(reply) == "xdr0/3");
-  BOOST_TEST((reply->peer() == to));
+  BOOST_TEST(reply->peer() == to);
 }
 
 BOOST_AUTO_TEST_CASE(a_port_without_an_smi_gives_device_errno_and_cause_and_still_binds_the_rest) {

@@ -2,6 +2,7 @@
 #include <array>
 #include <cmath>
 
+#include "tools/cli/json.hpp"
 #include "tools/cli/output.hpp"
 #include "tools/commands/bench/benchmarks.hpp"
 #include "tools/commands/subcommands.hpp"

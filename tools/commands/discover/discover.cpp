@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "tools/cli/json.hpp"
 #include "tools/cli/record_text.hpp"
 #include "tools/commands/discover/fabric_diff.hpp"
 #include "tools/commands/discover/picture.hpp"
@@ -68,8 +69,9 @@ void print_json(const findings& found) {
   constexpr std::array<column, 5> gap_columns{
       {{"node_guid", ""}, {"description", ""}, {"port", ""}, {"beyond", ""}, {"cause", ""}}};
 
-  print_text(fmt::format(R"({{"vantage":"{}","nodes":)", to_string(fabric.nodes[fabric.vantage.node].guid)));
-  print_json_array(node_columns, found.order.size(), [&](std::size_t index) -> std::vector<cell> {
+  json_document out;
+  out.value("vantage", shown(fabric.nodes[fabric.vantage.node].guid));
+  out.array("nodes", node_columns, found.order.size(), [&](std::size_t index) -> std::vector<cell> {
     const topology::node& node = fabric.nodes[found.order[index]];
     const auto addressed =
         std::ranges::find_if(node.ports, [](const topology::port& end) { return end.guid != guid{}; });
@@ -82,9 +84,8 @@ void print_json(const findings& found) {
             shown(node.vendor_id),
             shown(node.device_id)};
   });
-  print_text(R"(,"links":)");
   const std::vector<cable> cables = cables_of(fabric, found.order);
-  print_json_array(link_columns, cables.size(), [&](std::size_t index) {
+  out.array("links", link_columns, cables.size(), [&](std::size_t index) {
     const cable& link = cables[index];
     const topology::port& one = fabric.nodes[link.one.node].end_port(link.one.number);
     const topology::port& other = fabric.nodes[link.other.node].end_port(link.other.number);
@@ -92,12 +93,11 @@ void print_json(const findings& found) {
                    std::vector<cell>{shown(one.guid), shown(one.lid), shown(other.guid), shown(other.lid),
                                      to_string(link.rate), sim::gigabits(link.rate)});
   });
-  print_text(R"(,"problems":)");
-  print_json_array(gap_columns, found.gaps.size(), [&](std::size_t index) {
+  out.array("problems", gap_columns, found.gaps.size(), [&](std::size_t index) {
     const gap& missing = found.gaps[index];
     return one_row(end_cells(fabric, missing.at), std::vector<cell>{missing.beyond, missing.cause});
   });
-  print_text("}\n");
+  out.finish();
 }
 
 std::vector<cell> cable_cells(const topology& fabric, const std::optional<cable>& link) {

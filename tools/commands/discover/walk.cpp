@@ -10,18 +10,17 @@
 #include <tuple>
 
 #include "tools/commands/discover/sweep.hpp"
+#include "transport/sim/topology/fdr10.hpp"
 
 namespace madbind::tools {
 namespace {
 
+namespace port_bits = wire::port_bits;
+using sim::extended_port_info;
 using sim::no_node;
 using sim::node_index;
 using sim::port_ref;
 using sim::topology;
-
-/// Mellanox's own attribute, and the only place where FDR10 shows.
-constexpr attribute extended_port_info{0xff90};
-constexpr unsigned physical_link_up = 5;
 
 /// NodeInfo is asked of what lies beyond the port, and anything else of the port's own node.
 struct walk_step {
@@ -96,8 +95,8 @@ private:
       const auto& text = reply.data_as<wire::node_description>().text;
       node.description.assign(text.begin(), std::ranges::find(text, '\0'));
     } else if (step.about == smp_attribute::switch_info) {
-      node.enhanced_port0 = (reply.data_as<wire::switch_info>().capabilities & 0x08U) != 0;
-    } else if ((reply.data_as<std::array<wire::be32, 4>>()[3] & 1U) != 0) {
+      node.enhanced_port0 = wire::switch_bits::enhanced_port0.in(reply.data_as<wire::switch_info>());
+    } else if ((reply.data_as<sim::extended_port_data>().speed_active & sim::extended_port_data::fdr10) != 0) {
       port_at(step.port).rate.speed = sim::link_speed::fdr10;
     }
   }
@@ -161,7 +160,7 @@ private:
     notes& known = notes_[port.node];
     if (!node.is_switch() || port.number == 0) {
       end.lid = lid{info.lid.value()};
-      end.lmc = info.m_key_protection_lmc & 7U;
+      end.lmc = port_bits::lmc.in(info);
       known.capabilities = info.capabilities;
       known.capabilities2 = info.capabilities2;
     }
@@ -170,10 +169,13 @@ private:
         ask({smp_attribute::port_info, {port.node, static_cast<std::uint8_t>(number)}});
       return;
     }
-    if (info.physical_state_down_default >> 4U != physical_link_up) return;
+    if (port_bits::physical_state.in(info) != wire::physical_state::link_up) return;
     // These fields mean nothing unless the capabilities announce them.
-    if ((known.capabilities & 0x4000U) == 0) info.speed_ext_active_supported = 0;
-    if ((known.capabilities & 0x8000U) == 0 || (known.capabilities2 & 0x0800U) == 0) info.speed_ext2 = 0;
+    if ((known.capabilities & wire::capability::extended_speeds) == 0) port_bits::speed_ext_active.set(info, 0);
+    if ((known.capabilities & wire::capability::second_mask) == 0 ||
+        (known.capabilities2 & wire::capability2::extended_speeds2) == 0) {
+      port_bits::speed_ext2_active.set(info, 0);
+    }
     end.rate = sim::active_rate_in(info);
     if (end.rate.speed == sim::link_speed::qdr && may_have_fdr10(node)) ask({extended_port_info, port});
     if (node.is_switch() || port == found_.fabric.vantage) ask({smp_attribute::node_info, port});

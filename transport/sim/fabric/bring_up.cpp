@@ -35,7 +35,7 @@ result<std::uint16_t> assign_lids(std::vector<node>& nodes) {
     next = std::find(next, taken.end(), false);
     *next = true;
     end->info.lid = static_cast<std::uint16_t>(next - taken.begin());
-    end->info.m_key_protection_lmc &= 0xf8;
+    port_bits::lmc.set(end->info, 0);
   }
   return static_cast<std::uint16_t>(lacking.empty() ? highest : std::max<unsigned>(highest, lacking.back()->info.lid));
 }

@@ -2,26 +2,25 @@
 
 #include <boost/unordered/unordered_flat_set.hpp>
 
+#include <madbind/detail/pkeys.hpp>
+
 namespace madbind::sim {
 namespace {
 
-constexpr std::uint8_t enforces_inbound = 0x8;
-constexpr std::uint8_t enforces_outbound = 0x4;
+using detail::is_full_member;
 
-bool is_full_member(pkey key) noexcept { return raw(key) >= 0x8000; }
-
-bool enforces(const port& gate, std::uint8_t direction) noexcept {
-  return gate.node->is_switch() && (gate.info.operational_vls_enforcement & direction) != 0;
+bool enforces(const port& gate, wire::bits<wire::port_info, bool> direction) noexcept {
+  return gate.node->is_switch() && direction.in(gate.info);
 }
 
 // Coming in, a packet must not claim more than its sender has. Going out, two limited members must not meet.
 bool admits_inbound(const port& gate, pkey key) noexcept {
-  if (!enforces(gate, enforces_inbound)) return true;
+  if (!enforces(gate, port_bits::enforces_inbound)) return true;
   const auto entry = gate.index_of(key);
   return entry && (is_full_member(gate.pkey_at(*entry)) || !is_full_member(key));
 }
 bool admits_outbound(const port& gate, pkey key) noexcept {
-  return !enforces(gate, enforces_outbound) || gate.index_admitting(key);
+  return !enforces(gate, port_bits::enforces_outbound) || gate.index_admitting(key);
 }
 
 /// One packet's way. Each step returns the port that it has reached, or null once it has been dropped.

@@ -3,17 +3,15 @@
 #include <algorithm>
 #include <bit>
 
+#include <madbind/detail/pkeys.hpp>
+
 namespace madbind::sim {
 namespace {
 
 constexpr std::uint8_t mtu_4096 = 5;
 constexpr std::uint8_t eight_data_vls = 4;
 
-// CapabilityMask2: 2x links, HDR, NDR, the second extended-speed field, and XDR.
-constexpr std::uint16_t has_2x = 0x0010;
-constexpr std::uint16_t has_hdr = 0x0020;
-constexpr std::uint16_t has_ndr = 0x0400;
-constexpr std::uint16_t has_xdr = 0x1800;
+namespace capability2 = wire::capability2;
 
 std::uint8_t widths_up_to(std::uint8_t lanes, bool with_2x) noexcept {
   std::uint8_t mask = 0;
@@ -35,11 +33,13 @@ void describe_link(port& end) noexcept {
   const std::uint8_t extended = speeds_up_to(end.rate.speed, link_speed::fdr, 4);
   info.width_supported = widths_up_to(end.rate.lanes, end.rate.speed >= link_speed::hdr);
   info.width_enabled = info.width_supported;
-  info.speed_supported_state = static_cast<std::uint8_t>(speeds << 4);
-  info.speed_active_enabled = speeds;
-  info.speed_ext_active_supported = extended;
-  info.speed_ext_enabled = extended;
-  info.speed_ext2 = end.rate.speed == link_speed::xdr ? 0b0'00'01'001 : 0;
+  port_bits::speed_supported.set(info, speeds);
+  port_bits::speed_enabled.set(info, speeds);
+  port_bits::speed_ext_supported.set(info, extended);
+  port_bits::speed_ext_enabled.set(info, extended);
+  const std::uint8_t extended2 = speeds_up_to(end.rate.speed, link_speed::xdr, 1);
+  port_bits::speed_ext2_supported.set(info, extended2);
+  port_bits::speed_ext2_enabled.set(info, extended2);
 }
 
 void describe_capabilities(port& end, const topology::node& node) noexcept {
@@ -49,16 +49,16 @@ void describe_capabilities(port& end, const topology::node& node) noexcept {
   std::uint16_t second = 0;
   for (const topology::port& link : node.ports) {
     if (link.rate.speed >= link_speed::fdr) first |= capability::extended_speeds;
-    if (link.rate.speed >= link_speed::hdr) second |= has_hdr | has_2x;
-    if (link.rate.speed >= link_speed::ndr) second |= has_ndr;
-    if (link.rate.speed >= link_speed::xdr) second |= has_xdr;
-    if (link.rate.lanes == 2) second |= has_2x;
+    if (link.rate.speed >= link_speed::hdr) second |= capability2::hdr | capability2::width_2x;
+    if (link.rate.speed >= link_speed::ndr) second |= capability2::ndr;
+    if (link.rate.speed >= link_speed::xdr) second |= capability2::extended_speeds2 | capability2::xdr;
+    if (link.rate.lanes == 2) second |= capability2::width_2x;
   }
   end.info.capabilities = first | (second == 0 ? 0 : capability::second_mask);
   end.info.capabilities2 = second;
   end.info.subnet_prefix = default_subnet_prefix;
   end.info.guid_capacity = guids_per_port;
-  end.info.response_time = 16;
+  port_bits::response_time.set(end.info, 16);
 }
 
 link_rate fastest_link(const topology::node& node) noexcept {
@@ -83,11 +83,11 @@ void build(node& made, std::vector<node>& all) {
 
     describe_link(end);
     if (end.is_end_port()) describe_capabilities(end, spec);
-    end.info.physical_state_down_default = raw(physical_state::polling);
-    end.info.neighbor_mtu_sm_sl = mtu_4096 << 4;
-    end.info.init_type_reply_mtu_capacity = mtu_4096;
-    end.info.vl_capacity_init_type = eight_data_vls << 4;
-    end.info.operational_vls_enforcement = eight_data_vls << 4;
+    port_bits::link_down_default.set(end.info, physical_state::polling);
+    port_bits::neighbor_mtu.set(end.info, mtu_4096);
+    port_bits::mtu_capacity.set(end.info, mtu_4096);
+    port_bits::vl_capacity.set(end.info, eight_data_vls);
+    port_bits::operational_vls.set(end.info, eight_data_vls);
     end.info.vl_arbitration_high_capacity = 8;
     end.info.vl_arbitration_low_capacity = 8;
     const bool up = saved.linked() || number == 0;
@@ -101,8 +101,11 @@ void build(node& made, std::vector<node>& all) {
   made.switch_info.linear_capacity = highest_unicast_lid + 1;
   made.switch_info.multicast_capacity = 0x3fff;
   made.switch_info.partition_enforcement_capacity = pkeys_per_port;
-  made.switch_info.life_time_state_change = 0b101;  // Ports have changed state; SL-to-VL can be set for all at once.
-  made.switch_info.capabilities = spec.enhanced_port0 ? 0xc8 : 0xc0;
+  switch_bits::port_state_change.set(made.switch_info, true);
+  switch_bits::optimized_sl_to_vl.set(made.switch_info, 1);
+  switch_bits::can_enforce_inbound.set(made.switch_info, true);
+  switch_bits::can_enforce_outbound.set(made.switch_info, true);
+  switch_bits::enhanced_port0.set(made.switch_info, spec.enhanced_port0);
 }
 
 // Saved LIDs are kept, so that an SM gives a replayed fabric the addresses of the real one, where they make sense.
@@ -118,7 +121,7 @@ void restore_lids(std::vector<node>& nodes) {
       if (std::find(first, last, true) != last) continue;
       std::fill(first, last, true);
       end.info.lid = raw(saved.lid);
-      end.info.m_key_protection_lmc = lmc;
+      port_bits::lmc.set(end.info, lmc);
     }
   }
 }
@@ -131,20 +134,20 @@ bool train(port& end) noexcept {
   const port& other = end.peer == nullptr || end.peer->rate != end.rate ? end : *end.peer;
   const link_rate most = end.cable.at_most.value_or(link_rate{12, link_speed::xdr});
   const unsigned widths = own.width_enabled & other.info.width_enabled & widths_up_to(most.lanes, true);
-  const unsigned speeds =
-      own.speed_active_enabled & other.info.speed_active_enabled & speeds_up_to(most.speed, link_speed::sdr, 3);
-  const unsigned extended = own.speed_ext_enabled & other.info.speed_ext_enabled & own.speed_ext_active_supported &
-                            speeds_up_to(most.speed, link_speed::fdr, 4);
-  const unsigned extended2 = own.speed_ext2 & other.info.speed_ext2 & speeds_up_to(most.speed, link_speed::xdr, 1);
+  const auto shared = [&](wire::bits<wire::port_info> enabled, link_speed first, unsigned count) {
+    return static_cast<std::uint8_t>(enabled.in(own)&enabled.in(other.info) & speeds_up_to(most.speed, first, count));
+  };
+  const std::uint8_t speeds = shared(port_bits::speed_enabled, link_speed::sdr, 3);
+  const std::uint8_t extended =
+      shared(port_bits::speed_ext_enabled, link_speed::fdr, 4) & port_bits::speed_ext_supported.in(own);
   const auto* width =
       std::ranges::find_if(width_bits, [widths](const auto& entry) { return (widths & entry.second) != 0; });
   if (width == width_bits.end() || speeds == 0) return false;
 
   own.width_active = width->second;
-  own.speed_active_enabled = static_cast<std::uint8_t>(std::bit_floor(speeds) << 4 | (own.speed_active_enabled & 0xfU));
-  own.speed_ext_active_supported =
-      static_cast<std::uint8_t>(std::bit_floor(extended) << 4 | (own.speed_ext_active_supported & 0xfU));
-  own.speed_ext2 = static_cast<std::uint8_t>(extended2 << 5 | (own.speed_ext2 & 0x1fU));
+  port_bits::speed_active.set(own, std::bit_floor(speeds));
+  port_bits::speed_ext_active.set(own, std::bit_floor(extended));
+  port_bits::speed_ext2_active.set(own, shared(port_bits::speed_ext2_enabled, link_speed::xdr, 1));
   end.fdr10_active = end.rate.speed == link_speed::fdr10 && most.speed >= link_speed::fdr10 && speeds >= 4 &&
                      end.fdr10_enabled && other.fdr10_enabled;
   return true;
@@ -182,19 +185,12 @@ void power_cycle(node& target, std::vector<node>& nodes) {
 }
 
 std::optional<std::uint16_t> port::index_of(pkey partition) const noexcept {
-  std::optional<std::uint16_t> limited;
-  if (same_partition(partition, pkey{0})) return std::nullopt;
-  for (std::uint16_t index = 0; index < std::max<std::size_t>(pkeys.size(), 1); ++index) {
-    if (!same_partition(pkey_at(index), partition)) continue;
-    if (raw(pkey_at(index)) >= 0x8000) return index;
-    if (!limited) limited = index;
-  }
-  return limited;
+  return detail::pkey_index(pkeys.empty() ? std::span{&default_pkey, 1} : std::span<const pkey>{pkeys}, partition);
 }
 
 std::optional<std::uint16_t> port::index_admitting(pkey key) const noexcept {
   const auto index = index_of(key);
-  return index && (raw(key) | raw(pkey_at(*index))) >= 0x8000 ? index : std::nullopt;
+  return index && (detail::is_full_member(key) || detail::is_full_member(pkey_at(*index))) ? index : std::nullopt;
 }
 
 link_rate port::active_rate() const noexcept {

@@ -18,21 +18,10 @@ namespace madbind::sim {
 
 using capture::packet;
 
-enum class physical_state : std::uint8_t { sleep = 1, polling = 2, disabled = 3, link_up = 5 };
-
-/// Bits of PortInfo's CapabilityMask.
-namespace capability {
-inline constexpr std::uint32_t is_sm = 0x0000'0002;
-inline constexpr std::uint32_t traps = 0x0000'0008;
-inline constexpr std::uint32_t sl_mapping = 0x0000'0040;
-inline constexpr std::uint32_t system_image_guid = 0x0000'0800;
-inline constexpr std::uint32_t extended_speeds = 0x0000'4000;
-inline constexpr std::uint32_t second_mask = 0x0000'8000;
-inline constexpr std::uint32_t vendor_classes = 0x0010'0000;
-inline constexpr std::uint32_t capability_notice = 0x0040'0000;
-inline constexpr std::uint32_t client_reregistration = 0x0200'0000;
-inline constexpr std::uint32_t multicast_top = 0x4000'0000;
-}  // namespace capability
+using wire::physical_state;
+namespace capability = wire::capability;
+namespace port_bits = wire::port_bits;
+namespace switch_bits = wire::switch_bits;
 
 inline constexpr std::string_view device_name = "sim0";
 inline constexpr std::uint16_t pkeys_per_port = 64;
@@ -66,22 +55,13 @@ struct port {
   port_counters counters;
   std::vector<pkey> pkeys;  ///< Empty until the SM writes it: then only entry 0 is set, to the default key.
 
-  [[nodiscard]] port_state state() const noexcept {
-    return port_state{static_cast<std::uint8_t>(info.speed_supported_state & 0xf)};
-  }
-  void set_state(port_state next) noexcept {
-    info.speed_supported_state = static_cast<std::uint8_t>((info.speed_supported_state & 0xf0) | raw(next));
-  }
-  [[nodiscard]] physical_state physical() const noexcept {
-    return physical_state{static_cast<std::uint8_t>(info.physical_state_down_default >> 4)};
-  }
-  void set_physical(physical_state next) noexcept {
-    info.physical_state_down_default =
-        static_cast<std::uint8_t>(raw(next) << 4 | (info.physical_state_down_default & 0xf));
-  }
+  [[nodiscard]] port_state state() const noexcept { return port_bits::state.in(info); }
+  void set_state(port_state next) noexcept { port_bits::state.set(info, next); }
+  [[nodiscard]] physical_state physical() const noexcept { return port_bits::physical_state.in(info); }
+  void set_physical(physical_state next) noexcept { port_bits::physical_state.set(info, next); }
 
   [[nodiscard]] madbind::lid lid() const noexcept { return madbind::lid{info.lid.value()}; }
-  [[nodiscard]] std::uint8_t lmc() const noexcept { return info.m_key_protection_lmc & 7; }
+  [[nodiscard]] std::uint8_t lmc() const noexcept { return port_bits::lmc.in(info); }
   [[nodiscard]] bool owns(madbind::lid address) const noexcept {
     return info.lid != 0 && (raw(address) ^ info.lid) >> lmc() == 0;
   }

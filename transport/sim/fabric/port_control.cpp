@@ -3,45 +3,52 @@
 namespace madbind::sim {
 namespace {
 
-constexpr std::uint8_t high(std::uint8_t pair) noexcept { return pair >> 4; }
-constexpr std::uint8_t low(std::uint8_t pair) noexcept { return pair & 0xf; }
+template <class... Field>
+void copy(wire::port_info& now, const wire::port_info& wanted, Field... field) noexcept {
+  (field.set(now, field.in(wanted)), ...);
+}
 
-constexpr std::uint8_t merge(std::uint8_t old, unsigned wanted, unsigned mask) noexcept {
-  return static_cast<std::uint8_t>((old & ~mask) | (wanted & mask));
+/// For the fields in which 0 means no change.
+template <class Value>
+void copy_if_set(wire::port_info& now, const wire::port_info& wanted,
+                 wire::bits<wire::port_info, Value> field) noexcept {
+  if (field.in(wanted) != Value{}) copy(now, wanted, field);
 }
 
 // In the "enabled" fields, 0 means no change and all ones means everything supported.
 constexpr bool may_enable(unsigned wanted, unsigned supported, unsigned everything) noexcept {
   return wanted == everything || (wanted & ~supported) == 0;
 }
-constexpr unsigned enabled(unsigned old, unsigned wanted, unsigned supported, unsigned everything) noexcept {
+constexpr std::uint8_t enabled(std::uint8_t old, std::uint8_t wanted, std::uint8_t supported,
+                               unsigned everything) noexcept {
   if (wanted == 0) return old;
   return wanted == everything ? supported : wanted;
 }
 
 constexpr unsigned no_extended_speeds = 30;
+constexpr unsigned no_second_extended_speeds = 6;
 
 bool is_base_port0(const port& target) noexcept {
   return target.number == 0 && !target.node->description->enhanced_port0;
 }
 
-bool state_change_is_legal(const port& target, std::uint8_t wanted) noexcept {
-  if (wanted == 0 || wanted == raw(port_state::down)) return true;
-  if (wanted == raw(port_state::armed)) return target.state() == port_state::init;
-  return wanted == raw(port_state::active) && target.state() >= port_state::armed;
+bool state_change_is_legal(const port& target, port_state wanted) noexcept {
+  if (wanted <= port_state::down) return true;
+  if (wanted == port_state::armed) return target.state() == port_state::init;
+  return wanted == port_state::active && target.state() >= port_state::armed;
 }
 
 bool link_settings_are_legal(const port& target, const wire::port_info& wanted) noexcept {
+  using namespace port_bits;
   const wire::port_info& now = target.info;
-  const unsigned extended = wanted.speed_ext_enabled & 0x1fU;
-  return state_change_is_legal(target, low(wanted.speed_supported_state)) &&
-         high(wanted.physical_state_down_default) <= raw(physical_state::disabled) &&
-         low(wanted.physical_state_down_default) <= raw(physical_state::polling) &&
+  const unsigned extended = speed_ext_enabled.in(wanted);
+  return state_change_is_legal(target, state.in(wanted)) &&
+         port_bits::physical_state.in(wanted) <= wire::physical_state::disabled &&
+         link_down_default.in(wanted) <= wire::physical_state::polling &&
          may_enable(wanted.width_enabled, now.width_supported, 0xff) &&
-         may_enable(low(wanted.speed_active_enabled), high(now.speed_supported_state), 0xf) &&
-         (extended == no_extended_speeds || may_enable(extended, low(now.speed_ext_active_supported), 0x1f)) &&
-         high(wanted.neighbor_mtu_sm_sl) <= low(now.init_type_reply_mtu_capacity) &&
-         high(wanted.operational_vls_enforcement) <= high(now.vl_capacity_init_type);
+         may_enable(speed_enabled.in(wanted), speed_supported.in(now), 0xf) &&
+         (extended == no_extended_speeds || may_enable(extended, speed_ext_supported.in(now), 0x1f)) &&
+         neighbor_mtu.in(wanted) <= mtu_capacity.in(now) && operational_vls.in(wanted) <= vl_capacity.in(now);
 }
 
 void apply_addressing(wire::port_info& now, const wire::port_info& wanted) noexcept {
@@ -50,51 +57,41 @@ void apply_addressing(wire::port_info& now, const wire::port_info& wanted) noexc
   now.lid = wanted.lid;
   now.sm_lid = wanted.sm_lid;
   now.m_key_lease_period = wanted.m_key_lease_period;
-  now.m_key_protection_lmc = wanted.m_key_protection_lmc & 0xc7;
-  now.neighbor_mtu_sm_sl = merge(now.neighbor_mtu_sm_sl, wanted.neighbor_mtu_sm_sl, 0x0f);
-  now.reregister_subnet_timeout = wanted.reregister_subnet_timeout & 0x7f;
+  copy(now, wanted, port_bits::m_key_protection, port_bits::lmc, port_bits::sm_sl,
+       port_bits::multicast_trap_suppression, port_bits::subnet_timeout);
   if (wanted.m_key_violations == 0) now.m_key_violations = 0;
   if (wanted.pkey_violations == 0) now.pkey_violations = 0;
   if (wanted.qkey_violations == 0) now.qkey_violations = 0;
 }
 
 void apply_link_settings(wire::port_info& now, const wire::port_info& wanted) noexcept {
-  now.width_enabled =
-      static_cast<std::uint8_t>(enabled(now.width_enabled, wanted.width_enabled, now.width_supported, 0xff));
-  now.speed_active_enabled = merge(
-      now.speed_active_enabled,
-      enabled(now.speed_active_enabled, low(wanted.speed_active_enabled), high(now.speed_supported_state), 0xf), 0xf);
-  const unsigned extended = wanted.speed_ext_enabled & 0x1fU;
-  now.speed_ext_enabled =
-      static_cast<std::uint8_t>(extended == no_extended_speeds ? 0
-                                                               : enabled(now.speed_ext_enabled, extended,
-                                                                         low(now.speed_ext_active_supported), 0x1f));
-  // The second extended field has three bits, in which 6 means none.
-  if (const unsigned second = wanted.speed_ext2 & 7U; second != 0) {
-    now.speed_ext2 = merge(now.speed_ext2, second == 6 ? 0 : now.speed_ext2 >> 3U & second & 3U, 7);
+  using namespace port_bits;
+  now.width_enabled = enabled(now.width_enabled, wanted.width_enabled, now.width_supported, 0xff);
+  speed_enabled.set(now, enabled(speed_enabled.in(now), speed_enabled.in(wanted), speed_supported.in(now), 0xf));
+  const std::uint8_t extended = speed_ext_enabled.in(wanted);
+  speed_ext_enabled.set(now, enabled(speed_ext_enabled.in(now), extended, speed_ext_supported.in(now), 0x1f));
+  if (extended == no_extended_speeds) speed_ext_enabled.set(now, 0);
+  if (const std::uint8_t second = speed_ext2_enabled.in(wanted); second != 0) {
+    speed_ext2_enabled.set(now, second == no_second_extended_speeds ? 0 : second & speed_ext2_supported.in(now));
   }
-  if (low(wanted.physical_state_down_default) != 0) {
-    now.physical_state_down_default = merge(now.physical_state_down_default, wanted.physical_state_down_default, 0xf);
-  }
-  if (high(wanted.neighbor_mtu_sm_sl) != 0)
-    now.neighbor_mtu_sm_sl = merge(now.neighbor_mtu_sm_sl, wanted.neighbor_mtu_sm_sl, 0xf0);
-  now.operational_vls_enforcement = merge(now.operational_vls_enforcement, wanted.operational_vls_enforcement,
-                                          high(wanted.operational_vls_enforcement) == 0 ? 0x0f : 0xff);
+  copy_if_set(now, wanted, link_down_default);
+  copy_if_set(now, wanted, neighbor_mtu);
+  copy_if_set(now, wanted, operational_vls);
+  copy(now, wanted, enforces_inbound, enforces_outbound, filters_raw_inbound, filters_raw_outbound, vl_stall_count,
+       hoq_life, physical_error_threshold, overrun_threshold);
   now.vl_high_limit = wanted.vl_high_limit;
-  now.vl_stall_count_hoq_life = wanted.vl_stall_count_hoq_life;
-  now.error_thresholds = wanted.error_thresholds;
 }
 
 void apply_states(port& target, const wire::port_info& wanted, consequences& after) {
-  const std::uint8_t state = low(wanted.speed_supported_state);
-  const std::uint8_t physical = high(wanted.physical_state_down_default);
-  if (state >= raw(port_state::armed)) target.set_state(port_state{state});
+  const port_state state = port_bits::state.in(wanted);
+  const physical_state physical = port_bits::physical_state.in(wanted);
+  if (state >= port_state::armed) target.set_state(state);
   if (target.number == 0) {
-    if (state == raw(port_state::down)) target.set_state(port_state::init);
+    if (state == port_state::down) target.set_state(port_state::init);
     return;
   }
-  if (physical != 0) target.disabled = physical == raw(physical_state::disabled);
-  if (physical != 0 || state == raw(port_state::down)) after.links_to_retrain.push_back(&target);
+  if (raw(physical) != 0) target.disabled = physical == physical_state::disabled;
+  if (raw(physical) != 0 || state == port_state::down) after.links_to_retrain.push_back(&target);
 }
 
 void settle(port& end, bool up, consequences& after) {
@@ -105,7 +102,7 @@ void settle(port& end, bool up, consequences& after) {
   if (was_down && !up) return;
   if (!was_down) end.counters.add(port_counter::link_downed);
   if (end.node->is_switch()) {
-    end.node->switch_info.life_time_state_change |= 0b100;
+    switch_bits::port_state_change.set(end.node->switch_info, true);
     after.switches_to_report.push_back(end.node);
   } else {
     after.changed_ports.push_back({&end, false});
@@ -124,7 +121,7 @@ mad_status set_port_info(port& target, const wire::port_info& wanted, consequenc
   if (target.is_end_port()) {
     apply_addressing(target.info, wanted);
     target.m_key_lease_ends = never;
-    after.changed_ports.push_back({&target, (wanted.reregister_subnet_timeout & 0x80) != 0});
+    after.changed_ports.push_back({&target, port_bits::client_reregister.in(wanted)});
   }
   return mad_status::ok;
 }

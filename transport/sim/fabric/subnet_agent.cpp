@@ -4,22 +4,14 @@
 #include <chrono>
 #include <cstring>
 
+#include "transport/sim/topology/fdr10.hpp"
+
 namespace madbind::sim {
 namespace {
 
-/// Mellanox's own attribute, and the only place where FDR10 shows.
-constexpr attribute extended_port_info{0xff90};
-
-struct extended_port_data {
-  wire::be32 state_change_enable;
-  wire::be32 speed_supported;
-  wire::be32 speed_enabled;
-  wire::be32 speed_active;
-};
-
 constexpr std::uint32_t pkeys_per_block = 32;
 
-unsigned protection_of(const port& end) noexcept { return end.info.m_key_protection_lmc >> 6U; }
+unsigned protection_of(const port& end) noexcept { return port_bits::m_key_protection.in(end.info); }
 
 /// One request to one node.
 class service {
@@ -124,7 +116,7 @@ private:
   mad_status mellanox_port_info() noexcept {
     port* target = port_numbered(modifier_);
     if (target == nullptr) return mad_status::invalid_value;
-    if (sets_) target->fdr10_enabled = (given<extended_port_data>().speed_enabled & 1U) != 0;
+    if (sets_) target->fdr10_enabled = (given<extended_port_data>().speed_enabled & extended_port_data::fdr10) != 0;
     const bool supported = target->rate.speed == link_speed::fdr10;
     answer<extended_port_data>() = {.state_change_enable = 0,
                                     .speed_supported = supported ? 1U : 0U,
@@ -143,9 +135,9 @@ private:
       now.default_port = wanted.default_port;
       now.default_multicast_primary_port = wanted.default_multicast_primary_port;
       now.default_multicast_other_port = wanted.default_multicast_other_port;
-      // Writing a 1 to PortStateChange clears it.
-      const unsigned kept = now.life_time_state_change & ~(wanted.life_time_state_change & 0b100U) & 0b111U;
-      now.life_time_state_change = static_cast<std::uint8_t>((wanted.life_time_state_change & 0xf8U) | kept);
+      switch_bits::life_time.set(now, switch_bits::life_time.in(wanted));
+      // Writing a 1 clears it.
+      if (switch_bits::port_state_change.in(wanted)) switch_bits::port_state_change.set(now, false);
     }
     answer<wire::switch_info>() = now;
     return legal ? mad_status::ok : mad_status::invalid_value;
@@ -246,7 +238,7 @@ private:
 }  // namespace
 
 bool passes_m_key_check(port& end, const wire::smp& smp, time_point now) noexcept {
-  if (now >= end.m_key_lease_ends) end.info.m_key_protection_lmc &= 0x3f;
+  if (now >= end.m_key_lease_ends) port_bits::m_key_protection.set(end.info, 0);
   const bool fits = end.info.m_key == 0 || end.info.m_key == smp.m_key;
   if (fits || now >= end.m_key_lease_ends) end.m_key_lease_ends = never;
   if (fits || (smp.header.method == method::get && protection_of(end) < 2)) return true;

@@ -3,20 +3,12 @@
 #include <algorithm>
 #include <chrono>
 
+#include <madbind/wire/notice.hpp>
+
 namespace madbind::sim {
 namespace {
 
 enum class notice_type : std::uint8_t { urgent = 1, security = 2, informational = 4 };
-
-template <class Details>
-struct notice {
-  std::uint8_t generic_type;
-  wire::be24 producer;
-  wire::be16 trap_number;
-  wire::be16 issuer;
-  wire::be16 toggle_count;
-  Details details;
-};
 
 template <class Details>
 wire::smp make_trap(const port& issuer, notice_type type, std::uint16_t number, const Details& details) {
@@ -26,27 +18,18 @@ wire::smp make_trap(const port& issuer, notice_type type, std::uint16_t number, 
   trap.header.class_version = 1;
   trap.header.method = method::trap;
   trap.header.attribute = raw(attribute::notice);
-  wire::view<notice<Details>>(std::span<std::byte>{trap.data}) = {
-      .generic_type = static_cast<std::uint8_t>(0x80 | raw(type)),
-      .producer = raw(issuer.node->description->type),
-      .trap_number = number,
-      .issuer = issuer.info.lid,
-      .toggle_count = 0,
-      .details = details};
+  auto& told = wire::view<wire::notice>(std::span<std::byte>{trap.data});
+  wire::notice_bits::generic.set(told, true);
+  wire::notice_bits::type.set(told, raw(type));
+  told.producer = raw(issuer.node->description->type);
+  told.trap_number = number;
+  told.issuer_lid = issuer.info.lid;
+  wire::view<Details>(std::span<std::byte>{told.details}) = details;
   return trap;
 }
 
 wire::smp bad_key_trap(const port& issuer, const packet& offender, std::uint16_t number, std::uint32_t key) {
-  struct details {
-    wire::be16 reserved;
-    wire::be16 source;
-    wire::be16 destination;
-    wire::be32 key;
-    wire::be32 level_source_qp;
-    wire::be32 destination_qp;
-    wire::gid source_gid;
-    wire::gid destination_gid;
-  };
+  using details = wire::trap_details::bad_key;
   const capture::global_header grh = offender.grh.value_or(capture::global_header{});
   return make_trap(issuer, notice_type::security, number,
                    details{0,
@@ -66,41 +49,23 @@ constexpr std::uint16_t first_violation_trap = 256;
 /// The port's SubnetTimeout, within reason.
 duration trap_interval(const port& issuer) noexcept {
   using namespace std::chrono_literals;
-  return std::clamp<duration>(duration{std::int64_t{4096} << (issuer.info.reregister_subnet_timeout & 0x1f)}, 100ms,
-                              5s);
+  return std::clamp<duration>(duration{std::int64_t{4096} << port_bits::subnet_timeout.in(issuer.info)}, 100ms, 5s);
 }
 
 }  // namespace
 
-wire::smp link_state_trap(const port& issuer) { return make_trap(issuer, notice_type::urgent, 128, issuer.info.lid); }
+wire::smp link_state_trap(const port& issuer) {
+  return make_trap(issuer, notice_type::urgent, 128, wire::trap_details::link_state{issuer.info.lid});
+}
 
 wire::smp capability_trap(const port& issuer) {
-  struct details {
-    wire::be16 reserved;
-    wire::be16 lid;
-    wire::be16 other_changes;
-    wire::be32 capabilities;
-    wire::be16 change_flags;
-    wire::be16 capabilities2;
-  };
+  using details = wire::trap_details::capabilities;
   return make_trap(issuer, notice_type::informational, 144,
                    details{0, issuer.info.lid, 0, issuer.info.capabilities, 0, issuer.info.capabilities2});
 }
 
 wire::smp bad_mkey_trap(const port& issuer, const packet& offender) {
-  struct details {
-    wire::be16 reserved;
-    wire::be16 source;
-    wire::be16 dr_slid;
-    madbind::method method;
-    std::uint8_t reserved2;
-    wire::be16 attribute;
-    wire::be32 modifier;
-    wire::be64 m_key;
-    std::uint8_t reserved3;
-    std::uint8_t directed_truncated_hops;
-    std::array<std::uint8_t, 30> return_path;
-  };
+  using details = wire::trap_details::bad_m_key;
   const wire::smp& smp = offender.smp();
   details told{
       0, raw(offender.source), 0, smp.header.method, 0, smp.header.attribute, smp.header.modifier, smp.m_key, 0, 0, {}};
@@ -122,7 +87,7 @@ wire::smp bad_qkey_trap(const port& issuer, const packet& offender) {
 }
 
 const trap_table::trap* trap_table::raise(port& issuer, const wire::smp& smp, time_point now) {
-  const std::uint16_t number = wire::view<notice<std::byte>>(std::span{smp.data}).trap_number;
+  const std::uint16_t number = wire::view<wire::notice>(std::span{smp.data}).trap_number;
   const key which = key_of(issuer, number);
   if (const auto earlier = traps_.find(which); earlier != traps_.end()) {
     if (number >= first_violation_trap && now < earlier->second.due) return nullptr;

@@ -75,11 +75,11 @@ link_rate active_rate_in(const wire::port_info& info) noexcept {
   };
   const auto* width = std::ranges::find(width_bits, info.width_active, &std::pair<std::uint8_t, std::uint8_t>::second);
   link_rate active{width == width_bits.end() ? std::uint8_t{1} : width->first};
-  if (const unsigned speed = info.speed_active_enabled >> 4U; speed != 0)
+  if (const unsigned speed = wire::port_bits::speed_active.in(info); speed != 0)
     active.speed = step(link_speed::sdr, link_speed::qdr, speed);
-  if (const unsigned speed = info.speed_ext_active_supported >> 4U; speed != 0)
+  if (const unsigned speed = wire::port_bits::speed_ext_active.in(info); speed != 0)
     active.speed = step(link_speed::fdr, link_speed::ndr, speed);
-  if ((info.speed_ext2 & 0x60U) != 0) active.speed = link_speed::xdr;
+  if (wire::port_bits::speed_ext2_active.in(info) != 0) active.speed = link_speed::xdr;
   return active;
 }
 

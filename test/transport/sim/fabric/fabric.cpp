@@ -87,9 +87,12 @@ BOOST_AUTO_TEST_CASE(disabling_a_port_takes_its_link_down_and_the_switch_sends_t
 
 BOOST_AUTO_TEST_CASE(ports_report_the_rate_of_their_link) {
   const auto hdr = get(smp_attribute::port_info, {}, 1).data_as<wire::port_info>();
-  BOOST_TEST((hdr.width_active == 2 && hdr.speed_ext_active_supported == 0x47 && (hdr.capabilities2 & 0x20) != 0));
+  BOOST_TEST(hdr.width_active == 2);
+  BOOST_TEST(hdr.speed_ext_active_supported == 0x47);
+  BOOST_TEST((hdr.capabilities2 & 0x20) != 0);
   const auto qdr = get(smp_attribute::port_info, {1}, 3).data_as<wire::port_info>();
-  BOOST_TEST((qdr.speed_active_enabled == 0x47 && qdr.speed_ext_active_supported == 0));
+  BOOST_TEST(qdr.speed_active_enabled == 0x47);
+  BOOST_TEST(qdr.speed_ext_active_supported == 0);
   BOOST_TEST(std::to_integer<int>(get(attribute{0xff90}, {1, 3}, 2).data()[15]) == 1);
   BOOST_TEST(std::to_integer<int>(get(attribute{0xff90}, {1, 3}, 4).data()[15]) == 0);
 }
@@ -132,7 +135,8 @@ BOOST_AUTO_TEST_CASE(requests_go_to_the_owner_of_their_method_and_replies_to_the
   const message request = must(server.take());
   BOOST_TEST((raw(request.tid()) >> 32) == raw(second.agent));
   server.send(make_reply(request), request.peer());
-  BOOST_TEST((first.inbox.empty() && second.inbox.size() == 1));
+  BOOST_TEST(first.inbox.empty());
+  BOOST_TEST(second.inbox.size() == 1U);
   BOOST_TEST(!fabric.send(first, second.agent, {.lid = lid{2}}, vendor_get().headers<wire::mad>()));
 }
 
@@ -150,11 +154,13 @@ BOOST_AUTO_TEST_CASE(a_p_key_index_and_an_alias_gid_reach_the_receiver_in_its_ow
   BOOST_TEST(request.peer().pkey_index == 3);
   server.send(make_reply(request), request.peer());
   const address back = must(client.take()).peer();
-  BOOST_TEST((back.pkey_index == 1 && must(back.grh).gid == alias.gid));
+  BOOST_TEST(back.pkey_index == 1);
+  BOOST_TEST(must(back.grh).gid == alias.gid);
 
   client.send(vendor_get(), {.lid = lid{2}, .pkey_index = 2});
   client.send(vendor_get(), {.lid = lid{2}, .qkey = 1});
-  BOOST_TEST((dropped(drop_cause::wrong_partition) == 1 && dropped(drop_cause::wrong_qkey) == 1));
+  BOOST_TEST(dropped(drop_cause::wrong_partition) == 1U);
+  BOOST_TEST(dropped(drop_cause::wrong_qkey) == 1U);
 }
 
 BOOST_AUTO_TEST_CASE(is_sm_has_one_holder_is_announced_by_trap_144_and_goes_with_its_client) {
@@ -184,9 +190,11 @@ BOOST_AUTO_TEST_CASE(loss_is_once_for_a_whole_path_and_a_seed_repeats_it) {
                   [&asker] { return asker.ask(smp(method::get, smp_attribute::node_info, {1, 3, 2})).has_value(); });
     return outcomes;
   };
-  BOOST_TEST((answered(1) == answered(1) && answered(1) != answered(2)));
+  BOOST_TEST(answered(1) == answered(1));
+  BOOST_TEST(answered(1) != answered(2));
   const auto count = std::ranges::count(answered(1), true);
-  BOOST_TEST((count > 1550 && count < 1690));  // Two packets each: 81%.
+  BOOST_TEST(count > 1550);
+  BOOST_TEST(count < 1690);  // Two packets each: 81%.
   BOOST_TEST(fabric.apply(sim::loss_of(1.5)).has_error());
 }
 

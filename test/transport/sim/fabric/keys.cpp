@@ -70,12 +70,12 @@ BOOST_AUTO_TEST_CASE(a_trap_is_repeated_until_it_is_repressed_and_not_for_ever) 
   fabric.advance(fabric.next_deadline());
   BOOST_TEST(must(traps.take()).tid() == first.tid());
   traps.send(make_reply(first), first.peer());
-  BOOST_TEST((fabric.next_deadline() == never));
+  BOOST_TEST(fabric.next_deadline() == never);
 
   fabric.apply({sim::fault_kind::relink, "b", 1}).value();
   fabric.advance(t0);
   BOOST_TEST(traps.inbox.size() == 61U);
-  BOOST_TEST((fabric.next_deadline() == never));
+  BOOST_TEST(fabric.next_deadline() == never);
 }
 
 BOOST_AUTO_TEST_CASE(an_end_port_counts_and_reports_a_wrong_p_key) {
@@ -134,7 +134,7 @@ BOOST_AUTO_TEST_CASE(a_router_joins_two_subnets_and_passes_no_smp) {
   const message request = must(far.take());
   BOOST_TEST(request.peer().lid == far.end.peer->lid());
   far.send(make_reply(request), request.peer());
-  BOOST_TEST((must(must(near.take()).peer().grh).gid == across.gid));
+  BOOST_TEST(must(must(near.take()).peer().grh).gid == across.gid);
   BOOST_TEST(must(near.ask(smp(method::get, smp_attribute::node_info, {1}))).data_as<wire::node_info>().type ==
              node_type::router);
   BOOST_TEST(!near.ask(smp(method::get, smp_attribute::node_info, {1, 2})));

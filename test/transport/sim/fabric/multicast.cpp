@@ -31,7 +31,8 @@ BOOST_FIXTURE_TEST_SUITE(simulated_multicast, group_fabric)
 BOOST_AUTO_TEST_CASE(each_queue_pair_has_its_own_methods_and_partition) {
   probe shared{fabric, "b", vendor_server};
   sender.send(vendor_get(), {.lid = lid{2}, .qp = outsider.seat.qp});
-  BOOST_TEST((member.inbox.empty() && shared.inbox.empty()));
+  BOOST_TEST(member.inbox.empty());
+  BOOST_TEST(shared.inbox.empty());
   BOOST_TEST(must(outsider.take()).peer().qp == sender.seat.qp);
   sender.send(vendor_get(), {.lid = lid{2}, .qp = queue_pair{0x7777}});
   BOOST_TEST(dropped(drop_cause::unclaimed) == 1U);
@@ -46,12 +47,15 @@ BOOST_AUTO_TEST_CASE(a_group_gets_what_the_programmed_tables_carry_to_it) {
   probe neighbour{fabric, "a", vendor_server, own_qp};
   sim::agent_table::attach_group(neighbour, group, group_lid).value();
   sender.send(vendor_get(), to_group);
-  BOOST_TEST((member.inbox.size() == 1 && neighbour.inbox.size() == 1));
-  BOOST_TEST((outsider.inbox.empty() && sender.inbox.empty()));
+  BOOST_TEST(member.inbox.size() == 1U);
+  BOOST_TEST(neighbour.inbox.size() == 1U);
+  BOOST_TEST(outsider.inbox.empty());
+  BOOST_TEST(sender.inbox.empty());
 
   sim::agent_table::detach_group(member, group, group_lid);
   sender.send(vendor_get(), to_group);
-  BOOST_TEST((member.inbox.size() == 1 && sender.inbox.empty()));
+  BOOST_TEST(member.inbox.size() == 1U);
+  BOOST_TEST(sender.inbox.empty());
 }
 
 BOOST_AUTO_TEST_CASE(a_loop_in_the_tables_of_wide_switches_is_cut_and_counted) {

@@ -6,6 +6,12 @@
 #include "testing.hpp"
 #include "transport/sim/topology/read.hpp"
 
+namespace madbind::sim {
+static std::ostream& operator<<(std::ostream& out, const port_ref& value) {
+  return test::print_all(out, value.node, +value.number);
+}
+}  // namespace madbind::sim
+
 namespace madbind::test {
 namespace {
 
@@ -90,16 +96,20 @@ BOOST_AUTO_TEST_CASE(the_output_of_ibnetdiscover_keeps_guids_descriptions_lids_a
   BOOST_TEST_REQUIRE(fabric.nodes.size() == 3U);
   const topology::node& core = fabric.nodes[0];
   BOOST_TEST(core.description == R"(MF0;core #1 "row=0 w=9":U1)");
-  BOOST_TEST((core.enhanced_port0 && core.port_count() == 41 && core.vendor_id == 0x2c9 && core.device_id == 0xd2f0));
+  BOOST_TEST(core.enhanced_port0);
+  BOOST_TEST(core.port_count() == 41U);
+  BOOST_TEST(core.vendor_id == 0x2c9);
+  BOOST_TEST(core.device_id == 0xd2f0);
   BOOST_TEST(core.system_guid == guid{0x2c90300000001});
   BOOST_TEST(core.ports[0].lid == lid{12});
   BOOST_TEST(to_string(core.ports[1].rate) == "4xFDR10");
   BOOST_TEST(to_string(core.ports[8].rate) == "4xXDR");
-  BOOST_TEST((core.ports[8].peer == sim::port_ref{0, 9}));
+  BOOST_TEST(core.ports[8].peer == (sim::port_ref{0, 9}));
   BOOST_TEST(fabric.nodes[1].ports[2].guid == guid{0x2c90300000022});
-  BOOST_TEST((fabric.nodes[1].ports[2].lid == lid{4} && fabric.nodes[1].ports[2].lmc == 1));
+  BOOST_TEST(fabric.nodes[1].ports[2].lid == lid{4});
+  BOOST_TEST(fabric.nodes[1].ports[2].lmc == 1);
   BOOST_TEST(fabric.nodes[2].ports[1].guid == fabric.nodes[2].guid);
-  BOOST_TEST((fabric.vantage == sim::port_ref{1, 2}));
+  BOOST_TEST(fabric.vantage == (sim::port_ref{1, 2}));
 }
 
 BOOST_AUTO_TEST_CASE(ends_that_disagree_each_keep_their_rate_and_say_so) {
@@ -131,9 +141,11 @@ CA     7  2 0x0000000000000022 4x FDR10 - SW     2  1 0x0000000000000010 ( 'host
 )";
   const topology fabric = parse(report).value();
   BOOST_TEST_REQUIRE(fabric.nodes.size() == 2U);
-  BOOST_TEST((fabric.nodes[0].description == "it's a' - 'switch" && fabric.nodes[0].port_count() == 8));
-  BOOST_TEST((fabric.nodes[0].ports[1].peer == sim::port_ref{1, 2}));
-  BOOST_TEST((fabric.nodes[1].ports[2].guid == guid{0x22} && fabric.nodes[1].ports[2].lid == lid{7}));
+  BOOST_TEST(fabric.nodes[0].description == "it's a' - 'switch");
+  BOOST_TEST(fabric.nodes[0].port_count() == 8U);
+  BOOST_TEST(fabric.nodes[0].ports[1].peer == (sim::port_ref{1, 2}));
+  BOOST_TEST(fabric.nodes[1].ports[2].guid == guid{0x22});
+  BOOST_TEST(fabric.nodes[1].ports[2].lid == lid{7});
   BOOST_TEST(to_string(fabric.nodes[1].ports[2].rate) == "4xFDR10");
   BOOST_TEST(fabric.warnings.empty());
   BOOST_TEST(
@@ -159,7 +171,7 @@ Switch 2 "leaf"
                               .value();
   BOOST_TEST(fabric.nodes[0].name == "rack#leaf");
   BOOST_TEST(fabric.nodes[1].guid == guid{0x510});
-  BOOST_TEST((fabric.nodes[0].ports[1].peer == sim::port_ref{1, 2}));
+  BOOST_TEST(fabric.nodes[0].ports[1].peer == (sim::port_ref{1, 2}));
   BOOST_TEST(to_string(fabric.nodes[0].ports[1].rate) == "4xHDR");
 }
 
@@ -240,7 +252,7 @@ BOOST_AUTO_TEST_CASE(a_node_is_found_by_name_description_or_guid) {
   BOOST_TEST(fabric.find("nobody").error().code() == errc::no_such_node);
   BOOST_TEST(mentions(parse(replaced(discovered, "old  host ", "new host")).value().find("new host").error().message(),
                       "2 nodes"));
-  BOOST_TEST((parse(net_file).value().find("").value() == sim::port_ref{1, 1}));
+  BOOST_TEST(parse(net_file).value().find("").value() == (sim::port_ref{1, 1}));
 }
 
 BOOST_AUTO_TEST_CASE(generators_have_the_usual_shapes_and_every_link_has_two_ends) {

@@ -1,0 +1,19 @@
+// The names that the specification gives to classes, methods and attributes. Each is null for a number without one.
+#pragma once
+
+#include <span>
+#include <utility>
+
+#include <madbind/types.hpp>
+
+namespace madbind::base {
+
+using named = std::pair<unsigned, const char*>;
+
+const char* name_in(std::span<const named> table, unsigned number) noexcept;
+
+const char* class_name(mgmt_class of) noexcept;
+const char* method_name(mgmt_class of, method asking) noexcept;
+const char* attribute_name(mgmt_class of, attribute about) noexcept;
+
+}  // namespace madbind::base
