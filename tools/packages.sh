@@ -38,6 +38,7 @@ install_packages() {
 }
 
 # install_newest_boost FOLDER: from conda-forge, since Debian 12 has only the oldest that madbind supports.
+# It brings the newer libstdc++ that its libraries need, which is why the preset links from that folder.
 install_newest_boost() {
   local version=1.91
   [[ ! -d $1/lib/cmake/Boost-$version.0 ]] || return 0

@@ -4,6 +4,7 @@
 
 #include <madbind/detail/pkeys.hpp>
 #include <madbind/wire/sa.hpp>
+#include <madbind/wire/smp.hpp>
 
 namespace madbind::txn {
 namespace {

@@ -28,7 +28,7 @@ reachable_pairs() {
 case_no_folder_can_include_one_below_it() {
   folders_in_order >order
   reachable_pairs >pairs
-  diff <(sort order) <(awk '$1 == $2 { print $1 }' pairs | sort)
+  diff <(sort order) <(cut -d ' ' -f 1 pairs | sort -u)
   has pairs '^txn rmpp$'
   same "the includes that could go the wrong way" "$(awk 'NR == FNR { rank[$1] = NR; next } rank[$2] > rank[$1]' order pairs)" ""
   # The services and libosmvendor stand on the public API, and a transport knows nothing of transactions.

@@ -64,6 +64,8 @@ constexpr std::array sa_attributes{named{0x11, "NodeRecord"},
                                    named{0x3e, "PortInfoExtendedRecord"},
                                    named{0xf3, "InformInfoRecord"}};
 
+constexpr std::array performance_attributes{named{0x12, "PortCounters"}, named{0x1d, "PortCountersExtended"}};
+
 constexpr std::array cm_attributes{named{0x10, "ConnectRequest"},
                                    named{0x11, "MsgRcptAck"},
                                    named{0x12, "ConnectReject"},
@@ -96,6 +98,7 @@ const char* attribute_name(mgmt_class of, attribute about) noexcept {
   if (const char* common = name_in(attributes, raw(about))) return common;
   if (is_smp(of)) return name_in(smp_attributes, raw(about));
   if (of == mgmt_class::subnet_admin) return name_in(sa_attributes, raw(about));
+  if (of == mgmt_class::performance) return name_in(performance_attributes, raw(about));
   return of == mgmt_class::communication ? name_in(cm_attributes, raw(about)) : nullptr;
 }
 
