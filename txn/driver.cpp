@@ -31,11 +31,12 @@ driver::progress driver::round(time_point now) {
   rounds_behind_ = behind ? rounds_behind_ + 1 : 0;
   if (rounds_behind_ % most_rounds_behind == 0) engine_.handle_time(now);
 
-  const std::uint64_t sent_before = engine_.counters().packets_sent;
+  const auto packets_gone = [this] { return engine_.counters().packets_sent + engine_.counters().send_failures; };
+  const std::uint64_t gone_before = packets_gone();
   const bool transmitted = transmit();
   const bool output_waits = !gone() && engine_.has_packets();
   // While output waits, a request is admitted for each packet that leaves. The rest stay in their bounded inbox.
-  const std::size_t earned = output_waits ? engine_.counters().packets_sent - sent_before : context::batch_size;
+  const std::size_t earned = output_waits ? packets_gone() - gone_before : context::batch_size;
   admissions_ = std::min(admissions_ + earned, context::batch_size);
 
   const bool delivered = front_.deliver();
@@ -53,9 +54,9 @@ void driver::flush(time_point now) {
 }
 
 std::optional<message> driver::admit(agent_id agent) {
-  if (admissions_ == 0 || !engine_.has_received()) return std::nullopt;
+  if (!engine_.has_received() || (admissions_ == 0 && engine_.has_packets())) return std::nullopt;
   std::optional<message> next = engine_.poll_received(agent);
-  if (next) --admissions_;
+  if (next && admissions_ > 0) --admissions_;
   return next;
 }
 

@@ -31,6 +31,20 @@ void ask_by_route() {
   std::cout << "the second switch has " << +info.port_count << " ports\n";
 }
 
+void ask_many_at_once() {
+  bind_handle smi = vendor::open().value().bind({.mgmt_class = mgmt_class::subnet}).value();
+  const message question{mgmt_class::subnet, method::get, smp_attribute::node_info};
+  unsigned ended = 0;
+  for (std::uint16_t number = 1; number <= 48; ++number) {
+    smi.async_request({.lid = lid{number}}, question, [&ended](error_code code, const message& reply) {
+      if (code) std::cerr << explain(code, reply).message() << '\n';
+      ++ended;
+    });
+  }
+  smi.run_until([&ended] { return ended == 48; }).value();
+  std::cout << smi.counters().requests_answered << " nodes answered\n";
+}
+
 asio::awaitable<void> echo(bind_handle& server) {
   for (;;) {
     const message request = co_await server.async_receive();
@@ -66,6 +80,7 @@ int main() try {
   asio::co_spawn(context, ask_by_lid(context.get_executor()), rethrow);
   context.run();
   ask_by_route();
+  ask_many_at_once();
   echo_on_a_fabric_of_our_own();
 } catch (const failure& problem) {
   std::cerr << problem.what() << '\n';

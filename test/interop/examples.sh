@@ -15,6 +15,7 @@ case_api_tour() {
   exits 0 madbind run --sm -- "$examples/api_tour"
   has out '^LID 7 has the GUID 0x02[0-9a-f]{14}$'
   has out '^the second switch has 12 ports$'
+  has out '^48 nodes answered$'
   has out '^100000 bytes came back$'
 }
 

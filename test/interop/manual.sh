@@ -19,7 +19,7 @@ commands() {
 
 # follow PAGE: types its commands into a shell whose home folder has madbind installed, and checks what they print.
 follow() {
-  local expected pattern
+  local line pattern
   [[ $1 == docs/install.md ]] || cmake --install "$MADBIND_BUILD" --prefix "$PWD/.local" >/dev/null
   commands "$1" >typed
   echo 'echo "the page has ended"' >>typed
@@ -27,11 +27,11 @@ follow() {
   # From a pipe, so that a shell which the page starts reads on where this one stopped.
   env -i "HOME=$PWD" "TMPDIR=$TMPDIR" "PATH=$PWD/.local/bin:/usr/bin:/bin" SHELLOPTS=errexit bash < <(cat typed) >>output 2>&1 || true
   has output '^the page has ended$'
-  blocks text "$1" | grep . >expected
-  while IFS= read -r expected; do
-    pattern=$(sed -E 's/[][\\.*+?(){}|^$]/\\&/g; s/ *(\\\.){3} */.*/g' <<<"$expected")
+  blocks text "$1" | grep . >promised
+  while IFS= read -r line; do
+    pattern=$(sed -E 's/[][\\.*+?(){}|^$]/\\&/g; s/ *(\\\.){3} */.*/g' <<<"$line")
     has output "^\\s*$pattern\$"
-  done <expected
+  done <promised
 }
 
 case_the_subnet_manager_tutorial() { follow docs/tutorials/subnet-manager.md; }
@@ -94,7 +94,7 @@ case_each_json_field_is_listed_with_its_type() {
   while IFS= read -r line; do
     subject=${line%%:*} field=${line% *} field=${field##*.}
     case $subject in
-      resolve) grep '^| `paths`' "$source_dir/docs/json.md" ;;
+      resolve) grep "^| \`paths\`" "$source_dir/docs/json.md" ;;
       sa\ *) grep -E "^\| (\`paths\`, )?\`${subject#sa }\`" "$source_dir/docs/json.md" ;;
       *) awk -v heading="## $subject" '/^## / { inside = $0 == heading } inside' "$source_dir/docs/json.md" ;;
     esac >section

@@ -75,10 +75,10 @@ case_no_exported_symbol_has_gone_or_is_unlisted() {
 
 case_no_option_or_json_field_has_gone_or_changed_its_type() {
   local release
-  "$tools/describe" options >options
+  "$tools/describe" options >offered
   "$tools/describe" json >fields
   for release in "${releases[@]}"; do
-    keeps "the options" "$release/options.txt" options
+    keeps "the options" "$release/options.txt" offered
     keeps "the JSON fields" "$release/json_fields.txt" fields
   done
 }

@@ -15,7 +15,9 @@ struct flooding_channel final : channel {
   result<void> set_sm(bool /*is_sm*/) override { return {}; }
   bool arm() override { return !flooded; }
 
-  send_result send(std::span<const outgoing_packet> packets) override { return {std::min(packets.size(), room)}; }
+  send_result send(std::span<const outgoing_packet> packets) override {
+    return {std::min(packets.size(), room), refusal};
+  }
   bool receive(channel_sink& sink) override {
     for (int count = 0; flooded && count < 16; ++count) {
       message request = sa_message(method::get);
@@ -27,6 +29,7 @@ struct flooding_channel final : channel {
 
   bool flooded = true;
   std::size_t room = SIZE_MAX;
+  error_code refusal;
   std::uint64_t last_tid = 0;
 };
 
@@ -87,6 +90,15 @@ BOOST_AUTO_TEST_CASE(a_narrow_channel_admits_one_request_for_each_packet_that_it
   rounds(100);
   BOOST_TEST(admitted - before == 200U);
   BOOST_TEST(driver.blocked());
+}
+
+BOOST_AUTO_TEST_CASE(packets_that_fail_count_as_having_left) {
+  wire.room = 0;
+  wire.refusal = errc::unsupported;
+  rounds(20);
+  const std::uint64_t before = admitted;
+  rounds(100);
+  BOOST_TEST(admitted - before == 100U);
 }
 
 BOOST_AUTO_TEST_CASE(a_channel_that_takes_nothing_fails_its_packets_at_the_deadline) {

@@ -99,8 +99,9 @@ int run(const run_arguments& given) {
 }  // namespace
 
 void add_run(command& top) {
-  command own = top.add("run", "Run the unmodified program that follows --, and its children, on madbind",
-                        "madbind run --fabric fat-tree:648 --sm -- madbind sa nodes");
+  command own =
+      top.add("run", "Run an unmodified program, and its children, on madbind: madbind run [OPTIONS] -- COMMAND...",
+              "madbind run --fabric fat-tree:648 --sm -- madbind sa nodes");
   auto& given = own.performs<run_arguments>(run);
   given.command = top.after_dashes();
   add_fabric_options(own, given.fabric);

@@ -1,8 +1,11 @@
 #include "transport/base/process.hpp"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
+#include <csignal>
 #include <utility>
 
 namespace madbind::base {
@@ -10,6 +13,7 @@ namespace {
 
 // Written only in a new child, which has one thread.
 std::uint32_t forks_so_far = 0;
+pid_t own_process = 0;
 
 struct kept_object {
   std::shared_ptr<void> object;
@@ -19,15 +23,25 @@ struct kept_object {
 std::atomic<kept_object*> kept_objects{nullptr};
 
 std::uint32_t watch_forks() noexcept {
-  [[maybe_unused]] static const int watching = ::pthread_atfork(nullptr, nullptr, [] { ++forks_so_far; });
+  [[maybe_unused]] static const int watching = [] {
+    own_process = ::getpid();
+    return ::pthread_atfork(nullptr, nullptr, [] {
+      ++forks_so_far;
+      own_process = ::getpid();
+    });
+  }();
   return forks_so_far;
 }
 
 }  // namespace
 
-process_mark::process_mark() noexcept : generation_{watch_forks()} {}
+process_mark::process_mark() noexcept : generation_{watch_forks()}, maker_{own_process} {}
 
 bool process_mark::inherited() const noexcept { return generation_ != forks_so_far; }
+
+bool process_mark::belongs_to_another() const noexcept {
+  return inherited() && (::kill(maker_, 0) == 0 || errno == EPERM);
+}
 
 void keep_for_ever(std::shared_ptr<void> inherited) noexcept {
   auto latest = std::make_unique<kept_object>(kept_object{std::move(inherited)});

@@ -91,6 +91,8 @@ bool fits(const Query& query, const record_of<Query>& record) {
 /// A Get or GetTable, and the filter for its answer. A Get by a field that no SA selects by becomes a GetTable.
 template <record_kind Kind>
 std::pair<message, record_filter> query_for(method asking, const Kind& given) {
+  // A whole record asks for its present state, in which the fields that an SA passes over may have changed.
+  if constexpr (std::is_same_v<Kind, record_of<Kind>>) return {request_for(asking, given), {}};
   query_of<Kind> query;
   record_filter filter{nullptr, Kind::size, asking == method::get};
   bool checks = false;
