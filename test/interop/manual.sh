@@ -73,6 +73,7 @@ case_each_piece_of_cpp_is_from_an_example() {
 
 anchors() { sed -nE 's/^#+ //p' "$1" | tr 'A-Z ' 'a-z-' | tr -cd 'a-z0-9_\n-'; }
 
+# shellcheck disable=SC2016 # Markdown's backticks.
 case_each_link_leads_somewhere() {
   local page link target links=0
   for page in $(pages); do
@@ -82,7 +83,7 @@ case_each_link_leads_somewhere() {
       [[ -f $target ]] || fail "$page links to $link, which does not exist"
       [[ $link != *'#'* ]] || anchors "$target" | grep -x -- "${link#*#}" >/dev/null || fail "$page links to $link, which is no heading"
       links=$((links + 1))
-    done < <(grep -oP '\]\(\K(?!https:)[^)]+' "$source_dir/$page")
+    done < <(sed '/^```/,/^```/d' "$source_dir/$page" | grep -oP '\]\(\K(?!https:)[^)]+')
   done
   ((links > 50)) || fail "only $links links were found"
 }
