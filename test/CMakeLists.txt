@@ -71,4 +71,10 @@ target_link_libraries(umad_client PRIVATE madbind_api ${MADBIND_UMAD_LIBRARY})
 add_executable(madbind_peer guest/madbind_peer.cpp)
 target_link_libraries(madbind_peer PRIVATE madbind)
 
+if(NOT MADBIND_SANITIZE)
+  add_executable(ib_bridge guest/ib_bridge.cpp)
+  target_link_libraries(ib_bridge PRIVATE madbind_served)
+  add_custom_target(for_ib_guest DEPENDS ib_bridge madbind_command ibumad_drop_in $<TARGET_NAME_IF_EXISTS:osmvendor>)
+endif()
+
 add_subdirectory(interop)

@@ -17,6 +17,9 @@ inline constexpr attribute multipath_record{0x003a};
 
 namespace wire {
 
+/// With the subnet prefix, a GID that reaches the SA whichever port it runs on.
+inline constexpr guid sa_guid{0x0200'0000'0000'0002};
+
 struct sa_header {
   mad_header header;
   rmpp_header rmpp;

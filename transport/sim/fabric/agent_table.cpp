@@ -19,6 +19,7 @@ bool may_share(const client& one, const client& other) noexcept {
 }  // namespace
 
 result<void> agent_table::attach(client& joining, port& end, const opening& as, std::int32_t process) {
+  if (end.host != nullptr) return error{errc::in_use, "the port belongs to a guest's kernel"};
   if (as.private_partition && !end.index_of(*as.private_partition)) {
     return error{errc::unsupported,
                  fmt::format("the port is not a member of the partition {:#06x}", raw(*as.private_partition))};
@@ -131,11 +132,6 @@ result<bool> agent_table::set_sm(client& asking, bool is_sm) {
   if (is_sm == (holder == &asking)) return false;
   holder = is_sm ? &asking : nullptr;
   return true;
-}
-
-bool agent_table::has_sm(const port& end) const noexcept {
-  const auto here = ports_.find(&end);
-  return here != ports_.end() && here->second.sm != nullptr;
 }
 
 result<void> agent_table::attach_group(client& member, const gid& group, lid group_lid) {

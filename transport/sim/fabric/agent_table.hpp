@@ -76,7 +76,6 @@ public:
 
   /// Returns whether the port's IsSM bit must change.
   result<bool> set_sm(client& asking, bool is_sm);
-  [[nodiscard]] bool has_sm(const port& end) const noexcept;
 
   static result<void> attach_group(client& member, const gid& group, lid group_lid);
   static void detach_group(client& member, const gid& group, lid group_lid);

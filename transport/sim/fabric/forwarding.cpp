@@ -141,28 +141,36 @@ private:
     return at;
   }
 
+  /// Whether a raw host's kernel moves the hop pointer at this end of the route.
+  [[nodiscard]] bool host_steps(const port& end, std::uint16_t its_dr_lid) const noexcept {
+    return end.host_has_qp0() && hops_ != 0 && its_dr_lid == raw(permissive_lid);
+  }
+
   port* route_outwards(port& origin) {
     wire::smp& smp = traveller_.smp();
-    if (smp.header.hop_pointer != 0) return drop(drop_cause::bad_directed_route);
     const bool starts_directed = smp.dr_slid == raw(permissive_lid);
+    const unsigned steps_made = host_steps(origin, smp.dr_slid) ? 1 : 0;
+    if (smp.header.hop_pointer != steps_made) return drop(drop_cause::bad_directed_route);
     if (starts_directed) traveller_.source = permissive_lid;
     port* at = walk(starts_directed ? &origin : route_by_lid(origin), origin, [&smp](unsigned hop, const port& entry) {
       if (hop != 0) smp.return_path[hop] = entry.number;
       return smp.initial_path[hop + 1];
     });
     if (at == nullptr) return nullptr;
-    if (hops_ != 0) smp.return_path[hops_] = at->number;
-    smp.header.hop_pointer = static_cast<std::uint8_t>(hops_ + 1);
+    const unsigned steps_left = host_steps(*at, smp.dr_dlid) ? 1 : 0;
+    if (hops_ != 0 && steps_left == 0) smp.return_path[hops_] = at->number;
+    smp.header.hop_pointer = static_cast<std::uint8_t>(hops_ + 1 - steps_left);
     return last_leg(*at, lid{smp.dr_dlid.value()});
   }
 
   port* route_back(port& origin) {
     wire::smp& smp = traveller_.smp();
-    if (smp.header.hop_pointer != hops_ + 1) return drop(drop_cause::bad_directed_route);
+    const unsigned steps_made = host_steps(origin, smp.dr_dlid) ? 1 : 0;
+    if (smp.header.hop_pointer != hops_ + 1 - steps_made) return drop(drop_cause::bad_directed_route);
     port* at = walk(smp.dr_dlid == raw(permissive_lid) ? &origin : route_by_lid(origin), origin,
                     [this, &smp](unsigned hop, const port&) { return smp.return_path[hops_ - hop]; });
     if (at == nullptr) return nullptr;
-    smp.header.hop_pointer = 0;
+    smp.header.hop_pointer = host_steps(*at, smp.dr_slid) ? 1 : 0;
     return last_leg(*at, lid{smp.dr_slid.value()});
   }
 

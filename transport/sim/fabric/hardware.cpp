@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include <madbind/detail/pkeys.hpp>
 
@@ -170,9 +171,9 @@ std::vector<node> power_on(const topology& layout) {
 
 void power_cycle(node& target, std::vector<node>& nodes) {
   for (port& end : target.ports) {
-    const cable_fault cable = end.cable;
-    end = {};
-    end.cable = cable;
+    const port before = std::exchange(end, {});
+    end.cable = before.cable;
+    end.host = before.host;
   }
   target.switch_info = {};
   target.linear_table = {};

@@ -12,6 +12,7 @@
 #include <madbind/wire/smp.hpp>
 
 #include "transport/sim/fabric/counters.hpp"
+#include "transport/sim/fabric/raw_host.hpp"
 #include "transport/sim/topology/topology.hpp"
 
 namespace madbind::sim {
@@ -45,6 +46,7 @@ struct port {
   madbind::guid guid{};
   struct node* node = nullptr;
   port* peer = nullptr;
+  raw_host* host = nullptr;
   std::uint8_t number = 0;
   link_rate rate{};  ///< The best that the link can do.
   bool disabled = false;
@@ -77,6 +79,7 @@ struct port {
   [[nodiscard]] link_rate active_rate() const noexcept;
   /// A CA's or router's port, or port 0 of a switch: one with a LID and agents.
   [[nodiscard]] bool is_end_port() const noexcept { return guid != madbind::guid{}; }
+  [[nodiscard]] bool host_has_qp0() const noexcept { return host != nullptr && host->has_qp0; }
 };
 
 struct node {

@@ -9,8 +9,7 @@ namespace {
 
 constexpr std::size_t most_delayed_packets = std::size_t{1} << 18;
 
-packet wrap(const port& origin, const address& to, const wire::mad& mad) {
-  const bool smp = is_smp(mad.header.mgmt_class);
+packet wrap(const port& origin, const address& to, const wire::mad& mad, bool smp) {
   const unsigned path_bits = to.path_bits & ((1U << origin.lmc()) - 1);
   packet wrapped{.source = lid{static_cast<std::uint16_t>(origin.info.lid | path_bits)},
                  .destination = to.lid,
@@ -69,7 +68,7 @@ bool model::send(client& sender, agent_id agent, const address& to, const wire::
   const agent_table::agent* from = agents_.find(agent);
   if (from == nullptr || from->owner != &sender) return false;
   port& origin = *sender.seat.end;
-  packet traveller = wrap(origin, to, mad);
+  packet traveller = wrap(origin, to, mad, is_smp(mad.header.mgmt_class));
   if (const auto& partition = sender.seat.as.private_partition) {
     if (traveller.is_smp()) return false;
     traveller.source_qp = sender.seat.qp;
@@ -81,6 +80,19 @@ bool model::send(client& sender, agent_id agent, const address& to, const wire::
   carry(origin, traveller);
   run();
   return true;
+}
+
+void model::set_host(port& end, raw_host* host) {
+  end.host = host;
+  if (host == nullptr && (end.info.capabilities & capability::is_sm) != 0) change_sm_bit(end, false);
+}
+
+void model::send_raw(port& origin, queue_pair own, const address& to, const wire::mad& mad) {
+  packet traveller = wrap(origin, to, mad, own == queue_pair{0});
+  traveller.source_qp = own;
+  traveller.destination_qp = to.qp;
+  carry(origin, traveller);
+  run();
 }
 
 time_point model::next_deadline() const noexcept {
@@ -154,7 +166,7 @@ void model::raise_trap(port& end, const wire::smp& trap) {
 
 void model::send_trap(const trap_table::trap& trap) {
   const address sm{.lid = lid{trap.issuer->info.sm_lid.value()}, .qkey = 0};
-  departures_.push_back({trap.issuer, wrap(*trap.issuer, sm, wire::view<wire::mad>(wire::bytes_of(trap.smp)))});
+  departures_.push_back({trap.issuer, wrap(*trap.issuer, sm, wire::view<wire::mad>(wire::bytes_of(trap.smp)), true)});
 }
 
 void model::act_on_consequences() {
@@ -164,6 +176,7 @@ void model::act_on_consequences() {
   }
   for (const auto& [end, reregister] : after_.changed_ports) {
     for (client* watching : agents_.clients_at(*end)) watching->port_changed(reregister);
+    if (end->host != nullptr) end->host->port_changed(reregister);
   }
   after_.links_to_retrain.clear();
   after_.switches_to_report.clear();

@@ -55,6 +55,13 @@ public:
 
   result<void> apply(const fault& wanted);
 
+  /// Gives the port to a raw host, or with null takes it back. The next three functions are that host's.
+  void set_host(port& end, raw_host* host);
+  void send_raw(port& origin, queue_pair own, const address& to, const wire::mad& mad);
+  /// A reply takes the place of the request.
+  agent_verdict ask_agent(port& end, lid source, wire::mad& mad);
+  void change_sm_bit(port& end, bool is_sm);
+
 private:
   struct in_transit {
     port* at;
@@ -66,13 +73,14 @@ private:
   void carry(port& origin, packet& traveller);
   void complete(const arrival& at, packet& traveller, duration queued);
   void act_on_consequences();
-  void change_sm_bit(port& end, bool is_sm);
   void raise_trap(port& end, const wire::smp& trap);
   void send_trap(const trap_table::trap& trap);
 
   // In model_delivery.cpp.
   void arrive(port& entry, packet& traveller);
   void arrive_at_qp0(port& entry, packet& traveller);
+  void arrive_at_host(port& end, packet& traveller);
+  bool checks_m_key(port& end, const packet& traveller);
   void arrive_at_group(port& end, packet& traveller);
   void cross_router(port& entry, packet& traveller);
   std::optional<address> admit(port& end, packet& traveller, std::optional<pkey> qp_partition);

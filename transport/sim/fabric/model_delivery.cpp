@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <utility>
 
+#include <madbind/wire/sa.hpp>
+
 #include "transport/sim/fabric/model.hpp"
 #include "transport/sim/fabric/performance_agent.hpp"
 #include "transport/sim/fabric/subnet_agent.hpp"
@@ -13,7 +15,23 @@ bool is_get_or_set(const wire::mad_header& header) noexcept {
   return header.method == method::get || header.method == method::set;
 }
 
+bool is_for_subnet_agent(const wire::mad_header& header) noexcept {
+  return is_get_or_set(header) && header.attribute != raw(smp_attribute::sm_info);
+}
+
+// Clients' TIDs have their agent's number in the upper half, and the nodes' own have none.
+bool represses_own_trap(const wire::mad_header& header) noexcept {
+  return header.method == method::trap_repress && header.tid >> 32 == 0;
+}
+
+void make_response(wire::mad_header& header, mad_status status) noexcept {
+  header.method = method::get_response;
+  header.status = static_cast<std::uint16_t>(
+      raw(status) | (header.mgmt_class == mgmt_class::subnet_directed ? wire::direction_bit : 0));
+}
+
 std::optional<std::uint8_t> gid_index(const port& end, const gid& wanted) {
+  if (wanted.guid == wire::sa_guid && (end.info.capabilities & capability::is_sm) != 0) return 0;
   for (std::uint8_t index = 0; index < guids_per_port; ++index) {
     const gid own = gid_at(end, index);
     if (own != gid{} && own.guid == wanted.guid && (own == wanted || wanted.prefix == default_subnet_prefix)) {
@@ -47,6 +65,7 @@ void model::arrive(port& entry, packet& traveller) {
       !end.owns(traveller.source)) {
     return drop(drop_cause::link_down);
   }
+  if (traveller.is_smp() ? end.host_has_qp0() : end.host != nullptr) return arrive_at_host(end, traveller);
   if (header.base_version != wire::base_version || traveller.is_smp() != is_smp(header.mgmt_class)) {
     return drop(drop_cause::malformed);
   }
@@ -77,18 +96,46 @@ void model::arrive(port& entry, packet& traveller) {
 void model::arrive_at_qp0(port& entry, packet& traveller) {
   port& end = entry.node->end_port_for(entry);
   const wire::mad_header& header = traveller.mad.header;
-  // Clients' TIDs have their agent's number in the upper half, and the nodes' own have none.
-  if (header.method == method::trap_repress && header.tid >> 32 == 0) return traps_.repress(end, header.tid);
-  if (is_get_or_set(header) && header.attribute != raw(smp_attribute::sm_info)) {
-    if (passes_m_key_check(end, traveller.smp(), now_)) {
-      return answer(end, traveller, serve_smp(entry, traveller.smp(), after_));
-    }
-    count_violation(end.info.m_key_violations);
-    raise_trap(end, bad_mkey_trap(end, traveller));
-    return drop(drop_cause::wrong_mkey);
+  if (represses_own_trap(header)) return traps_.repress(end, header.tid);
+  if (is_for_subnet_agent(header)) {
+    if (checks_m_key(end, traveller)) answer(end, traveller, serve_smp(entry, traveller.smp(), after_));
+    return;
   }
   if (hand_over(end, queue_pair{0}, source_of(traveller, end), traveller.mad)) return;
   is_get_or_set(header) ? answer(end, traveller, mad_status::unsupported_attribute) : drop(drop_cause::unclaimed);
+}
+
+/// False, with the packet dropped, if its M_Key will not do.
+bool model::checks_m_key(port& end, const packet& traveller) {
+  if (passes_m_key_check(end, traveller.smp(), now_)) return true;
+  count_violation(end.info.m_key_violations);
+  raise_trap(end, bad_mkey_trap(end, traveller));
+  drop(drop_cause::wrong_mkey);
+  return false;
+}
+
+void model::arrive_at_host(port& end, packet& traveller) {
+  const auto source = traveller.is_smp() ? source_of(traveller, end) : admit(end, traveller, std::nullopt);
+  if (source) end.host->receive(traveller, *source);
+}
+
+agent_verdict model::ask_agent(port& end, lid source, wire::mad& mad) {
+  packet request{.source = source, .mad = mad};
+  std::optional<mad_status> status;
+  if (mad.header.mgmt_class == mgmt_class::performance && is_get_or_set(mad.header)) {
+    status = serve_performance(end, request.mad);
+  } else if (is_smp(mad.header.mgmt_class) && represses_own_trap(mad.header)) {
+    traps_.repress(end, mad.header.tid);
+  } else if (!is_smp(mad.header.mgmt_class) || !is_for_subnet_agent(mad.header)) {
+    return agent_verdict::passed;
+  } else if (checks_m_key(end, request)) {
+    status = serve_smp(end, request.smp(), after_);
+  }
+  run();
+  if (!status) return agent_verdict::consumed;
+  mad = request.mad;
+  make_response(mad.header, *status);
+  return agent_verdict::answered;
 }
 
 void model::arrive_at_group(port& end, packet& traveller) {
@@ -138,7 +185,7 @@ std::optional<address> model::admit(port& end, packet& traveller, std::optional<
     raise_trap(end, bad_pkey_trap(end, traveller));
     return refuse(drop_cause::wrong_partition);
   }
-  if (traveller.qkey != general_services_qkey) {
+  if (traveller.qkey != general_services_qkey && end.host == nullptr) {
     count_violation(end.info.qkey_violations);
     raise_trap(end, bad_qkey_trap(end, traveller));
     return refuse(drop_cause::wrong_qkey);
@@ -165,10 +212,7 @@ bool model::hand_over(const port& end, queue_pair qp, const address& source, con
 }
 
 void model::answer(port& end, packet& request, mad_status status) {
-  wire::mad_header& header = request.mad.header;
-  header.method = method::get_response;
-  header.status = static_cast<std::uint16_t>(
-      raw(status) | (header.mgmt_class == mgmt_class::subnet_directed ? wire::direction_bit : 0));
+  make_response(request.mad.header, status);
   std::swap(request.source, request.destination);
   std::swap(request.source_qp, request.destination_qp);
   if (request.grh) {

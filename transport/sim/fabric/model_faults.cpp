@@ -114,11 +114,13 @@ result<void> model::apply_to_node(const fault& wanted) {
 
 void model::reset(node& target) {
   traps_.forget(target);
+  std::bitset<256> has_sm;
+  for (const port& end : target.ports) has_sm[end.number] = (end.info.capabilities & capability::is_sm) != 0;
   power_cycle(target, nodes_);
   for (port& end : target.ports) {
     if (end.peer != nullptr) after_.links_to_retrain.push_back(&end);
     if (end.is_end_port()) after_.changed_ports.push_back({&end, false});
-    if (agents_.has_sm(end)) end.info.capabilities |= capability::is_sm;
+    if (has_sm[end.number]) end.info.capabilities |= capability::is_sm;
   }
 }
 

@@ -169,8 +169,9 @@ private:
 
   mad_status guid_info() {
     if (modifier_ >= guids_per_port / 8) return mad_status::invalid_value;
-    const port& end = node_.end_port_for(entry_);
+    port& end = node_.end_port_for(entry_);
     stored_block(end.number, modifier_);
+    if (sets_) after_.changed_ports.push_back({&end, false});
     if (modifier_ == 0) answer<wire::be64>() = raw(end.guid);  // Entry 0 cannot be changed.
     return mad_status::ok;
   }

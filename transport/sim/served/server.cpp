@@ -43,7 +43,7 @@ bool send_reply(int socket, const result<protocol::reply>& outcome, int attached
 }  // namespace
 
 server::server(topology layout, const server_options& options)
-    : model_{std::move(layout), options.seed}, most_clients_{options.most_clients} {}
+    : model_{std::move(layout), options.seed}, most_clients_{options.most_clients}, beside_{options.beside} {}
 
 result<std::unique_ptr<server>> server::start(topology layout, const server_options& options) {
   std::unique_ptr<server> made{new server{std::move(layout), options}};
@@ -62,6 +62,10 @@ result<void> server::prepare(const server_options& options) {
   timer_ = unique_fd{::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)};
   for (const int descriptor : {listener_.get(), stop_.get(), timer_.get()}) {
     if (!watch(poller_.get(), descriptor)) return base::errno_error("cannot start the fabric");
+  }
+  if (beside_ != nullptr) {
+    if (!watch(poller_.get(), beside_->descriptor())) return base::errno_error("cannot start the fabric");
+    beside_->start(model_);
   }
   if (!options.capture.empty()) {
     auto capture = capture::pcap_file::create(options.capture, capture::pcap_file::clock::steady);
@@ -114,6 +118,7 @@ void server::run() {
       if (ready == stop_.get()) return;
       if (ready == timer_.get()) timer_set_for_ = {};  // It stays readable until it is set again.
       if (ready == listener_.get()) accept_clients();
+      if (beside_ != nullptr && ready == beside_->descriptor()) beside_->serve(model_);
       if (const auto found = sessions_.find(ready); found != sessions_.end()) read_socket(found->second);
     }
     move_packets();

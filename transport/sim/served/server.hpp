@@ -15,6 +15,7 @@
 
 #include "transport/capture/pcap_file.hpp"
 #include "transport/sim/fabric/model.hpp"
+#include "transport/sim/served/peripheral.hpp"
 #include "transport/sim/served/session.hpp"
 #include "transport/sim/served/spinner.hpp"
 
@@ -27,6 +28,7 @@ struct server_options {
   /// If not empty, the fabric is not served: the first process to come is told to build it from this spec.
   std::string embed_spec{};
   std::string capture{};  ///< The absolute path of a pcap file to write, if not empty.
+  peripheral* beside = nullptr;
 };
 
 /// Serves a fabric to other processes, from a thread of its own.
@@ -64,6 +66,7 @@ private:
   std::unique_ptr<capture::pcap_file> capture_;
   model model_;
   std::size_t most_clients_;
+  peripheral* beside_;
   base::unique_fd listener_;
   base::unique_fd poller_;
   base::unique_fd stop_;
