@@ -66,8 +66,11 @@ set_tests_properties(conformance_on_sim conformance_on_sim_qp umad_on_odd_machin
 
 add_executable(kernel_peer guest/kernel_peer.cpp)
 target_link_libraries(kernel_peer PRIVATE ${MADBIND_UMAD_LIBRARY})
-add_executable(umad_client bench/umad_client.cpp)
-target_link_libraries(umad_client PRIVATE madbind_api ${MADBIND_UMAD_LIBRARY})
+foreach(program bench/umad_client bench/path_client)
+  cmake_path(GET program STEM name)
+  add_executable(${name} ${program}.cpp)
+  target_link_libraries(${name} PRIVATE madbind_api ${MADBIND_UMAD_LIBRARY})
+endforeach()
 add_executable(madbind_peer guest/madbind_peer.cpp)
 target_link_libraries(madbind_peer PRIVATE madbind)
 

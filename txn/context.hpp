@@ -25,7 +25,6 @@ struct settings {
 /// What the engine needs to know of its port.
 struct port_facts {
   bool carries_gmps = true;
-  std::uint8_t lmc = 0;
   std::vector<pkey> pkeys{};
 };
 

@@ -30,7 +30,12 @@ driver::progress driver::round(time_point now) {
   const bool behind = receive(now);
   rounds_behind_ = behind ? rounds_behind_ + 1 : 0;
   if (rounds_behind_ % most_rounds_behind == 0) engine_.handle_time(now);
+  const progress output = speak(now);
+  return {.heard = heard_, .sent = output.sent, .more = behind || output.more, .behind = behind};
+}
 
+driver::progress driver::speak(time_point now) {
+  now_ = now;
   const auto packets_gone = [this] { return engine_.counters().packets_sent + engine_.counters().send_failures; };
   const std::uint64_t gone_before = packets_gone();
   const bool transmitted = transmit();
@@ -40,7 +45,7 @@ driver::progress driver::round(time_point now) {
   admissions_ = std::min(admissions_ + earned, context::batch_size);
 
   const bool delivered = front_.deliver();
-  return {.heard = heard_, .sent = transmitted, .more = behind || delivered || (transmitted && output_waits)};
+  return {.sent = transmitted, .more = delivered || (transmitted && output_waits)};
 }
 
 bool driver::listen(time_point now) {
@@ -107,7 +112,7 @@ void driver::fail_packet(error_code cause) {
 void driver::describe_port() {
   // The state of a port that is only polled may be out of date.
   const bool carries_gmps = port_.state >= port_state::armed || polls_port_ || sends_while_down_;
-  engine_.handle_port({carries_gmps, port_.lmc, port_.pkeys}, now_);
+  engine_.handle_port({carries_gmps, port_.pkeys}, now_);
 }
 
 void driver::on_packet(agent_id agent, const address& source, std::span<const std::byte> bytes) {

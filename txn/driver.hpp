@@ -44,12 +44,15 @@ public:
   struct progress {
     bool heard = false;
     bool sent = false;
-    bool more = false;  ///< Another round has work already.
+    bool more = false;    ///< Another round has work already.
+    bool behind = false;  ///< Some of that work is input.
   };
 
   driver(channel& wire, front& owner, const driver_options& options);
 
   progress round(time_point now);
+  /// A round without its input and its timeouts, for when the channel and the clock will signal those.
+  progress speak(time_point now);
   /// Only the input of a round. Returns whether anything came.
   bool listen(time_point now);
   /// Sends until nothing is left or the channel is full.

@@ -225,7 +225,7 @@ operation* engine::packet_failed(time_point now) {
   operation* op = std::exchange(failed.origin, nullptr);
   if (op == nullptr) return nullptr;
   --op->state.packets_in_batch;
-  op->state.held = false;
+  requester_.let_go(*op);
   end(*op, outcome::send_failed, {}, now);
   return op;
 }

@@ -74,12 +74,12 @@ struct operation : timer {
     bool has_tid = false;
     bool has_credit = false;
     bool raw_segment = false;  ///< As its agent has it.
-    bool held = false;         ///< The transport is still waiting for a reply to this TID.
     std::uint16_t packets_in_batch = 0;
     errc setback = errc::timed_out;  ///< The error if the retries run out.
     unsigned retries_used = 0;
     unsigned redirects_used = 0;
     std::uint64_t window = 0;
+    duration held_for{};  ///< The timeout with which the transport still waits for a reply to this TID, if it does.
     time_point first_sent = never;
     time_point step_due = never;
     time_point final_due = never;

@@ -18,20 +18,6 @@ bool attribute_fits(const wire::mad_header& request, const wire::mad_header& rep
 
 }  // namespace
 
-bool comes_from_peer(const message& request, const address& source, std::uint8_t lmc) noexcept {
-  const address& asked = request.peer();
-  if (request.mgmt_class() == mgmt_class::subnet_directed || is_multicast(asked.lid)) return true;
-  if (asked.grh && source.grh) {
-    const gid& wanted = asked.grh->gid;
-    if (wanted == source.grh->gid || is_multicast(wanted)) return true;
-    // OpenSM answers from its first GID whichever alias it was asked by. Within a subnet, the LID settles it.
-    if (wanted.prefix != source.grh->gid.prefix || !is_unicast(asked.lid)) return false;
-  }
-  // An SMP to the local port is looped back without ever getting a source LID.
-  if (is_smp(request.mgmt_class()) && !is_unicast(source.lid)) return true;
-  return (raw(asked.lid) ^ raw(source.lid)) >> lmc == 0;
-}
-
 bool answers(const wire::mad_header& request, const wire::mad_header& reply) noexcept {
   // Agents that refuse a method they do not know just set the R bit.
   const bool refusal = reply.status != 0 && raw(reply.method) == (raw(request.method) | wire::response_bit);

@@ -10,9 +10,6 @@
 
 namespace madbind::txn {
 
-/// Whether `source` is the port that `request` was sent to. With an LMC, a port may answer from any of its LIDs.
-bool comes_from_peer(const message& request, const address& source, std::uint8_t lmc) noexcept;
-
 /// Whether method, attribute and modifier are those of an answer to `request`.
 bool answers(const wire::mad_header& request, const wire::mad_header& reply) noexcept;
 

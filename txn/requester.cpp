@@ -27,8 +27,7 @@ void count_latency(counters& into, duration taken) noexcept {
 
 }  // namespace
 
-// A transport's own timer can start late, behind the kernel's flow control or a whole transfer, and its report can be
-// lost.
+// A transport's own timer can start late, behind a whole transfer, and its report can be lost.
 duration requester::patience_with_transport(duration timeout) const noexcept {
   const duration least = shared_.settings.whole_messages ? std::chrono::seconds{60} : std::chrono::seconds{2};
   return std::clamp<duration>(4 * timeout, least, longest_wait);
@@ -84,19 +83,27 @@ void requester::claim_tid(operation& op) {
   op.state.has_tid = true;
 }
 
+duration requester::let_go(operation& op) noexcept {
+  const duration timeout = std::exchange(op.state.held_for, {});
+  if (timeout != duration{}) backlog_.remove(op.message.mgmt_class(), timeout);
+  return timeout;
+}
+
 void requester::release_tid(operation& op, time_point now) {
   if (!std::exchange(op.state.has_tid, false)) return;
   by_tid_.erase(own_key(op.message.header()));
   const auto key = transaction_key::started_by_us(op.message.header());
+  const duration timeout = let_go(op);
   if (op.incoming && op.incoming->receiver) {
     op.incoming->receiver->stop();
     shared_.flush(*op.incoming);
     --shared_.active_receivers;
     ++(op.incoming->receiver->complete() ? shared_.counters.transfers_received : shared_.counters.transfers_failed);
     remnants_.keep(std::move(op.incoming), now);
-  } else if (std::exchange(op.state.held, false)) {
-    const duration timeout = op.policy.wait_after(op.state.retries_used);
-    remnants_.block(key, op.agent, now + timeout + patience_with_transport(timeout));
+  } else if (timeout != duration{}) {
+    if (now < op.state.step_due) backlog_.abandon(op.message.mgmt_class(), timeout, now);
+    const time_point soonest = now + timeout + patience_with_transport(timeout);
+    remnants_.block(key, op.agent, std::max(soonest, op.state.step_due));
   } else if (op.policy.keep_tid && op.message.is_rmpp() && !op.state.raw_segment) {
     // The peer lingers, and would swallow a new message under this TID. Our own numbers do not come round so soon.
     remnants_.block(key, op.agent, now + shared_.settings.rmpp.linger);
@@ -139,8 +146,12 @@ void requester::emit_request(operation& op, packet& out, time_point now) {
     if (!op.state.has_tid) claim_tid(op);
     out.reply_timeout = op.policy.wait_after(op.state.retries_used);
     op.state.stage = stage::awaiting;
-    op.state.held = shared_.settings.holds_tids;
-    arm(op, now + out.reply_timeout + (op.state.held ? patience_with_transport(out.reply_timeout) : duration{}));
+    time_point due = now + out.reply_timeout;
+    if (shared_.settings.holds_tids) {
+      op.state.held_for = out.reply_timeout;
+      due += backlog_.add(op.message.mgmt_class(), out.reply_timeout, now) + patience_with_transport(out.reply_timeout);
+    }
+    arm(op, due);
   } else if (op.message.tid() == tid{0} && !op.policy.keep_tid) {
     op.message.header().tid = next_tid_++;  // Any other is the caller's: a dialogue of Sends shares one TID.
   }
@@ -198,7 +209,7 @@ void requester::retry(operation& op, time_point now) {
     return turn_around(op, now);
   }
   // The transport never reported this TID as expired, or the peer lingers on it.
-  if (op.state.held || (op.message.is_rmpp() && !op.state.raw_segment)) release_tid(op, now);
+  if (op.state.held_for != duration{} || (op.message.is_rmpp() && !op.state.raw_segment)) release_tid(op, now);
   arm(op, never);
   make_ready(op);
 }
@@ -206,7 +217,7 @@ void requester::retry(operation& op, time_point now) {
 void requester::handle_expired(agent_id agent, const wire::mad_header& sent, time_point now) {
   if (const auto found = by_tid_.find(own_key(sent)); found != by_tid_.end()) {
     operation& op = *found->second;
-    if (op.agent == agent && std::exchange(op.state.held, false)) handle_timeout(op, now);
+    if (op.agent == agent && let_go(op) != duration{}) handle_timeout(op, now);
   } else if (const reception* remnant = remnants_.find(transaction_key::started_by_us(sent))) {
     if (!remnant->receiver && !has_rmpp(sent.mgmt_class)) remnants_.erase(*remnant);
   }
@@ -223,13 +234,15 @@ void requester::handle(agent_id agent, const address& source, std::span<const st
   const auto found = by_tid_.find(own_key(mad.header));
   if (found == by_tid_.end() || found->second->agent != agent) return handle_stray(agent, source, mad, now);
   operation& op = *found->second;
-  if (std::exchange(op.state.held, false)) {
+  if (const duration timeout = let_go(op); timeout != duration{}) {
     // Any packet ends the transport's wait, even one that we turn down, and so our own timer takes over.
-    arm(op, op.state.step_due - patience_with_transport(op.policy.wait_after(op.state.retries_used)));
+    arm(op, std::min(op.state.step_due - patience_with_transport(timeout), now + timeout));
   }
   const bool is_segment = wire::is_rmpp(mad) && !shared_.settings.whole_messages && !op.state.raw_segment;
   const bool takes_whole_reply = op.kind == operation_kind::request && op.state.stage != stage::receiving;
-  if (!comes_from_peer(op.message, source, shared_.port.lmc) || (!is_segment && !takes_whole_reply)) {
+  // As in Linux, a reply may come from any address: a port has several. But a transfer stays with the one it began by.
+  const bool intrudes = op.incoming && peer_key::of(op.incoming->peer) != peer_key::of(source);
+  if (intrudes || (!is_segment && !takes_whole_reply)) {
     ++shared_.counters.dropped_unmatched;
   } else if (is_segment) {
     handle_segment(op, source, mad, now);

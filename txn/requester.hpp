@@ -5,6 +5,7 @@
 #include <span>
 
 #include "txn/context.hpp"
+#include "txn/kernel_backlog.hpp"
 #include "txn/operation.hpp"
 #include "txn/remnant_table.hpp"
 #include "txn/window_table.hpp"
@@ -27,6 +28,8 @@ public:
   [[nodiscard]] bool awaits(agent_id agent, const wire::mad_header& reply) const noexcept;
   void handle_expired(agent_id agent, const wire::mad_header& sent, time_point now);
   void handle_timeout(operation& op, time_point now);
+  /// The transport no longer waits for its reply. Returns the timeout with which it did, or zero.
+  duration let_go(operation& op) noexcept;
 
 private:
   using stage = operation::stage;
@@ -59,6 +62,7 @@ private:
   context& shared_;
   remnant_table& remnants_;
   window_table windows_;
+  kernel_backlog backlog_;
   message arrived_;
   boost::unordered_flat_map<std::uint64_t, operation*> by_tid_;
   /// Far from the small numbers that callers who keep their own TIDs count up from.

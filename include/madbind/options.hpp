@@ -45,7 +45,10 @@ struct vendor_options {
   log_sink log{};
   /// If not empty, a pcap file for every packet that the vendor sends or receives.
   std::string capture{};
-  detail::room<16> room{};
+  /// For umad: follow only a port's state, and leave its LIDs, GID and P_Keys as they were when it was opened. That
+  /// suits a subnet manager, which sets them itself, and spares it loading libibverbs.
+  alignas(std::uint64_t) bool watch_state_only = false;
+  detail::room<15> room{};
 };
 
 /// What a request leaves unset comes from its bind, and what that leaves unset has the default given here.

@@ -13,7 +13,7 @@ namespace madbind {
 
 enum class link_layer : std::uint8_t { infiniband, ethernet };
 
-/// What a transport can do on a port. The last three concern only those who write one.
+/// What a transport can do on a port. The last four concern only those who write one.
 struct capabilities {
   bool qp0 = false;         ///< Sends and receives SMPs.
   bool qp1 = false;         ///< Receives the requests that are sent to the port's QP1.
@@ -26,7 +26,9 @@ struct capabilities {
   bool holds_tids = false;
   /// It notices changes of the port late, so a port that seems inactive is no reason to refuse a message.
   bool polls_port = false;
-  detail::room<2> room{};
+  /// Looking for input costs it a system call, so the vendor waits for its signal rather than looking after a send.
+  alignas(std::uint64_t) bool costly_receive = false;
+  detail::room<1> room{};
 };
 
 /// A local port as it was at one moment.
@@ -46,7 +48,11 @@ struct port_info {
   queue_pair qp{1};       ///< Where peers reach the binds of an open port, SMPs apart.
   std::uint16_t mtu = 0;  ///< In bytes. This and the rate are 0 where the transport does not know them.
   double rate_gbps = 0;
-  detail::room<8> room{};
+  /// Every message needs a GRH, as on some virtual functions. On umad it is known once the port is open.
+  alignas(std::uint64_t) bool grh_required = false;
+  /// It stands for a device of which nothing but the name can be read. Only survey() lists such.
+  bool unreadable = false;
+  detail::room<7> room{};
 
   /// Where the subnet administrator listens.
   [[nodiscard]] MADBIND_API address sm_address() const noexcept;

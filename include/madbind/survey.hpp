@@ -21,6 +21,9 @@ struct survey_entry {
   detail::room<4> room{};
 };
 
+/// The ports of the first transport that has any, of those that vendor::open would consider. It opens none.
+[[nodiscard]] MADBIND_API result<std::vector<port_info>> local_ports(const vendor_options& options = {});
+
 /// Tries every port that fits `options`, on every transport that vendor::open would consider.
 [[nodiscard]] MADBIND_API result<std::vector<survey_entry>> survey(const vendor_options& options = {});
 

@@ -33,3 +33,36 @@ start_server() {
   eventually grep -qs '^ready' ready
   read -r _ qp <ready
 }
+
+# The rest is for ib-guest.
+
+# vib CONTROL VALUE: see docs/testing.md.
+vib() { echo "$2" >"/sys/module/vib/parameters/$1"; }
+
+# new_fabric: as at the start, with no LID and no route.
+new_fabric() {
+  local bridge words devices=(/sys/class/infiniband/vib*)
+  bridge=$(pgrep -x ib_bridge)
+  mapfile -d '' words <"/proc/$bridge/cmdline"
+  for device in "${devices[@]##*/}"; do vib remove "$device"; done
+  kill "$bridge"
+  eventually test ! -e "/proc/$bridge"
+  read -r _ < <(exec setsid "${words[@]}")
+  for device in "${devices[@]##*/}"; do vib add "$device"; done
+}
+
+# start_sm stock|ours DEVICE OPTION...: stock opensm on that libosmvendor. Sets sm to its process.
+# shellcheck disable=SC2034
+start_sm() {
+  local gid libraries=
+  read -r gid <"/sys/class/infiniband/$2/ports/1/gids/0"
+  gid=${gid//:/}
+  [[ $1 == stock ]] || libraries=$MADBIND_BUILD/lib/madbind/osmvendor
+  LD_LIBRARY_PATH=$libraries opensm --guid "0x${gid:16}" --debug 2 "${@:3}" >/dev/null &
+  sm=$!
+}
+
+stop_sm() {
+  kill "$1"
+  wait "$1"
+}

@@ -1,6 +1,7 @@
 #include <madbind/detail/pkeys.hpp>
 #include <madbind/port.hpp>
 #include <madbind/transport.hpp>
+#include <madbind/wire/sa.hpp>
 
 namespace madbind {
 
@@ -16,9 +17,11 @@ bool agent_spec::conflicts_with(const agent_spec& other) const noexcept {
 }
 
 address port_info::sm_address() const noexcept {
-  return {.lid = sm_lid,
-          .pkey_index = detail::pkey_index(pkeys, default_pkey).value_or(0),
-          .service_level = sm_service_level};
+  address sm{.lid = sm_lid,
+             .pkey_index = detail::pkey_index(pkeys, default_pkey).value_or(0),
+             .service_level = sm_service_level};
+  if (grh_required && link_layer == link_layer::infiniband) sm.grh = {.gid = {gid.prefix, wire::sa_guid}, .hop_limit = 1};
+  return sm;
 }
 
 }  // namespace madbind

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include "transport/base/posix.hpp"
@@ -15,6 +16,8 @@ namespace {
 
 constexpr std::size_t record_size = sizeof(record_header) + wire::mad_size;
 constexpr std::size_t batch_size = 64;
+// The kernel checks every element that it is offered, and allocates memory for more than these.
+constexpr std::size_t small_batch_size = 8;
 
 class direct_file final : public device_file {
 public:
@@ -66,13 +69,15 @@ private:
 
   // A batch ends early at a record that does not fill its element: the report of a timeout.
   bool read_mads(const record_visitor& visit) {
-    const ssize_t count = ::readv(descriptor_, read_parts_.data(), batch_size);
+    const std::size_t offered = std::exchange(next_batch_size_, small_batch_size);
+    const ssize_t count = ::readv(descriptor_, read_parts_.data(), static_cast<int>(offered));
     if (count < 0) return read_failed();
     const auto total = static_cast<std::size_t>(count);
     for (std::size_t offset = 0; offset < total; offset += record_size) {
       visit(std::span{batch_}.subspan(offset, std::min(record_size, total - offset)));
     }
-    return total == batch_.size() || total % record_size != 0;
+    if (total >= small_batch_size * record_size) next_batch_size_ = batch_size;
+    return total == offered * record_size || total % record_size != 0;
   }
 
   bool read_messages(const record_visitor& visit) {
@@ -95,6 +100,7 @@ private:
 
   int descriptor_;
   bool whole_messages_;
+  std::size_t next_batch_size_ = small_batch_size;
   std::array<std::byte, batch_size * record_size> batch_{};
   std::array<iovec, batch_size> read_parts_{};
 };

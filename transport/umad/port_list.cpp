@@ -38,15 +38,14 @@ std::vector<std::string> device_names(const library& umad) {
   umad_device_node* list = umad.get_ca_device_list();
   for (const umad_device_node* node = list; node != nullptr; node = node->next) names.emplace_back(node->ca_name);
   umad.free_ca_device_list(list);
-  std::ranges::sort(names,
-                    [](const auto& one, const auto& other) { return ::strverscmp(one.c_str(), other.c_str()) < 0; });
+  std::ranges::sort(names);  // As libibumad does, so that the default is the same: mlx5_10 comes before mlx5_2.
   return names;
 }
 
 void add_ports(const library& umad, const std::string& device, std::vector<local_port>& ports) {
   umad_ca_t adapter{};
   if (umad.get_ca(device.c_str(), &adapter) < 0) {
-    ports.push_back({.info = {.device = device, .number = 1}, .smi = {}, .readable = false});
+    ports.push_back({.info = {.device = device, .number = 1, .unreadable = true}, .smi = {}});
     return;
   }
   for (const umad_port_t* port : adapter.ports) {
@@ -60,7 +59,7 @@ void add_ports(const library& umad, const std::string& device, std::vector<local
 }
 
 // The halves share a port GUID, and the one for general services says that it has no SM. The other may have a port
-// for each plane, of which the first serves.
+// for each plane, of which the first that is not down serves.
 void join_split_ports(std::vector<local_port>& ports) {
   std::map<guid, local_port*> lacking_smi;
   for (local_port& port : ports) {
@@ -69,13 +68,14 @@ void join_split_ports(std::vector<local_port>& ports) {
     }
   }
   std::vector<const local_port*> listed;
+  std::vector<const local_port*> planes;
   for (const local_port& port : ports) {
     const auto twin = lacking_smi.find(port.info.guid);
-    if (twin == lacking_smi.end() || twin->second == &port || !port.smi) {
-      listed.push_back(&port);
-    } else if (!twin->second->smi) {
-      twin->second->smi = port.smi;
-    }
+    (twin == lacking_smi.end() || !port.smi ? listed : planes).push_back(&port);
+  }
+  std::ranges::stable_partition(planes, [](const local_port* plane) { return plane->info.state != port_state::down; });
+  for (const local_port* plane : planes) {
+    if (auto& smi = lacking_smi.at(plane->info.guid)->smi; !smi) smi = plane->smi;
   }
   std::vector<local_port> joined;
   joined.reserve(listed.size());
@@ -98,6 +98,7 @@ std::optional<port_info> read_again(const library& umad, const port_info& before
   umad_port_t port{};
   if (umad.get_port(before.device.c_str(), before.number, &port) < 0) return std::nullopt;
   port_info now = describe(port, before.device, before.node_guid);
+  now.grh_required = before.grh_required;
   umad.release_port(&port);
   return now;
 }

@@ -19,7 +19,6 @@ struct local_port {
   port_info info;
   /// Where its SMPs go: usually the same device, another on split adapters, and nowhere on Ethernet.
   std::optional<device_port> smi;
-  bool readable = true;
 };
 
 /// Sorted by device and number. The SMI half of a split adapter is not listed by itself.

@@ -12,38 +12,50 @@
 
 #include "transport/base/posix.hpp"
 #include "transport/rdma/device_errors.hpp"
+#include "transport/rdma/port_watcher.hpp"
 #include "transport/rdma/signal_set.hpp"
 #include "transport/umad/device_file.hpp"
 
 namespace madbind::umad {
 namespace {
 
-using namespace std::chrono_literals;
-
-// The device reports no port events, so the port is read again this often.
-constexpr duration between_looks = 500ms;
-
 // With a timeout of 1 to 2,000 ms the kernel stops resending an RMPP message after its first ACK.
 constexpr std::uint32_t shortest_kernel_rmpp_timeout_ms = 2001;
 constexpr std::uint32_t kernel_rmpp_retries = 3;
 
+// The umad device itself reports nothing about its port.
+std::unique_ptr<rdma::lookout> make_lookout(const library& umad, bool is_real, bool state_only, port_info& port) {
+  const auto read = [&umad](const port_info& before) { return read_again(umad, before); };
+  std::unique_ptr<rdma::lookout> made;
+  if (is_real && state_only) {
+    made = rdma::watch_state(port);
+  } else if (is_real) {
+    made = rdma::watch_by_verbs(port, [read](ibv_context& /*device*/, const port_info& before) { return read(before); });
+  }
+  return made ? std::move(made) : rdma::watch_by_reading(read);
+}
+
 class umad_channel final : public channel {
 public:
-  umad_channel(const library& umad, local_port where, bool kernel_rmpp, rdma::signal_set signals,
-               std::function<void()> wake)
+  umad_channel(const library& umad, local_port where, const transport_options& options, std::function<void()> wake)
       : umad_{umad},
         where_{std::move(where)},
-        kernel_rmpp_{kernel_rmpp},
-        signals_{std::move(signals)},
-        wake_{std::move(wake)} {}
+        kernel_rmpp_{options.kernel_rmpp},
+        wake_{std::move(wake)},
+        watcher_{[this, state_only = options.watch_state_only](port_info& port) {
+                   return make_lookout(umad_, files_.front()->descriptor() >= 0, state_only, port);
+                 },
+                 wake_} {}
 
-  result<device_file*> open_file(const device_port& which) {
-    auto opened = device_file::open(umad_, which, kernel_rmpp_, wake_);
-    if (!opened) return opened.error();
-    if (const int descriptor = (*opened)->descriptor(); descriptor >= 0 && !signals_.add(descriptor)) {
-      return base::errno_error("cannot wait for the device");
+  result<void> open() {
+    const auto own = open_file({where_.info.device, where_.info.number});
+    if (!own) return own.error();
+    if (is_split()) {
+      auto signals = rdma::signal_set({(*own)->descriptor()});
+      if (!signals) return signals.error();
+      both_halves_ = std::move(*signals);
     }
-    return files_.emplace_back(std::move(*opened)).get();
+    return watcher_.start(where_.info);
   }
 
   [[nodiscard]] madbind::capabilities capabilities() const override {
@@ -51,15 +63,15 @@ public:
             .qp1 = true,
             .whole_messages = kernel_rmpp_,
             .holds_tids = files_.front()->acts_as_kernel(),
-            .polls_port = true};
+            .polls_port = true,
+            .costly_receive = files_.front()->descriptor() >= 0};
   }
   [[nodiscard]] port_info port() const override { return where_.info; }
-  [[nodiscard]] int descriptor() const override { return signals_.descriptor(); }
+  [[nodiscard]] int descriptor() const override { return is_split() ? both_halves_.get() : files_.front()->descriptor(); }
 
   result<agent_id> register_agent(const agent_spec& spec) override {
     result<device_file*> file = files_.front().get();
-    const bool on_smi_half = is_smp(spec.mgmt_class) && where_.smi && where_.smi->device != where_.info.device;
-    if (on_smi_half) file = files_.size() > 1 ? files_.back().get() : open_file(*where_.smi);
+    if (is_smp(spec.mgmt_class) && where_.smi && is_split()) file = files_.size() > 1 ? files_.back().get() : open_file(*where_.smi);
     if (!file) return file.error();
     const auto number = (*file)->register_agent(spec, kernel_rmpp_);
     if (!number) return number.error();
@@ -71,6 +83,7 @@ public:
     const auto found = std::ranges::find(agents_, id, &agent::id);
     if (found == agents_.end()) return;
     found->file->unregister_agent(found->number);
+    if (found->companion) found->file->unregister_agent(*found->companion);
     agents_.erase(found);
   }
 
@@ -92,8 +105,9 @@ public:
     send_result outcome;
     while (outcome.accepted < packets.size() && !outcome.error) {
       const std::span<const outgoing_packet> rest = packets.subspan(outcome.accepted);
-      device_file* file = encode_for_one_file(rest);
-      if (file == nullptr) return {outcome.accepted, errc::unbound};
+      error_code problem;
+      device_file* file = encode_for_one_file(rest, problem);
+      if (file == nullptr) return {outcome.accepted, problem};
       const send_result written = file->write(records_);
       for (const outgoing_packet& sent : rest.first(written.accepted)) note_reply(sent);
       outcome = {outcome.accepted + written.accepted, written.error};
@@ -119,11 +133,11 @@ public:
         return false;
       }
     }
-    if (!signals_.ticked()) return more;
-    // A failed look says little: the device's own file tells when it has really gone.
-    if (const auto now = read_again(umad_, where_.info)) {
-      where_.info = *now;
-      sink.on_port_changed(*now, false);
+    if (!watcher_.has_news()) return more;
+    // The device's own file tells when it has gone.
+    if (const rdma::port_news news = watcher_.take_news(where_.info); news.now) {
+      where_.info = *news.now;
+      sink.on_port_changed(where_.info, news.reregister);
     }
     return more;
   }
@@ -138,8 +152,32 @@ private:
     device_file* file;
     std::uint32_t number;
     mgmt_class of;
+    std::optional<std::uint32_t> companion{};
   };
   using reply_key = std::tuple<std::uint64_t, mgmt_class, address>;
+
+  [[nodiscard]] bool is_split() const noexcept { return where_.smi && where_.smi->device != where_.info.device; }
+
+  result<device_file*> open_file(const device_port& which) {
+    auto opened = device_file::open(umad_, which, kernel_rmpp_, wake_);
+    if (!opened) return opened.error();
+    if (both_halves_ && !rdma::add_signal(both_halves_, (*opened)->descriptor())) {
+      return base::errno_error("cannot wait for the device");
+    }
+    return files_.emplace_back(std::move(*opened)).get();
+  }
+
+  // The kernel lets an agent send any class, but only those that have RMPP if the agent has, and the other way round
+  // it reassembles nothing. So a bind that sends a class of the other kind gets a second agent.
+  result<std::uint32_t> number_for(agent& sender, mgmt_class of) const {
+    sender.file->expect_replies_in(of);
+    if (has_rmpp(of) == has_rmpp(sender.of) || !sender.file->acts_as_kernel()) return sender.number;
+    if (sender.companion) return *sender.companion;
+    const mgmt_class kind = has_rmpp(of) ? mgmt_class::subnet_admin : mgmt_class::performance;
+    auto number = sender.file->register_agent({kind, usual_version(kind)}, kernel_rmpp_);
+    if (number) sender.companion = *number;
+    return number;
+  }
 
   static reply_key reply_key_of(const outgoing_packet& packet) noexcept {
     const auto& header = wire::view<wire::mad_header>(packet.bytes);
@@ -150,10 +188,10 @@ private:
     if (wire::is_response(wire::view<wire::mad_header>(sent.bytes))) recent_replies_.push_back(reply_key_of(sent));
   }
 
-  [[nodiscard]] record_header header_for(const outgoing_packet& packet, const agent& sender) const noexcept {
+  [[nodiscard]] record_header header_for(const outgoing_packet& packet, std::uint32_t sender) const noexcept {
     const auto& header = wire::view<wire::mad_header>(packet.bytes);
     const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(packet.reply_timeout).count();
-    record_header made{.agent = sender.number,
+    record_header made{.agent = sender,
                        .status = 0,
                        .timeout_ms = static_cast<std::uint32_t>(std::min<std::int64_t>(timeout, INT_MAX)),
                        .retries = 0,  // The engine retries, so that it can back off and be cancelled.
@@ -166,8 +204,8 @@ private:
     return made;
   }
 
-  /// Fills `records_` with the leading packets that go to one file. Null if the first has no agent.
-  device_file* encode_for_one_file(std::span<const outgoing_packet> packets) {
+  /// Fills `records_` with the leading packets that go to one file. Null, with `problem` set, if not even the first can.
+  device_file* encode_for_one_file(std::span<const outgoing_packet> packets, error_code& problem) {
     std::size_t total = 0;
     for (const outgoing_packet& next : packets) total += sizeof(record_header) + next.bytes.size();
     encoded_.resize(std::max(encoded_.size(), total));
@@ -176,10 +214,13 @@ private:
     std::span<std::byte> room = encoded_;
     for (const outgoing_packet& next : packets) {
       const auto sender = std::ranges::find(agents_, next.agent, &agent::id);
+      if (sender == agents_.end()) problem = errc::unbound;
       if (sender == agents_.end() || (file != nullptr && file != sender->file)) break;
+      const auto number = number_for(*sender, wire::view<wire::mad_header>(next.bytes).mgmt_class);
+      if (!number) problem = number.error().code();
+      if (!number) break;
       file = sender->file;
-      file->expect_replies_in(wire::view<wire::mad_header>(next.bytes).mgmt_class);
-      const record_header header = header_for(next, *sender);
+      const record_header header = header_for(next, *number);
       std::memcpy(room.data(), &header, sizeof(header));
       std::ranges::copy(next.bytes, room.begin() + sizeof(header));
       room = room.subspan(records_.emplace_back(room.first(sizeof(header) + next.bytes.size())).size());
@@ -196,7 +237,7 @@ private:
     std::memcpy(&padded, bytes.data(), std::min(bytes.size(), sizeof(padded)));
 
     const auto owner = std::ranges::find_if(
-        agents_, [&](const agent& one) { return one.file == &from && one.number == header.agent; });
+        agents_, [&](const agent& one) { return one.file == &from && (one.number == header.agent || one.companion == header.agent); });
     // A request of another class was queued for an earlier agent with this number.
     const bool known = owner != agents_.end() && (header.status != 0 || wire::is_response(padded.header) ||
                                                   owner->of == padded.header.mgmt_class);
@@ -210,10 +251,11 @@ private:
   const library& umad_;
   local_port where_;
   bool kernel_rmpp_;
-  rdma::signal_set signals_;
   std::function<void()> wake_;
   std::vector<std::unique_ptr<device_file>> files_;  ///< The port's own, then a split adapter's SMI half.
+  base::unique_fd both_halves_;
   base::unique_fd issm_;
+  rdma::port_watcher watcher_;
   std::vector<agent> agents_;
   std::uint32_t last_id_ = 0;
   std::vector<std::byte> encoded_;
@@ -223,8 +265,7 @@ private:
 
 class umad_transport final : public transport {
 public:
-  umad_transport(const library& umad, bool kernel_rmpp, queue_pair_source queue_pairs) noexcept
-      : umad_{umad}, kernel_rmpp_{kernel_rmpp}, queue_pairs_{queue_pairs} {}
+  umad_transport(const library& umad, const transport_options& options) noexcept : umad_{umad}, options_{options} {}
 
   [[nodiscard]] std::string_view name() const override { return "umad"; }
 
@@ -241,31 +282,28 @@ public:
     const auto found = std::ranges::find_if(listed_, [&which](const local_port& one) {
       return one.info.device == which.device && one.info.number == which.number;
     });
-    if (found == listed_.end() || !found->readable) {
+    if (found == listed_.end() || found->info.unreadable) {
       return error{errc::no_such_port, "libibumad cannot read its attributes in /sys/class/infiniband"};
     }
-    auto signals = rdma::signal_set::make(between_looks);
-    if (!signals) return signals.error();
-    auto made = std::make_unique<umad_channel>(umad_, *found, kernel_rmpp_, std::move(*signals), std::move(wake));
-    if (const auto file = made->open_file({which.device, which.number}); !file) return file.error();
+    auto made = std::make_unique<umad_channel>(umad_, *found, options_, std::move(wake));
+    if (const auto opened = made->open(); !opened) return opened.error();
     return made;
   }
 
-  result<std::shared_ptr<transport>> private_queue_pairs(pkey partition) override { return queue_pairs_(partition); }
+  result<std::shared_ptr<transport>> private_queue_pairs(pkey partition) override { return options_.queue_pairs(partition); }
 
 private:
   const library& umad_;
-  bool kernel_rmpp_;
-  queue_pair_source queue_pairs_;
+  transport_options options_;
   std::vector<local_port> listed_;
 };
 
 }  // namespace
 
-result<std::shared_ptr<transport>> make_transport(bool kernel_rmpp, queue_pair_source queue_pairs) {
+result<std::shared_ptr<transport>> make_transport(const transport_options& options) {
   const auto umad = library::load();
   if (!umad) return umad.error();
-  return std::make_shared<umad_transport>(**umad, kernel_rmpp, queue_pairs);
+  return std::make_shared<umad_transport>(**umad, options);
 }
 
 }  // namespace madbind::umad

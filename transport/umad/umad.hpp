@@ -6,10 +6,14 @@
 
 namespace madbind::umad {
 
-/// The device has no private queue pairs, so they come from another transport.
-using queue_pair_source = result<std::shared_ptr<transport>> (*)(pkey partition);
+struct transport_options {
+  bool kernel_rmpp = false;  ///< These two as in vendor_options.
+  bool watch_state_only = false;
+  /// The device has no private queue pairs, so they come from another transport.
+  result<std::shared_ptr<transport>> (*queue_pairs)(pkey partition) = nullptr;
+};
 
 /// The kernel's MAD layer, through libibumad: QP0 and QP1.
-result<std::shared_ptr<transport>> make_transport(bool kernel_rmpp, queue_pair_source queue_pairs);
+result<std::shared_ptr<transport>> make_transport(const transport_options& options);
 
 }  // namespace madbind::umad

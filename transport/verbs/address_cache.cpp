@@ -1,6 +1,6 @@
 #include "transport/verbs/address_cache.hpp"
 
-#include "transport/verbs/devices.hpp"
+#include "transport/rdma/verbs_devices.hpp"
 
 namespace madbind::verbs {
 

@@ -7,7 +7,7 @@
 
 #include <madbind/address.hpp>
 
-#include "transport/verbs/library.hpp"
+#include "transport/rdma/verbs_library.hpp"
 
 namespace madbind::verbs {
 

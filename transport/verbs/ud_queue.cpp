@@ -12,7 +12,7 @@
 #include <madbind/wire/grh.hpp>
 
 #include "transport/base/posix.hpp"
-#include "transport/verbs/devices.hpp"
+#include "transport/rdma/verbs_devices.hpp"
 
 namespace madbind::verbs {
 namespace {
@@ -75,18 +75,26 @@ ud_queue::~ud_queue() {
   while (!groups_.empty()) detach(gid{groups_.back().first}, groups_.back().second);
 }
 
-error_code ud_queue::restart(std::uint16_t pkey_index) {
+error_code ud_queue::stop() {
   ibv_qp_attr setting{};
-  const auto enter = [&](ibv_qp_state state, int fields) {
-    setting.qp_state = state;
-    return errno_code(verbs_.modify_qp(qp_.get(), &setting, IBV_QP_STATE | fields));
-  };
-  if (const error_code code = enter(IBV_QPS_RESET, 0)) return code;
+  setting.qp_state = IBV_QPS_RESET;
+  if (const error_code code = errno_code(verbs_.modify_qp(qp_.get(), &setting, IBV_QP_STATE))) return code;
   for (ibv_cq* queue : {received_.get(), sent_.get()}) {
     while (ibv_poll_cq(queue, batch_size, completions_.data()) > 0) continue;
   }
   completions_held_ = 0;
   begun_ = posted_ = completed_ = 0;
+  broken_ = false;
+  return {};
+}
+
+error_code ud_queue::restart(std::uint16_t pkey_index) {
+  if (const error_code code = stop()) return code;
+  ibv_qp_attr setting{};
+  const auto enter = [&](ibv_qp_state state, int fields) {
+    setting.qp_state = state;
+    return errno_code(verbs_.modify_qp(qp_.get(), &setting, IBV_QP_STATE | fields));
+  };
   pkey_index_ = setting.pkey_index = pkey_index;
   setting.port_num = port_;
   setting.qkey = general_services_qkey;  // What an SA sends its reports with, and so what a reply from QP1 has too.

@@ -13,7 +13,7 @@
 #include <madbind/wire/mad.hpp>
 
 #include "transport/verbs/address_cache.hpp"
-#include "transport/verbs/library.hpp"
+#include "transport/rdma/verbs_library.hpp"
 
 namespace madbind::verbs {
 
@@ -47,6 +47,8 @@ public:
   void mark_broken() noexcept { broken_ = true; }
   /// Keeps its number and groups, and gets every buffer and credit back. What was in flight is lost, as on a wire.
   error_code restart(std::uint16_t pkey_index);
+  /// It neither sends nor receives until it is restarted.
+  error_code stop();
   void forget_addresses() noexcept;
 
   error_code attach(const gid& group, lid group_lid);

@@ -11,35 +11,39 @@
 #include <madbind/detail/pkeys.hpp>
 
 #include "transport/base/posix.hpp"
+#include "transport/rdma/port_watcher.hpp"
 #include "transport/rdma/signal_set.hpp"
-#include "transport/verbs/devices.hpp"
+#include "transport/rdma/verbs_devices.hpp"
 #include "transport/verbs/ud_queue.hpp"
 
 namespace madbind::verbs {
 namespace {
 
-using namespace std::chrono_literals;
-
-// Some drivers tell their users nothing when the device is removed, and wait for them to leave.
-constexpr duration between_looks = 500ms;
+std::unique_ptr<rdma::lookout> make_lookout(const library& verbs, port_info& port) {
+  return rdma::watch_by_verbs(
+      port, [&verbs](ibv_context& device, const port_info& before) { return read_port(verbs, device, before.number); });
+}
 
 /// Does for one queue pair what the kernel does for QP1: gives each agent its TIDs and its requests.
 class verbs_channel final : public channel {
 public:
   verbs_channel(const library& verbs, owned<ibv_context> device, std::unique_ptr<ud_queue> queue, port_info info,
-                pkey partition, rdma::signal_set signals)
+                pkey partition, base::unique_fd signals, std::function<void()> wake)
       : verbs_{verbs},
         device_{std::move(device)},
         queue_{std::move(queue)},
         info_{std::move(info)},
         partition_{partition},
-        signals_{std::move(signals)} {
+        signals_{std::move(signals)},
+        watcher_{[&verbs](port_info& port) { return make_lookout(verbs, port); }, std::move(wake)} {
     info_.qp = queue_->number();
   }
 
+  result<void> start_watching() { return watcher_.start(info_); }
+
   [[nodiscard]] madbind::capabilities capabilities() const override { return {.private_qp = true, .multicast = true}; }
   [[nodiscard]] port_info port() const override { return info_; }
-  [[nodiscard]] int descriptor() const override { return signals_.descriptor(); }
+  [[nodiscard]] int descriptor() const override { return signals_.get(); }
 
   result<agent_id> register_agent(const agent_spec& spec) override {
     if (is_smp(spec.mgmt_class)) return error{errc::unsupported, "SMPs need QP0, which only the umad transport has"};
@@ -66,6 +70,7 @@ public:
     send_result outcome;
     for (const outgoing_packet& next : packets) {
       if (next.bytes.size() != wire::mad_size) outcome.error = errc::invalid_message;
+      if (!pkey_index_) outcome.error = errc::port_down;
       if (std::ranges::count(agents_, next.agent, &agent::id) == 0) outcome.error = errc::unbound;
       wire::mad* buffer = outcome.error ? nullptr : queue_->begin_send(next.peer, outcome.error);
       if (buffer == nullptr) break;
@@ -82,19 +87,15 @@ public:
     const bool more = queue_->receive([this, &sink](const address& source, std::span<const std::byte> bytes,
                                                     bool to_group) { route(source, bytes, to_group, sink); });
     queue_->post_sends();
-    const bool ticked = signals_.ticked();
-    if (ticked) take_events();
-    if (ticked && ::access(std::data(device_->device->dev_path), F_OK) != 0) gone_ = true;
-    if (std::exchange(changed_, false) && !gone_) read_port_again(sink);
-    if (queue_->broken() && !gone_)
-      gone_ = queue_->restart(detail::pkey_index(info_.pkeys, partition_).value_or(0)).failed();
+    if (watcher_.has_news()) follow_port(watcher_.take_news(info_), sink);
+    if (queue_->broken() && !gone_) gone_ = (pkey_index_ ? queue_->restart(*pkey_index_) : queue_->stop()).failed();
     if (gone_) sink.on_gone({errc::port_gone, "the device has gone, or has failed"});
     return more && !gone_;
   }
 
   bool arm() override {
     take_events();
-    return queue_->arm() && !changed_ && !gone_;
+    return queue_->arm() && !watcher_.has_news() && !gone_;
   }
 
 private:
@@ -125,29 +126,23 @@ private:
         gone_ = errno != EAGAIN && errno != EINTR;
         return;
       }
-      switch (event.event_type) {
-        case IBV_EVENT_DEVICE_FATAL:
-        case IBV_EVENT_CQ_ERR: gone_ = true; break;
-        case IBV_EVENT_QP_FATAL: queue_->mark_broken(); break;
-        case IBV_EVENT_CLIENT_REREGISTER:
-          reregister_ = reregister_ || event.element.port_num == info_.number;
-          [[fallthrough]];
-        default: changed_ = true;
-      }
+      gone_ = event.event_type == IBV_EVENT_DEVICE_FATAL || event.event_type == IBV_EVENT_CQ_ERR;
+      if (event.event_type == IBV_EVENT_QP_FATAL) queue_->mark_broken();
       verbs_.ack_async_event(&event);
     }
   }
 
-  void read_port_again(channel_sink& sink) {
-    std::optional<port_info> now = read_port(verbs_, *device_, info_.number);
-    if (!now) return;
-    now->qp = info_.qp;
-    // The queue pair has the partition's index, and the SM may have moved it.
-    if (detail::pkey_index(now->pkeys, partition_) != detail::pkey_index(info_.pkeys, partition_))
-      queue_->mark_broken();
+  // While its partition is missing, the queue pair stands still and the port counts as down, as an IPoIB child does.
+  void follow_port(rdma::port_news news, channel_sink& sink) {
+    gone_ = gone_ || news.gone;
+    if (!news.now || gone_) return;
+    info_ = std::move(*news.now);
+    info_.qp = queue_->number();
+    const auto index = detail::pkey_index(info_.pkeys, partition_);
+    if (std::exchange(pkey_index_, index) != index) queue_->mark_broken();
+    if (!index) info_.state = port_state::down;
     queue_->forget_addresses();
-    info_ = std::move(*now);
-    sink.on_port_changed(info_, std::exchange(reregister_, false));
+    sink.on_port_changed(info_, news.reregister);
   }
 
   const library& verbs_;
@@ -155,12 +150,12 @@ private:
   std::unique_ptr<ud_queue> queue_;
   port_info info_;
   pkey partition_;
-  rdma::signal_set signals_;
+  std::optional<std::uint16_t> pkey_index_ = detail::pkey_index(info_.pkeys, partition_);
+  base::unique_fd signals_;
+  rdma::port_watcher watcher_;
   std::vector<agent> agents_;
   /// Random, because a peer may still linger on the TIDs of an earlier process that had this queue pair's number.
   std::uint32_t last_id_ = std::random_device{}() / 2;
-  bool changed_ = false;
-  bool reregister_ = false;
   bool gone_ = false;
 };
 
@@ -171,7 +166,7 @@ public:
   [[nodiscard]] std::string_view name() const override { return "verbs"; }
   result<std::vector<port_info>> ports() override { return list_ports(verbs_); }
 
-  result<std::unique_ptr<channel>> open(const port_info& which, std::function<void()> /*wake*/) override {
+  result<std::unique_ptr<channel>> open(const port_info& which, std::function<void()> wake) override {
     auto device = open_device(verbs_, which.device);
     if (!device) return device.error();
     const std::optional<port_info> info = read_port(verbs_, **device, which.number);
@@ -182,14 +177,14 @@ public:
                    fmt::format("the port is not a member of the partition {:#06x}", raw(partition_))};
     auto queue = ud_queue::open(verbs_, **device, which.number, *index);
     if (!queue) return queue.error();
-    auto signals = rdma::signal_set::make(between_looks);
-    if (!signals) return signals.error();
     const int events = (*device)->async_fd;
-    if (::fcntl(events, F_SETFL, O_NONBLOCK) != 0 || !signals->add(events) || !signals->add((*queue)->descriptor())) {
-      return base::errno_error("cannot wait for the device");
-    }
-    return std::make_unique<verbs_channel>(verbs_, std::move(*device), std::move(*queue), *info, partition_,
-                                           std::move(*signals));
+    if (::fcntl(events, F_SETFL, O_NONBLOCK) != 0) return base::errno_error("cannot wait for the device");
+    auto signals = rdma::signal_set({events, (*queue)->descriptor()});
+    if (!signals) return signals.error();
+    auto made = std::make_unique<verbs_channel>(verbs_, std::move(*device), std::move(*queue), *info, partition_,
+                                                std::move(*signals), std::move(wake));
+    if (const auto started = made->start_watching(); !started) return started.error();
+    return made;
   }
 
   result<std::shared_ptr<transport>> private_queue_pairs(pkey partition) override { return make_transport(partition); }

@@ -1,9 +1,8 @@
-#include "transport/verbs/devices.hpp"
+#include "transport/rdma/verbs_devices.hpp"
 
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstring>
 #include <span>
 
 #include "transport/rdma/device_errors.hpp"
@@ -52,15 +51,19 @@ result<owned<ibv_context>> open_device(const library& verbs, const std::string& 
   return error{errc::no_such_port, "the device has gone"};
 }
 
-std::optional<port_info> read_port(const library& verbs, ibv_context& device, std::uint8_t number) {
-  ibv_device_attr adapter{};
+std::optional<ibv_port_attr> query_port(const library& verbs, ibv_context& device, std::uint8_t number) {
   ibv_port_attr port{};
-  ibv_gid first{};
   // The exported function fills in the start of the struct, which has all that is needed here.
-  if (verbs.query_port(&device, number, reinterpret_cast<_compat_ibv_port_attr*>(&port)) != 0 ||
-      verbs.query_device(&device, &adapter) != 0) {
-    return std::nullopt;
-  }
+  if (verbs.query_port(&device, number, reinterpret_cast<_compat_ibv_port_attr*>(&port)) != 0) return std::nullopt;
+  return port;
+}
+
+std::optional<port_info> read_port(const library& verbs, ibv_context& device, std::uint8_t number) {
+  const std::optional<ibv_port_attr> queried = query_port(verbs, device, number);
+  ibv_device_attr adapter{};
+  if (!queried || verbs.query_device(&device, &adapter) != 0) return std::nullopt;
+  const ibv_port_attr& port = *queried;
+  ibv_gid first{};
   verbs.query_gid(&device, number, 0, &first);  // An Ethernet port that is down has none.
   const guid own{be64toh(first.global.interface_id)};
   port_info info{
@@ -83,6 +86,7 @@ std::optional<port_info> read_port(const library& verbs, ibv_context& device, st
   }
   info.mtu = static_cast<std::uint16_t>(128U << port.active_mtu);
   info.rate_gbps = gigabits(port);
+  info.grh_required = (port.flags & IBV_QPF_GRH_REQUIRED) != 0;
   return info;
 }
 
@@ -94,16 +98,13 @@ result<std::vector<port_info>> list_ports(const library& verbs) {
     const owned<ibv_context> opened{verbs.open_device(device), verbs.close_device};
     ibv_device_attr adapter{};
     if (!opened || verbs.query_device(opened.get(), &adapter) != 0)
-      ports.push_back({.device = std::data(device->name), .number = 1});
+      ports.push_back({.device = std::data(device->name), .number = 1, .unreadable = true});
     for (unsigned number = 1; number <= adapter.phys_port_cnt; ++number) {
       if (auto port = read_port(verbs, *opened, static_cast<std::uint8_t>(number))) ports.push_back(std::move(*port));
     }
   }
   if (ports.empty()) return rdma::no_device_error("ib_uverbs");
-  std::ranges::sort(ports, [](const port_info& one, const port_info& other) {
-    if (one.device == other.device) return one.number < other.number;
-    return ::strverscmp(one.device.c_str(), other.device.c_str()) < 0;
-  });
+  std::ranges::stable_sort(ports, {}, &port_info::device);  // As libibumad does.
   return ports;
 }
 
