@@ -3,11 +3,6 @@
 # shellcheck source=test/guest/inside.sh
 source "$(dirname "$0")/inside.sh"
 
-suite() {
-  echo "$1 to $2: $3"
-  MADBIND_TEST_CLIENT=$1 MADBIND_TEST_SERVER=$2 test_transports --color_output=no --run_test="$3"
-}
-
 case_conformance() {
   suite umad umad conformance,devices,umad_only
   suite verbs verbs conformance,devices,verbs_only

@@ -6,15 +6,11 @@
 #include <fstream>
 #include <future>
 
+#include "shell.hpp"
 #include "two_ports.hpp"
 
 namespace madbind::test {
 namespace {
-
-void shell(const char* command) {
-  // NOLINTNEXTLINE(cert-env33-c): the commands are literals, and this is how an administrator does it.
-  if (std::system(command) != 0) throw std::runtime_error{command};
-}
 
 /// How many handlers a context runs while nothing happens. A port that spins runs thousands.
 std::size_t handlers_while_idle(asio::io_context& io) {

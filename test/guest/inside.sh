@@ -6,6 +6,12 @@ source "$(dirname "${BASH_SOURCE[0]}")/../interop/common.sh"
 PATH=$MADBIND_BUILD/test:$PATH
 cd "$TMPDIR" || exit
 
+# suite CLIENT SERVER TESTS: see two_ports.hpp.
+suite() {
+  echo "$1 to $2: $3"
+  MADBIND_TEST_CLIENT=$1 MADBIND_TEST_SERVER=$2 test_transports --color_output=no --run_test="$3"
+}
+
 # netem OPTION...: in both directions between the two devices. With none, the link is clean again.
 netem() {
   local device

@@ -62,4 +62,48 @@ case_a_timeout_is_logged_with_its_real_route() {
   eventually grep -qsE 'ERR 5411: Subn(Get|Set)\([A-Za-z_]+.*\) to route 0,1.*: no reply after 4 tries' sm.log
 }
 
+stock_library() { ldd "$(command -v opensm)" | awk -v name="$1" '$1 ~ name { print $3 }'; }
+
+# refused REASON VARIABLE=VALUE: the value is put at the end of that list.
+refused() {
+  # shellcheck disable=SC2016 # For the inner shell.
+  exits 1 run -- bash -c 'export "$1=${!1}:$2"; opensm -o -f sm.log' - "${2%%=*}" "${2#*=}"
+  same "the messages" "$(grep -c "^madbind: this OpenSM's structs differ .*$1" err)" 1
+  lacks sm.log 'is bound'
+}
+
+case_an_opensm_with_other_structs_is_refused() {
+  cc -shared -fPIC -o debug.so -x c - <<<'int cl_is_debug(void) { return 1; } int osm_is_debug(void) { return 1; }'
+  refused --enable-debug "LD_PRELOAD=$PWD/debug.so"
+
+  mkdir fork
+  cp "$(stock_library libosmcomp)" fork
+  cc -shared -fPIC -I/usr/include/infiniband -o fork/libosmvendor.so.5 -x c - <<'END'
+#include <vendor/osm_vendor_api.h>
+osm_madw_t* osm_mad_pool_get_wrapper(osm_mad_pool_t* pool, osm_bind_handle_t bind, uint32_t size, const ib_mad_t* mad,
+                                     const osm_mad_addr_t* address) {
+  struct { void* added; osm_madw_t rest; }* made = calloc(1, sizeof(*made));
+  osm_madw_init(&made->rest, bind, size, address);
+  osm_madw_set_mad(&made->rest, mad);
+  return (osm_madw_t*)made;
+}
+END
+  refused 'fork/libosmvendor.so.5 has another osm_madw_t' "LD_LIBRARY_PATH=$PWD/fork"
+}
+
+# shellcheck disable=SC2016 # For the inner shell.
+case_a_program_that_ends_up_on_another_libosmvendor_is_told() {
+  mkdir .libs
+  cp "$(stock_library libosmvendor)" .libs
+  local as_libtool=(sh -c 'LD_LIBRARY_PATH=.libs:$LD_LIBRARY_PATH opensm --version')
+  exits 0 run -- "${as_libtool[@]}"
+  has err "^madbind: warning: opensm runs on .libs/libosmvendor.so.5, not on madbind's"
+  exits 0 run --transport umad -- "${as_libtool[@]}"
+  has err '^madbind: warning: opensm runs on'
+  exits 0 run -- madbind run --keep-osmvendor -- "${as_libtool[@]}"
+  lacks err .
+  exits 0 run -- opensm --version
+  lacks err .
+}
+
 run_case "$1"

@@ -1,16 +1,21 @@
 // Two vendors that can reach each other, over whichever transports the environment names.
 #pragma once
 
+#include <unistd.h>
+
 #include <cstdlib>
 #include <functional>
+
+#include <madbind/detail/pkeys.hpp>
 
 #include "two_hosts.hpp"
 
 namespace madbind::test {
 
 /// MADBIND_TEST_CLIENT and MADBIND_TEST_SERVER are umad, kernel (umad with the kernel's RMPP) or verbs, on the
-/// guest's rxe0 and rxe1. Inside `madbind run` both use its node. Unset or sim_qp, they are on a
-/// fabric of their own, in real time like the others.
+/// guest's first two devices. Inside `madbind run` both use its node. Unset or sim_qp, they are on a fabric of their
+/// own, in real time like the others. MADBIND_TEST_PKEY names a partition in hexadecimal, and MADBIND_TEST_GRH asks
+/// for a GRH on InfiniBand.
 struct two_ports : two_hosts {
   two_ports() : two_hosts{false} {}
 
@@ -18,17 +23,23 @@ struct two_ports : two_hosts {
     const char* value = std::getenv(variable);
     return value == nullptr ? "sim" : value;
   }
-  [[nodiscard]] vendor_options options_for(const std::string& kind, const std::string& node,
-                                           const std::string& device) const {
+  static pkey partition() {
+    const char* value = std::getenv("MADBIND_TEST_PKEY");
+    return value == nullptr ? default_pkey : pkey{static_cast<std::uint16_t>(std::stoul(value, nullptr, 16))};
+  }
+  [[nodiscard]] vendor_options options_for(const std::string& kind, int index) const {
+    const std::string node = "host" + std::to_string(index + 1);
     if (kind == "sim") return at(node);
     if (kind == "sim_qp") return {.custom_transport = fabric.attach(node).value(), .needs = {.private_qp = true}};
+    const std::string device = (::access("/sys/module/vib", F_OK) == 0 ? "vib" : "rxe") + std::to_string(index);
     return {.transport = kind == "kernel" ? "umad" : kind,
             .kernel_rmpp = kind == "kernel",
+            .partition = partition(),
             .device = std::getenv("MADBIND_FABRIC") == nullptr ? device : ""};
   }
-  static address address_of(const port_info& port) {
-    address to{.lid = port.lid, .qp = port.qp};
-    if (port.link_layer == link_layer::ethernet) to.grh = {.gid = port.gid};
+  static address address_of(const port_info& port, const port_info& from) {
+    address to{.lid = port.lid, .qp = port.qp, .pkey_index = must(detail::pkey_index(from.pkeys, partition()))};
+    if (port.link_layer == link_layer::ethernet || std::getenv("MADBIND_TEST_GRH") != nullptr) to.grh = {.gid = port.gid};
     return to;
   }
 
@@ -54,11 +65,11 @@ struct two_ports : two_hosts {
 
   std::string client_kind = choice("MADBIND_TEST_CLIENT");
   std::string server_kind = choice("MADBIND_TEST_SERVER");
-  vendor client_side = vendor::open(io.get_executor(), options_for(client_kind, "host1", "rxe0")).value();
-  vendor server_side = vendor::open(io.get_executor(), options_for(server_kind, "host2", "rxe1")).value();
+  vendor client_side = vendor::open(io.get_executor(), options_for(client_kind, 0)).value();
+  vendor server_side = vendor::open(io.get_executor(), options_for(server_kind, 1)).value();
   bind_handle client = client_side.bind(as_client).value();
   bind_handle server = server_side.bind(as_server).value();
-  address to_server = address_of(server.port());
+  address to_server = address_of(server.port(), client.port());
 };
 
 inline const auto ignore = [](error_code, const message&) {};

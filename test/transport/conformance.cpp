@@ -12,8 +12,9 @@ BOOST_AUTO_TEST_CASE(a_request_names_its_sender_and_its_reply_finds_the_way_back
   outcome asked;
   client.async_request(to_server, request_of(216), {.timeout = 20s}, asked.handler());
   const message request = next_request();
-  const address expected = address_of(client.port());
+  const address expected = address_of(client.port(), server.port());
   BOOST_TEST(request.peer().qp == expected.qp);
+  BOOST_TEST(request.peer().pkey_index == expected.pkey_index);
   BOOST_TEST(request.peer().grh.has_value() == expected.grh.has_value());
   if (expected.grh) BOOST_TEST(must(request.peer().grh).gid == expected.grh->gid);
   if (!expected.grh) BOOST_TEST(request.peer().lid == expected.lid);

@@ -45,10 +45,9 @@ BOOST_AUTO_TEST_CASE(a_reply_completes_its_request_once_whatever_the_upper_tid) 
   BOOST_TEST(engine.next_deadline() == never);
 }
 
-BOOST_AUTO_TEST_CASE(another_peer_class_tid_direction_or_agent_does_not_match) {
+BOOST_AUTO_TEST_CASE(another_class_tid_direction_or_agent_does_not_match) {
   const txn::operation& op = ask(counters_query());
   const message request = sent_one();
-  hear(make_reply(request), {.lid = lid{8}});
   message other = make_reply(request);
   other.header().mgmt_class = mgmt_class::baseboard;
   hear(other);
@@ -58,23 +57,19 @@ BOOST_AUTO_TEST_CASE(another_peer_class_tid_direction_or_agent_does_not_match) {
   engine.handle_packet(agent_id{2}, peer_address, make_reply(request).bytes(), now);
   hear(request);
   BOOST_TEST(pending(op));
-  BOOST_TEST(counters().dropped_unmatched == 4U);
+  BOOST_TEST(counters().dropped_unmatched == 3U);
   BOOST_TEST(engine.poll_received(only_agent).has_value());
 }
 
-BOOST_AUTO_TEST_CASE(a_peer_is_its_gid_when_there_is_a_grh_and_any_of_its_lids_with_an_lmc) {
+BOOST_AUTO_TEST_CASE(a_reply_may_come_from_another_lid_or_gid_and_says_which) {
   const address routed{.lid = lid{7}, .grh = global_route{.gid = {0xfec0, guid{1}}}};
-  const txn::operation& far = ask(counters_query(), {}, routed);
-  const message reply = make_reply(sent_one());
-  hear(reply, {.lid = lid{7}, .grh = global_route{.gid = {0xfec1, guid{2}}}});
-  BOOST_TEST(pending(far));
-  hear(reply, {.lid = lid{9}, .grh = routed.grh});
-  BOOST_TEST(succeeded(far));
-
-  engine.handle_port({.lmc = 2}, now);
-  const txn::operation& near = ask(counters_query());
-  hear(make_reply(sent_one()), {.lid = lid{4}});
-  BOOST_TEST(succeeded(near));
+  const address alias{.lid = lid{9}, .grh = global_route{.gid = {0xfec0, guid{2}}}};
+  for (const auto& [asked, answering] : {std::pair{peer_address, address{.lid = lid{64}}}, {routed, alias}}) {
+    const txn::operation& op = ask(counters_query(), {}, asked);
+    hear(make_reply(sent_one()), answering);
+    BOOST_TEST(succeeded(op));
+    BOOST_TEST(op.message.peer() == answering);
+  }
 }
 
 BOOST_AUTO_TEST_CASE(retries_keep_the_tid_back_off_and_end_in_a_timeout) {
@@ -370,6 +365,39 @@ BOOST_AUTO_TEST_CASE(if_the_report_never_comes_the_retry_takes_a_new_tid) {
   const message first = sent_one();
   pass(2100ms);
   BOOST_TEST(sent_one().tid() != first.tid());
+}
+
+// As Linux 6.17 does by default: 16 are on their way, and the rest wait with their timers not started.
+BOOST_AUTO_TEST_CASE(a_request_that_waits_in_the_kernel_is_neither_repeated_nor_failed) {
+  const request_options options{.timeout = 1s, .retries = 0, .window = 64};
+  for (std::uint16_t silent = 100; silent < 108; ++silent) {
+    for (int count = 0; count < 64; ++count) ask(sa_message(method::report), options, {.lid = lid{silent}});
+  }
+  for (int count = 0; count < 64; ++count) ask(sa_message(method::report), options);
+  const std::vector<message> in_kernel = sent();
+  BOOST_TEST_REQUIRE(in_kernel.size() == 9U * 64);
+  for (std::span rest{in_kernel}; !rest.empty(); rest = rest.subspan(16)) {
+    pass(1s);
+    for (const message& report : rest.first(16)) {
+      if (report.peer() == peer_address) hear(make_reply(report));
+      if (report.peer() != peer_address) engine.handle_expired(only_agent, report.header(), now);
+    }
+    BOOST_TEST_REQUIRE(sent().empty());
+  }
+  BOOST_TEST(counters().requests_answered == 64U);
+  BOOST_TEST(counters().timeouts == 8U * 64);
+}
+
+BOOST_AUTO_TEST_CASE(a_request_may_also_wait_behind_those_that_were_cancelled) {
+  for (int count = 0; count < 64; ++count) ask(sa_message(method::get), {.timeout = 10s, .window = 64});
+  sent();
+  for (txn::operation& op : operations) engine.cancel(op, now);
+  const txn::operation& last = ask(sa_message(method::get), {.timeout = 100ms, .retries = 0});
+  sent_one();
+  pass(40s);
+  BOOST_TEST(pending(last));
+  pass(10min);
+  BOOST_TEST(failed_with(last, errc::timed_out));
 }
 
 BOOST_AUTO_TEST_CASE(a_reply_that_is_turned_down_ends_the_hold) {

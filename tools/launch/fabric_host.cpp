@@ -16,9 +16,8 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view small_fabric = "fat-tree:36";
 
-/// A list from our own environment, less `entry`.
-std::string list_without(const char* name, const std::string& entry) {
-  std::istringstream entries{base::environment(name)};
+std::string without(const std::string& list, const std::string& entry) {
+  std::istringstream entries{list};
   std::string kept;
   for (std::string next; std::getline(entries, next, ':');) {
     if (next != entry) kept += next + ':';
@@ -46,6 +45,20 @@ fs::path drop_in(std::string_view folder, std::string_view library, std::string_
 }
 
 std::string osmvendor_folder() { return drop_in("osmvendor", "libosmvendor.so.5", "libopensm-dev").parent_path(); }
+
+fs::path witness() { return drop_in_folder("osmvendor") / "libosmvendor_witness.so"; }
+
+/// `list` with the library at its end, or without it. The loader would cut a path at a space, but can search for a name.
+std::string preloading(const std::string& list, const fs::path& library, bool wanted = true) {
+  const std::string entry = library.native().find(' ') == std::string::npos ? library : library.filename();
+  return joined(without(list, entry), wanted && fs::exists(library) ? entry : "");
+}
+
+// A program that is built with AddressSanitizer would refuse to start behind any preloaded library.
+std::string sanitizer_options() {
+  const std::string any_order = "verify_asan_link_order=0";
+  return joined(any_order, without(base::environment("ASAN_OPTIONS"), any_order));
+}
 
 // The command reads the file for itself, perhaps from another folder.
 std::string spec_to_embed(const std::string& spec) {
@@ -113,23 +126,23 @@ bool fabric_host::finish() {
 variables environment_on_fabric(const std::string& name, bool keep_osmvendor) {
   const fs::path ibumad = drop_in("ibumad", "libibumad.so.3", "libibumad-dev");
   // An enclosing run may have put the drop-in libosmvendor there.
-  std::string path = joined(ibumad.parent_path(), list_without("LD_LIBRARY_PATH", drop_in_folder("osmvendor")));
+  std::string path = joined(ibumad.parent_path(), without(base::environment("LD_LIBRARY_PATH"), drop_in_folder("osmvendor")));
   if (!keep_osmvendor) path = joined(osmvendor_folder(), path);
-  // Preloading gets past a program's RPATH. The loader would cut a path at a space, but can search for a name.
-  const std::string preload = ibumad.native().find(' ') == std::string::npos ? ibumad : ibumad.filename();
-  // A program that is built with AddressSanitizer would refuse to start behind any preloaded library.
-  const std::string sanitizer = "verify_asan_link_order=0";
+  // Preloading gets past a program's RPATH.
+  const std::string preload = preloading(preloading(base::environment("LD_PRELOAD"), ibumad), witness(), !keep_osmvendor);
   return {{base::fabric_variable, name},
           {base::node_variable, ""},
           {base::transport_variable, ""},
           {"LD_LIBRARY_PATH", path},
-          {"LD_PRELOAD", joined(list_without("LD_PRELOAD", preload), fs::exists(ibumad) ? preload : "")},
-          {"ASAN_OPTIONS", joined(sanitizer, list_without("ASAN_OPTIONS", sanitizer))}};
+          {"LD_PRELOAD", preload},
+          {"ASAN_OPTIONS", sanitizer_options()}};
 }
 
 variables environment_on_umad() {
   return {{base::transport_variable, "umad"},
-          {"LD_LIBRARY_PATH", joined(osmvendor_folder(), base::environment("LD_LIBRARY_PATH"))}};
+          {"LD_LIBRARY_PATH", joined(osmvendor_folder(), base::environment("LD_LIBRARY_PATH"))},
+          {"LD_PRELOAD", preloading(base::environment("LD_PRELOAD"), witness())},
+          {"ASAN_OPTIONS", sanitizer_options()}};
 }
 
 }  // namespace madbind::tools

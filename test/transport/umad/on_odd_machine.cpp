@@ -1,4 +1,6 @@
 // Run with odd_machine.cpp in the place of libibumad.
+#include <madbind/survey.hpp>
+
 #include "two_hosts.hpp"
 
 namespace madbind::test {
@@ -17,18 +19,24 @@ std::string path_of(const result<message>& reply) { return reinterpret_cast<cons
 
 BOOST_AUTO_TEST_SUITE(on_odd_machine)
 
-BOOST_AUTO_TEST_CASE(a_split_adapter_is_one_port_and_the_default_among_broken_ones) {
+BOOST_AUTO_TEST_CASE(a_split_adapter_is_one_port_whose_smps_take_a_plane_that_is_up) {
   vendor ports = open_umad().value();
   BOOST_TEST(ports.port().device == "xdr0");
   BOOST_TEST(std::ranges::count(ports.ports().value(), guid{9}, &port_info::guid) == 1);
-  BOOST_TEST(path_of(ask(ports, mgmt_class::subnet_directed, directed)) == "smi0/0");
+  BOOST_TEST(path_of(ask(ports, mgmt_class::subnet_directed, directed)) == "smi1/0");
   BOOST_TEST(path_of(ask(ports, mgmt_class::subnet_admin)) == "xdr0/0");
 }
 
 BOOST_AUTO_TEST_CASE(the_last_of_300_devices_is_listed_and_bound_by_guid) {
   vendor ports = open_umad().value();
-  BOOST_TEST(ports.ports().value().size() == 306U);
+  BOOST_TEST(ports.ports().value().size() == 305U);
   BOOST_TEST(path_of(ask(ports, mgmt_class::subnet, to_host2, guid{1299})) == "mlx5_299/0");
+}
+
+BOOST_AUTO_TEST_CASE(ports_are_listed_as_libibumad_lists_them) {
+  const std::vector<port_info> ports = local_ports({.transport = "umad"}).value();
+  BOOST_TEST(std::ranges::is_sorted(ports, {}, &port_info::device));  // So mlx5_10 comes before mlx5_2.
+  BOOST_TEST(std::ranges::count(ports, "c_unreadable", &port_info::device) == 0);
 }
 
 BOOST_AUTO_TEST_CASE(a_p_key_index_and_a_grh_pass_both_ways) {
