@@ -3,7 +3,6 @@
 # shellcheck source=test/guest/inside.sh
 source "$(dirname "$0")/inside.sh"
 export OSM_CACHE_DIR=$PWD OSM_TMP_DIR=$PWD
-MADBIND_TEST_PATIENCE=8 # TEMP
 
 # Blue has index 1 on host1 and index 2 on host2.
 cat >partitions <<'END'
@@ -55,11 +54,14 @@ case_opensm() {
   stop_sm "$sm"
 }
 
-osmtest_passes() {
+# Not with an LMC, with which osmtest fails on any library: its inventory lacks the further LIDs.
+case_osmtest() {
   local on_vib1=(env "LD_LIBRARY_PATH=$MADBIND_BUILD/lib/madbind/osmvendor" osmtest -g 0x0200000001000005 -i inventory)
+  bring_up ours vib0 osmtest.log
   exits 0 "${on_vib1[@]}" -f c
   exits 0 "${on_vib1[@]}" -f a
   has out 'TEST "All Validations" PASS'
+  stop_sm "$sm"
 }
 
 # hand_over stock|ours DEVICE PRIORITY: the running SM gives way to a new one, which gets the subscriber from its file.
@@ -115,9 +117,7 @@ case_managers() {
   stop_sm "$sm"
 
   new_fabric
-  bring_up ours vib0 osmtest.log --lmc 2
-  osmtest_passes
-  stop_sm "$sm"
+  case_osmtest
 }
 
 resolvers_know_each_other() {
