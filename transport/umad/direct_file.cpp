@@ -39,7 +39,8 @@ public:
       std::array<iovec, batch_size> parts;  // Only those that are filled in are read.
       std::ranges::transform(rest, parts.begin(),
                              [](std::span<std::byte> record) { return iovec{record.data(), record.size()}; });
-      const ssize_t written = ::writev(descriptor_, parts.data(), static_cast<int>(rest.size()));
+      const ssize_t written = rest.size() == 1 ? ::write(descriptor_, rest[0].data(), rest[0].size())
+                                               : ::writev(descriptor_, parts.data(), static_cast<int>(rest.size()));
       if (written < 0 && errno == EINTR) continue;
       if (written <= 0) {
         const error_code cause = base::errno_code();
