@@ -33,7 +33,8 @@ public:
   /// After remove(), for one that we have given up and the kernel has not.
   void abandon(mgmt_class of, duration timeout, time_point now) noexcept {
     if (queue* const shared = queue_for(of)) {
-      shared->abandoned_until = std::min(std::max(shared->abandoned_until, now) + shared->share_of(timeout), now + longest);
+      shared->abandoned_until =
+          std::min(std::max(shared->abandoned_until, now) + shared->share_of(timeout), now + longest);
     }
   }
 
@@ -43,7 +44,9 @@ private:
   static constexpr duration longest = std::chrono::hours{24 * 365};
 
   struct queue {
-    [[nodiscard]] duration share_of(duration timeout) const noexcept { return std::min(timeout / places, longest_share); }
+    [[nodiscard]] duration share_of(duration timeout) const noexcept {
+      return std::min(timeout / places, longest_share);
+    }
 
     duration::rep places;
     duration::rep requests = 0;

@@ -1,5 +1,5 @@
 #!/bin/bash
-# guest_rmpp.sh BUILD ROUNDS: the half of compare's part "rmpp" that runs inside rdma-guest. It fetches a 1 MB table
+# guest_rmpp.sh BUILD ROUNDS: the half of compare's part "rmpp" that runs inside either guest. It fetches a 1 MB table
 # between two ends of each kind in turn, and prints a line for each time. Only the kernel may fail, and only under loss.
 # shellcheck source=test/guest/inside.sh
 source "$(dirname "$0")/../guest/inside.sh"
@@ -10,9 +10,9 @@ measure() {
   local kind verdict seconds
   for _ in $(seq "$rounds"); do
     for kind in "${@:2}"; do
-      start_server "$kind" rxe1 2>/dev/null
+      start_server "$kind" "${devices[1]}" 2>/dev/null
       # The first, small one takes what is done once for a process out of the time.
-      (peer "$kind" ask rxe0 fe80::ff:fe00:2 "$qp" sa r 1000 1000000 2>/dev/null) >report || true
+      (peer "$kind" ask "${devices[0]}" "$to" "$qp" sa r 1000 1000000 2>/dev/null) >report || true
       kill "$server"
       wait "$server" || true
       read -r verdict _ _ seconds _ < <(tail -n 1 report)
@@ -23,6 +23,14 @@ measure() {
   done
 }
 
-measure clean kernel umad-kernel umad verbs
-netem loss 1%
-measure lossy kernel umad verbs
+if [[ -d /sys/module/vib ]]; then
+  start_sm stock vib0 --once -f sm.log
+  wait "$sm"
+  devices=(vib0 vib1) to=$(($(</sys/class/infiniband/vib1/ports/1/lid)))
+  measure infiniband kernel umad
+else
+  devices=(rxe0 rxe1) to=fe80::ff:fe00:2
+  measure clean kernel umad-kernel umad verbs
+  netem loss 1%
+  measure lossy kernel umad verbs
+fi

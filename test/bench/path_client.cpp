@@ -37,7 +37,8 @@ int main(int argc, char** argv) {
     query.header.tid = left;
     lids_in(out)[0] = static_cast<std::uint16_t>(1 + (left % last_lid));
     int length = wire::mad_size;
-    if (umad_send(port, agent, out.data(), length, 5000, 0) != 0 || umad_recv(port, in.data(), &length, -1) < 0) return 1;
+    if (umad_send(port, agent, out.data(), length, 5000, 0) != 0 || umad_recv(port, in.data(), &length, -1) < 0)
+      return 1;
     if (umad_status(in.data()) != 0 || reply.header.status != 0 || lids_in(in) != lids_in(out)) return 1;
   }
 }

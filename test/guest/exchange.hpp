@@ -1,7 +1,7 @@
 // What the two peer programs agree on. Both take the same command line:
 //
 //   PEER serve DEVICE                              prints "ready QP", and answers in both classes
-//   PEER ask DEVICE GID QP CLASS KINDS SIZE...     prints "ok KIND SIZE SECONDS" for each exchange whose bytes match
+//   PEER ask DEVICE GID|LID QP CLASS KINDS SIZE... prints "ok KIND SIZE SECONDS" for each exchange whose bytes match
 //
 // CLASS is sa or vendor. KINDS has a letter for each kind of transfer:
 //

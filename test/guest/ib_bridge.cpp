@@ -20,18 +20,23 @@ void require(bool worked, std::string_view doing) {
 }
 
 address peer_in(const vib_record& from) {
-  address peer{lid{from.peer_lid}, queue_pair{from.peer_qp}, from.qkey, from.pkey_index, from.service_level,
-               from.path_bits};
+  address peer{lid{from.peer_lid}, queue_pair{from.peer_qp}, from.qkey,
+               from.pkey_index,    from.service_level,       from.path_bits};
   if (from.has_grh == 0) return peer;
-  peer.grh = {{from.peer_prefix, guid{from.peer_guid}}, from.flow_label, from.traffic_class, from.hop_limit, from.gid_index};
+  peer.grh = {
+      {from.peer_prefix, guid{from.peer_guid}}, from.flow_label, from.traffic_class, from.hop_limit, from.gid_index};
   return peer;
 }
 
-wire::mad& mad_in(vib_record& record) { return wire::view<wire::mad>(std::as_writable_bytes(std::span<__u8>{record.mad})); }
+wire::mad& mad_in(vib_record& record) {
+  return wire::view<wire::mad>(std::as_writable_bytes(std::span<__u8>{record.mad}));
+}
 
 class guest_port final : public raw_host {
 public:
-  guest_port(int file, std::uint8_t device, port& end) : file_{file}, device_{device}, end_{end} { port_changed(false); }
+  guest_port(int file, std::uint8_t device, port& end) : file_{file}, device_{device}, end_{end} {
+    port_changed(false);
+  }
 
   [[nodiscard]] bool is_meant_by(const vib_record& record) const {
     return record.device == device_ && record.port == end_.number;
@@ -137,7 +142,9 @@ public:
     const ssize_t size = ::read(file_.get(), batch_.data(), sizeof(batch_));
     require(size >= 0, "cannot read /dev/vib");
     for (vib_record& next : std::span{batch_}.first(static_cast<std::size_t>(size) / sizeof(vib_record))) {
-      std::ranges::find_if(ports_, [&next](const guest_port& one) { return one.is_meant_by(next); })->serve(fabric, next);
+      std::ranges::find_if(ports_, [&next](const guest_port& one) {
+        return one.is_meant_by(next);
+      })->serve(fabric, next);
     }
   }
 
@@ -156,7 +163,8 @@ int main(int count, char** words) try {
   const std::span arguments{words, static_cast<std::size_t>(count)};
   if (count < 3) throw std::runtime_error{"usage: ib_bridge SPEC NODE..."};
   bridge kernel{arguments.subspan(2)};
-  const auto fabric = server::start(load_topology(arguments[1], {}).value(), {.name = "guest", .beside = &kernel}).value();
+  const auto fabric =
+      server::start(load_topology(arguments[1], {}).value(), {.name = "guest", .beside = &kernel}).value();
   std::cout << "ready\n" << std::flush;
   for (;;) ::pause();
 } catch (const std::exception& problem) {

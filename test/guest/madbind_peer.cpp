@@ -85,8 +85,9 @@ int main(int argc, char** argv) {
   bind_options as_client = bind_for(words.at(5) == "sa" ? exchange::sa_class : exchange::vendor_class, {});
   as_client.requests = {.timeout = 2500ms, .retries = 18, .backoff = 1};  // As kernel_peer.
   bind_handle client = vendor::open(options).value().bind(as_client).value();
-  const address to{.qp = queue_pair{static_cast<std::uint32_t>(std::stoul(words.at(4)))},
-                   .grh = global_route{.gid = parse_gid(words.at(3)).value()}};
+  address to{.qp = queue_pair{static_cast<std::uint32_t>(std::stoul(words.at(4)))}};
+  if (const auto peer = parse_gid(words.at(3))) to.grh = {.gid = *peer};
+  if (!to.grh) to.lid = lid{static_cast<std::uint16_t>(std::stoul(words.at(3)))};
   return exchange::run_all(
       words, [&](char kind, std::size_t size) { return exchange_once(client, to, as_client.mgmt_class, kind, size); });
 }

@@ -34,15 +34,19 @@ std::string error_name(int number) { return number == 0 ? "ok" : ::strerrorname_
 
 struct record {
   explicit record(std::size_t size = wire::mad_size) : bytes(umad_size() + size) {}
-  record(mgmt_class of, method verb, std::uint32_t tid, std::size_t size = wire::mad_size) : record{std::max(size, wire::mad_size)} {
+  record(mgmt_class of, method verb, std::uint32_t tid, std::size_t size = wire::mad_size)
+      : record{std::max(size, wire::mad_size)} {
     mad().header = {1, of, 1, verb, 0, 0, 0, tid, 0xff10, 0, 0};
     if (has_oui(of)) as<wire::vendor_header>().oui = our_oui;
-    umad_set_addr(bytes.data(), static_cast<int>(own.base_lid), is_smp(of) ? 0 : 1, 0, static_cast<int>(general_services_qkey));
+    umad_set_addr(bytes.data(), static_cast<int>(own.base_lid), is_smp(of) ? 0 : 1, 0,
+                  static_cast<int>(general_services_qkey));
     length = static_cast<int>(size);
   }
 
   template <class Layout>
-  Layout& as() { return wire::view<Layout>(std::span{bytes}.subspan(umad_size())); }
+  Layout& as() {
+    return wire::view<Layout>(std::span{bytes}.subspan(umad_size()));
+  }
   wire::mad& mad() { return as<wire::mad>(); }
   ib_mad_addr_t& address() { return *umad_get_mad_addr(bytes.data()); }
 
@@ -92,12 +96,16 @@ public:
   ~device() { umad_close_port(id_); }
 
   std::string add(const agent_wanted& wanted) const {  // NOLINT(modernize-use-nodiscard)
-    umad_reg_attr attributes{raw(wanted.of), wanted.version, wanted.flags, {wanted.serves ? 0b110U : 0U, 0}, wanted.oui, wanted.rmpp};
+    umad_reg_attr attributes{raw(wanted.of), wanted.version, wanted.flags, {wanted.serves ? 0b110U : 0U, 0},
+                             wanted.oui,     wanted.rmpp};
     std::uint32_t agent = 0;
     return error_name(umad_register2(id_, &attributes, &agent));
   }
-  std::string remove(int agent) const { return error_name(umad_unregister(id_, agent) == 0 ? 0 : errno); }  // NOLINT(modernize-use-nodiscard)
-  std::string write(record sent, int timeout_ms = 0, int retries = 0, int agent = 0) const {  // NOLINT(modernize-use-nodiscard)
+  std::string remove(int agent) const {
+    return error_name(umad_unregister(id_, agent) == 0 ? 0 : errno);
+  }  // NOLINT(modernize-use-nodiscard)
+  std::string write(record sent, int timeout_ms = 0, int retries = 0,
+                    int agent = 0) const {  // NOLINT(modernize-use-nodiscard)
     return error_name(umad_send(id_, agent, sent.bytes.data(), sent.length, timeout_ms, retries) == 0 ? 0 : errno);
   }
   record read(int wait_ms = long_ms, std::size_t room = wire::mad_size) const {  // NOLINT(modernize-use-nodiscard)
@@ -116,14 +124,16 @@ std::string describe(record got) {
   if (got.outcome < 0) return error_name(-got.outcome);
   const wire::mad_header& header = got.mad().header;
   return fmt::format("agent {} gets {}, {} bytes, method {:#x}, status {:#x}, TID {} under {}", got.outcome,
-                     error_name(umad_status(got.bytes.data())), got.length, raw(header.method), std::uint16_t{header.status},
-                     header.tid & 0xffffffffU, header.tid >> 32 == 0 ? "zeros" : "the agent's own");
+                     error_name(umad_status(got.bytes.data())), got.length, raw(header.method),
+                     std::uint16_t{header.status}, header.tid & 0xffffffffU,
+                     header.tid >> 32 == 0 ? "zeros" : "the agent's own");
 }
 
 std::string describe_source(record got) {
   const ib_mad_addr_t& from = got.address();
   return fmt::format("QP {}, Q_Key {}, LID {}, SL {}, P_Key index {}, GRH {}", be32toh(from.qpn), from.qkey,
-                     be16toh(from.lid) == own.base_lid ? "ours" : std::to_string(be16toh(from.lid)), from.sl, from.pkey_index, from.grh_present);
+                     be16toh(from.lid) == own.base_lid ? "ours" : std::to_string(be16toh(from.lid)), from.sl,
+                     from.pkey_index, from.grh_present);
 }
 
 void say(std::string_view rule, const std::string& outcome) { fmt::print("{}: {}\n", rule, outcome); }
@@ -160,7 +170,8 @@ void writing() {
   say("another class from a plain agent", device{agent_wanted{}}.write({segmented, method::send, 1}));
   say("a plain class from a kernel RMPP agent", device{kernel_rmpp}.write({plain, method::send, 1}));
   say("a plain class from a user RMPP agent", device{user_rmpp}.write({plain, method::send, 1}));
-  say("a route that leaves by another port", device{{.of = mgmt_class::subnet_directed}}.write(directed_get(smp_attribute::node_info, 9), short_ms));
+  say("a route that leaves by another port",
+      device{{.of = mgmt_class::subnet_directed}}.write(directed_get(smp_attribute::node_info, 9), short_ms));
   const device waiting{{}, {.serves = true}};
   waiting.write({plain, method::get, 7}, long_ms);
   say("a TID that is awaited", waiting.write({plain, method::get, 7}, long_ms));
@@ -227,7 +238,8 @@ void transfers() {
   kernel.add({.of = segmented, .serves = true, .rmpp = 1, .flags = UMAD_USER_RMPP});
   kernel.write(record{segmented, method::set, 2, 1000}.by_rmpp(), long_ms);
   request = kernel.read();
-  say("a long message to a user RMPP agent", fmt::format("{}, segment {}", describe(request), std::uint32_t{request.mad().rmpp.segment}));
+  say("a long message to a user RMPP agent",
+      fmt::format("{}, segment {}", describe(request), std::uint32_t{request.mad().rmpp.segment}));
 }
 
 void managing() {

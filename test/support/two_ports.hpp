@@ -39,7 +39,8 @@ struct two_ports : two_hosts {
   }
   static address address_of(const port_info& port, const port_info& from) {
     address to{.lid = port.lid, .qp = port.qp, .pkey_index = must(detail::pkey_index(from.pkeys, partition()))};
-    if (port.link_layer == link_layer::ethernet || std::getenv("MADBIND_TEST_GRH") != nullptr) to.grh = {.gid = port.gid};
+    if (port.link_layer == link_layer::ethernet || std::getenv("MADBIND_TEST_GRH") != nullptr)
+      to.grh = {.gid = port.gid};
     return to;
   }
 

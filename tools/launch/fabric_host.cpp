@@ -48,7 +48,8 @@ std::string osmvendor_folder() { return drop_in("osmvendor", "libosmvendor.so.5"
 
 fs::path witness() { return drop_in_folder("osmvendor") / "libosmvendor_witness.so"; }
 
-/// `list` with the library at its end, or without it. The loader would cut a path at a space, but can search for a name.
+/// `list` with the library at its end, or without it. The loader would cut a path at a space, but can search for a
+/// name.
 std::string preloading(const std::string& list, const fs::path& library, bool wanted = true) {
   const std::string entry = library.native().find(' ') == std::string::npos ? library : library.filename();
   return joined(without(list, entry), wanted && fs::exists(library) ? entry : "");
@@ -126,16 +127,14 @@ bool fabric_host::finish() {
 variables environment_on_fabric(const std::string& name, bool keep_osmvendor) {
   const fs::path ibumad = drop_in("ibumad", "libibumad.so.3", "libibumad-dev");
   // An enclosing run may have put the drop-in libosmvendor there.
-  std::string path = joined(ibumad.parent_path(), without(base::environment("LD_LIBRARY_PATH"), drop_in_folder("osmvendor")));
+  std::string path =
+      joined(ibumad.parent_path(), without(base::environment("LD_LIBRARY_PATH"), drop_in_folder("osmvendor")));
   if (!keep_osmvendor) path = joined(osmvendor_folder(), path);
   // Preloading gets past a program's RPATH.
-  const std::string preload = preloading(preloading(base::environment("LD_PRELOAD"), ibumad), witness(), !keep_osmvendor);
-  return {{base::fabric_variable, name},
-          {base::node_variable, ""},
-          {base::transport_variable, ""},
-          {"LD_LIBRARY_PATH", path},
-          {"LD_PRELOAD", preload},
-          {"ASAN_OPTIONS", sanitizer_options()}};
+  const std::string preload =
+      preloading(preloading(base::environment("LD_PRELOAD"), ibumad), witness(), !keep_osmvendor);
+  return {{base::fabric_variable, name}, {base::node_variable, ""}, {base::transport_variable, ""},
+          {"LD_LIBRARY_PATH", path},     {"LD_PRELOAD", preload},   {"ASAN_OPTIONS", sanitizer_options()}};
 }
 
 variables environment_on_umad() {

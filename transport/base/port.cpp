@@ -20,7 +20,8 @@ address port_info::sm_address() const noexcept {
   address sm{.lid = sm_lid,
              .pkey_index = detail::pkey_index(pkeys, default_pkey).value_or(0),
              .service_level = sm_service_level};
-  if (grh_required && link_layer == link_layer::infiniband) sm.grh = {.gid = {gid.prefix, wire::sa_guid}, .hop_limit = 1};
+  if (grh_required && link_layer == link_layer::infiniband)
+    sm.grh = {.gid = {gid.prefix, wire::sa_guid}, .hop_limit = 1};
   return sm;
 }
 

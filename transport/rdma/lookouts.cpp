@@ -105,6 +105,8 @@ std::unique_ptr<lookout> watch_state(const port_info& port) {
   return file ? std::make_unique<state_lookout>(std::move(file)) : nullptr;
 }
 
-std::unique_ptr<lookout> watch_by_reading(port_reading read) { return std::make_unique<reading_lookout>(std::move(read)); }
+std::unique_ptr<lookout> watch_by_reading(port_reading read) {
+  return std::make_unique<reading_lookout>(std::move(read));
+}
 
 }  // namespace madbind::rdma

@@ -85,9 +85,8 @@ result<void> port_watcher::start(port_info& port) {
   auto made = std::make_shared<post>();
   if (!out || !made->stop) return base::errno_error("cannot watch the port");
   try {
-    made->thread = base::start_thread("madbind-port", [made, out = std::move(out), port, wake = wake_] {
-      made->keep_watch(*out, port, wake);
-    });
+    made->thread = base::start_thread(
+        "madbind-port", [made, out = std::move(out), port, wake = wake_] { made->keep_watch(*out, port, wake); });
   } catch (const std::system_error& refusal) {
     return base::errno_error("cannot start a thread to watch the port", refusal.code().value());
   }

@@ -30,7 +30,8 @@ std::unique_ptr<rdma::lookout> make_lookout(const library& umad, bool is_real, b
   if (is_real && state_only) {
     made = rdma::watch_state(port);
   } else if (is_real) {
-    made = rdma::watch_by_verbs(port, [read](ibv_context& /*device*/, const port_info& before) { return read(before); });
+    made =
+        rdma::watch_by_verbs(port, [read](ibv_context& /*device*/, const port_info& before) { return read(before); });
   }
   return made ? std::move(made) : rdma::watch_by_reading(read);
 }
@@ -67,11 +68,14 @@ public:
             .costly_receive = files_.front()->descriptor() >= 0};
   }
   [[nodiscard]] port_info port() const override { return where_.info; }
-  [[nodiscard]] int descriptor() const override { return is_split() ? both_halves_.get() : files_.front()->descriptor(); }
+  [[nodiscard]] int descriptor() const override {
+    return is_split() ? both_halves_.get() : files_.front()->descriptor();
+  }
 
   result<agent_id> register_agent(const agent_spec& spec) override {
     result<device_file*> file = files_.front().get();
-    if (is_smp(spec.mgmt_class) && where_.smi && is_split()) file = files_.size() > 1 ? files_.back().get() : open_file(*where_.smi);
+    if (is_smp(spec.mgmt_class) && where_.smi && is_split())
+      file = files_.size() > 1 ? files_.back().get() : open_file(*where_.smi);
     if (!file) return file.error();
     const auto number = (*file)->register_agent(spec, kernel_rmpp_);
     if (!number) return number.error();
@@ -204,7 +208,8 @@ private:
     return made;
   }
 
-  /// Fills `records_` with the leading packets that go to one file. Null, with `problem` set, if not even the first can.
+  /// Fills `records_` with the leading packets that go to one file. Null, with `problem` set, if not even the first
+  /// can.
   device_file* encode_for_one_file(std::span<const outgoing_packet> packets, error_code& problem) {
     std::size_t total = 0;
     for (const outgoing_packet& next : packets) total += sizeof(record_header) + next.bytes.size();
@@ -236,8 +241,9 @@ private:
     wire::mad padded{};
     std::memcpy(&padded, bytes.data(), std::min(bytes.size(), sizeof(padded)));
 
-    const auto owner = std::ranges::find_if(
-        agents_, [&](const agent& one) { return one.file == &from && (one.number == header.agent || one.companion == header.agent); });
+    const auto owner = std::ranges::find_if(agents_, [&](const agent& one) {
+      return one.file == &from && (one.number == header.agent || one.companion == header.agent);
+    });
     // A request of another class was queued for an earlier agent with this number.
     const bool known = owner != agents_.end() && (header.status != 0 || wire::is_response(padded.header) ||
                                                   owner->of == padded.header.mgmt_class);
@@ -290,7 +296,9 @@ public:
     return made;
   }
 
-  result<std::shared_ptr<transport>> private_queue_pairs(pkey partition) override { return options_.queue_pairs(partition); }
+  result<std::shared_ptr<transport>> private_queue_pairs(pkey partition) override {
+    return options_.queue_pairs(partition);
+  }
 
 private:
   const library& umad_;

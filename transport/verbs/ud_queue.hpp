@@ -12,8 +12,8 @@
 #include <madbind/address.hpp>
 #include <madbind/wire/mad.hpp>
 
-#include "transport/verbs/address_cache.hpp"
 #include "transport/rdma/verbs_library.hpp"
+#include "transport/verbs/address_cache.hpp"
 
 namespace madbind::verbs {
 

@@ -17,16 +17,16 @@ static DECLARE_COMPLETION(answered);
 static struct vib_record answer;
 static bool bridge_runs;
 
-static void enqueue(const struct vib_record *record) {
+static void enqueue(const struct vib_record* record) {
   kfifo_in(&outgoing, record, 1);
   wake_up_interruptible(&readers);
 }
 
-void vib_transmit(const struct vib_record *packet) {
+void vib_transmit(const struct vib_record* packet) {
   if (kfifo_avail(&outgoing) > 1) enqueue(packet);  // The last place is kept for a call.
 }
 
-int vib_call(struct vib_record *call) {
+int vib_call(struct vib_record* call) {
   guard(mutex)(&one_call);
   if (!bridge_runs) return -EIO;
   scoped_guard(spinlock_irqsave, &vib_lock) { enqueue(call); }
@@ -35,24 +35,24 @@ int vib_call(struct vib_record *call) {
   return bridge_runs ? 0 : -EIO;
 }
 
-static int bridge_open(struct inode *inode, struct file *file) {
+static int bridge_open(struct inode* inode, struct file* file) {
   if (xchg(&bridge_runs, true)) return -EBUSY;
   reinit_completion(&answered);
   return 0;
 }
 
-static int bridge_release(struct inode *inode, struct file *file) {
+static int bridge_release(struct inode* inode, struct file* file) {
   bridge_runs = false;
   complete(&answered);
   return 0;
 }
 
-static ssize_t bridge_read(struct file *file, char __user *into, size_t size, loff_t *unused) {
+static ssize_t bridge_read(struct file* file, char __user* into, size_t size, loff_t* unused) {
   unsigned int copied;
   return kfifo_to_user(&outgoing, into, size, &copied) ?: (ssize_t)copied;
 }
 
-static ssize_t bridge_write(struct file *file, const char __user *from, size_t size, loff_t *unused) {
+static ssize_t bridge_write(struct file* file, const char __user* from, size_t size, loff_t* unused) {
   struct vib_record record;
   if (size != sizeof(record) || copy_from_user(&record, from, size)) return -EINVAL;
   if (record.kind == VIB_PACKET) {
@@ -64,15 +64,15 @@ static ssize_t bridge_write(struct file *file, const char __user *from, size_t s
   return size;
 }
 
-static long bridge_ioctl(struct file *file, unsigned int command, unsigned long argument) {
+static long bridge_ioctl(struct file* file, unsigned int command, unsigned long argument) {
   struct vib_port port;
-  if (command != VIB_DESCRIBE_PORT || copy_from_user(&port, (void __user *)argument, sizeof(port))) return -EINVAL;
+  if (command != VIB_DESCRIBE_PORT || copy_from_user(&port, (void __user*)argument, sizeof(port))) return -EINVAL;
   if (port.device >= VIB_DEVICES || port.port_count > VIB_PORTS || port.number - 1U >= port.port_count) return -ERANGE;
   vib_describe_port(&port);
   return 0;
 }
 
-static __poll_t bridge_poll(struct file *file, poll_table *waiting) {
+static __poll_t bridge_poll(struct file* file, poll_table* waiting) {
   poll_wait(file, &readers, waiting);
   return kfifo_is_empty(&outgoing) ? 0 : EPOLLIN;
 }
@@ -91,7 +91,7 @@ static struct miscdevice bridge_file = {.minor = MISC_DYNAMIC_MINOR, .name = "vi
 
 int vib_bridge_start(void) {
   const size_t size = MOST_WAITING * sizeof(struct vib_record);
-  void *memory = vmalloc(size);
+  void* memory = vmalloc(size);
   if (!memory) return -ENOMEM;
   return kfifo_init(&outgoing, memory, size) ?: misc_register(&bridge_file);
 }

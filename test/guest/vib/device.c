@@ -6,33 +6,33 @@
 #include "vib.h"
 
 static struct vib_port ports[VIB_DEVICES][VIB_PORTS];
-static struct vib_device *devices[VIB_DEVICES];
+static struct vib_device* devices[VIB_DEVICES];
 
 static unsigned int query_delay_ms;
 module_param(query_delay_ms, uint, 0644);
 static unsigned int queries;  // Of ports and P_Keys: what costs a real adapter firmware commands.
 module_param(queries, uint, 0644);
 
-struct vib_device *vib_device_at(u8 index) { return index < VIB_DEVICES ? devices[index] : NULL; }
+struct vib_device* vib_device_at(u8 index) { return index < VIB_DEVICES ? devices[index] : NULL; }
 
-static const struct vib_port *port_of(struct ib_device *base, u32 number) {
+static const struct vib_port* port_of(struct ib_device* base, u32 number) {
   return &ports[vib_of(base)->index][number - 1];
 }
 
-u16 vib_pkey(const struct vib_device *device, u32 port, u16 index) {
+u16 vib_pkey(const struct vib_device* device, u32 port, u16 index) {
   return index < VIB_PKEYS ? ports[device->index][port - 1].pkeys[index] : 0;
 }
 
-static void raise_event(struct vib_device *device, u8 port, enum ib_event_type type) {
+static void raise_event(struct vib_device* device, u8 port, enum ib_event_type type) {
   const struct ib_event event = {.device = &device->base, .element.port_num = port, .event = type};
   ib_dispatch_event(&event);
 }
 
 // The events are mlx5's, which has none for Armed or for a new SM.
-void vib_describe_port(const struct vib_port *now) {
+void vib_describe_port(const struct vib_port* now) {
   guard(spinlock_irqsave)(&vib_lock);
-  struct vib_port *kept = &ports[now->device][now->number - 1];
-  struct vib_device *device = devices[now->device];
+  struct vib_port* kept = &ports[now->device][now->number - 1];
+  struct vib_device* device = devices[now->device];
   const struct vib_port was = *kept;
   *kept = *now;
   if (!device) return;
@@ -47,8 +47,8 @@ void vib_describe_port(const struct vib_port *now) {
   if (now->reregister) raise_event(device, now->number, IB_EVENT_CLIENT_REREGISTER);
 }
 
-static int query_device(struct ib_device *base, struct ib_device_attr *out, struct ib_udata *udata) {
-  const struct vib_port *first = port_of(base, 1);
+static int query_device(struct ib_device* base, struct ib_device_attr* out, struct ib_udata* udata) {
+  const struct vib_port* first = port_of(base, 1);
   *out = (struct ib_device_attr){
       .sys_image_guid = cpu_to_be64(first->system_guid),
       .vendor_id = first->vendor_id,
@@ -70,8 +70,8 @@ static int query_device(struct ib_device *base, struct ib_device_attr *out, stru
   return 0;
 }
 
-static int query_port(struct ib_device *base, u32 number, struct ib_port_attr *out) {
-  const struct vib_port *port = port_of(base, number);
+static int query_port(struct ib_device* base, u32 number, struct ib_port_attr* out) {
+  const struct vib_port* port = port_of(base, number);
   ++queries;
   if (query_delay_ms) msleep(query_delay_ms);
   guard(spinlock_irqsave)(&vib_lock);
@@ -97,21 +97,21 @@ static int query_port(struct ib_device *base, u32 number, struct ib_port_attr *o
   return 0;
 }
 
-static int query_gid(struct ib_device *base, u32 number, int index, union ib_gid *out) {
-  const struct vib_port *port = port_of(base, number);
+static int query_gid(struct ib_device* base, u32 number, int index, union ib_gid* out) {
+  const struct vib_port* port = port_of(base, number);
   out->global.subnet_prefix = port->guids[index] ? cpu_to_be64(port->prefix) : 0;
   out->global.interface_id = cpu_to_be64(port->guids[index]);
   return 0;
 }
 
-static int query_pkey(struct ib_device *base, u32 number, u16 index, u16 *out) {
+static int query_pkey(struct ib_device* base, u32 number, u16 index, u16* out) {
   ++queries;
   *out = vib_pkey(vib_of(base), number, index);
   return index < VIB_PKEYS ? 0 : -EINVAL;
 }
 
 // A port that needs a GRH is a virtual function's, and so has no QP0.
-static int get_port_immutable(struct ib_device *base, u32 number, struct ib_port_immutable *out) {
+static int get_port_immutable(struct ib_device* base, u32 number, struct ib_port_immutable* out) {
   out->pkey_tbl_len = VIB_PKEYS;
   out->gid_tbl_len = VIB_GUIDS;
   out->max_mad_size = IB_MGMT_MAD_SIZE;
@@ -120,13 +120,13 @@ static int get_port_immutable(struct ib_device *base, u32 number, struct ib_port
   return 0;
 }
 
-static int modify_port(struct ib_device *base, u32 number, int mask, struct ib_port_modify *change) {
+static int modify_port(struct ib_device* base, u32 number, int mask, struct ib_port_modify* change) {
   struct vib_record call = {.kind = VIB_SET_SM, .device = vib_of(base)->index, .port = number};
   call.value = (change->set_port_cap_mask & IB_PORT_SM) != 0;
   return call.value || (change->clr_port_cap_mask & IB_PORT_SM) ? vib_call(&call) : 0;
 }
 
-static bool is_for_an_agent(const struct ib_mad_hdr *header) {
+static bool is_for_an_agent(const struct ib_mad_hdr* header) {
   const u8 of = header->mgmt_class;
   return !(header->method & IB_MGMT_METHOD_RESP) &&
          (of == IB_MGMT_CLASS_SUBN_LID_ROUTED || of == IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE ||
@@ -134,9 +134,9 @@ static bool is_for_an_agent(const struct ib_mad_hdr *header) {
 }
 
 // The fabric's agents stand for the firmware.
-static int process_mad(struct ib_device *base, int flags, u32 number, const struct ib_wc *arrival,
-                       const struct ib_grh *grh, const struct ib_mad *in, struct ib_mad *out, size_t *out_size,
-                       u16 *out_pkey_index) {
+static int process_mad(struct ib_device* base, int flags, u32 number, const struct ib_wc* arrival,
+                       const struct ib_grh* grh, const struct ib_mad* in, struct ib_mad* out, size_t* out_size,
+                       u16* out_pkey_index) {
   if (!is_for_an_agent(&in->mad_hdr)) return IB_MAD_RESULT_SUCCESS;
   struct vib_record call = {.kind = VIB_ASK_AGENT, .device = vib_of(base)->index, .port = number};
   call.peer_lid = arrival ? arrival->slid : 0;
@@ -147,8 +147,8 @@ static int process_mad(struct ib_device *base, int flags, u32 number, const stru
   return IB_MAD_RESULT_SUCCESS | (call.value == VIB_ANSWERED ? IB_MAD_RESULT_REPLY : IB_MAD_RESULT_CONSUMED);
 }
 
-static int alloc_ucontext(struct ib_ucontext *context, struct ib_udata *udata) { return 0; }
-static void end_ucontext(struct ib_ucontext *context) {}
+static int alloc_ucontext(struct ib_ucontext* context, struct ib_udata* udata) { return 0; }
+static void end_ucontext(struct ib_ucontext* context) {}
 
 struct vib_context {
   struct ib_ucontext base;
@@ -180,22 +180,22 @@ static void set_host(u8 index, enum vib_host host) {
 }
 
 // The device "vibN" of a node that the bridge has described, or a negative errno.
-static int index_in(const char *text) {
+static int index_in(const char* text) {
   unsigned int index;
   return sscanf(text, "vib%u", &index) == 1 && index < VIB_DEVICES && ports[index][0].port_count ? (int)index : -ENODEV;
 }
 
-static int add_device(const char *text, const struct kernel_param *unused) {
+static int add_device(const char* text, const struct kernel_param* unused) {
   const int index = index_in(text);
   if (index < 0) return index;
   if (devices[index]) return -EEXIST;
-  struct vib_device *device = ib_alloc_device(vib_device, base);
+  struct vib_device* device = ib_alloc_device(vib_device, base);
   if (!device) return -ENOMEM;
-  const struct vib_port *first = &ports[index][0];
+  const struct vib_port* first = &ports[index][0];
   device->index = index;
   device->grh_required = strstr(text, " grh-required");
   INIT_LIST_HEAD(&device->queue_pairs);
-  struct ib_device *base = &device->base;
+  struct ib_device* base = &device->base;
   base->node_type = RDMA_NODE_IB_CA;
   base->node_guid = cpu_to_be64(first->node_guid);
   memcpy(base->node_desc, first->description, sizeof(base->node_desc));
@@ -220,9 +220,9 @@ static int add_device(const char *text, const struct kernel_param *unused) {
   return 0;
 }
 
-static int remove_device(const char *text, const struct kernel_param *unused) {
+static int remove_device(const char* text, const struct kernel_param* unused) {
   const int index = index_in(text);
-  struct vib_device *device = index < 0 ? NULL : devices[index];
+  struct vib_device* device = index < 0 ? NULL : devices[index];
   if (!device) return -ENODEV;
   set_host(index, VIB_NO_HOST);
   scoped_guard(spinlock_irqsave, &vib_lock) { devices[index] = NULL; }

@@ -36,67 +36,67 @@ struct vib_queue_pair {
 
 #define OWN(type, pointer) container_of(pointer, struct type, base)
 
-static int create_ah(struct ib_ah *base, struct rdma_ah_init_attr *wanted, struct ib_udata *udata) {
+static int create_ah(struct ib_ah* base, struct rdma_ah_init_attr* wanted, struct ib_udata* udata) {
   OWN(vib_route, base)->to = *wanted->ah_attr;
   OWN(vib_route, base)->to.grh.sgid_attr = NULL;  // A counted reference, which the core keeps.
   return 0;
 }
 
-static int query_ah(struct ib_ah *base, struct rdma_ah_attr *out) {
+static int query_ah(struct ib_ah* base, struct rdma_ah_attr* out) {
   *out = OWN(vib_route, base)->to;
   return 0;
 }
 
-static int destroy_ah(struct ib_ah *base, u32 flags) { return 0; }
+static int destroy_ah(struct ib_ah* base, u32 flags) { return 0; }
 
-static int create_cq(struct ib_cq *base, const struct ib_cq_init_attr *wanted, struct uverbs_attr_bundle *attrs) {
+static int create_cq(struct ib_cq* base, const struct ib_cq_init_attr* wanted, struct uverbs_attr_bundle* attrs) {
   base->cqe = wanted->cqe;
   // A send completes inside the call that posts it, sooner than a user of hardware has to reckon with.
   return kfifo_alloc(&OWN(vib_completions, base)->entries, 2 * wanted->cqe + 2, GFP_KERNEL);
 }
 
-static int destroy_cq(struct ib_cq *base, struct ib_udata *udata) {
+static int destroy_cq(struct ib_cq* base, struct ib_udata* udata) {
   kfifo_free(&OWN(vib_completions, base)->entries);
   return 0;
 }
 
-static int poll_cq(struct ib_cq *base, int most, struct ib_wc *out) {
+static int poll_cq(struct ib_cq* base, int most, struct ib_wc* out) {
   guard(spinlock_irqsave)(&vib_lock);
   return kfifo_out(&OWN(vib_completions, base)->entries, out, most);
 }
 
-static int req_notify_cq(struct ib_cq *base, enum ib_cq_notify_flags flags) {
-  struct vib_completions *queue = OWN(vib_completions, base);
+static int req_notify_cq(struct ib_cq* base, enum ib_cq_notify_flags flags) {
+  struct vib_completions* queue = OWN(vib_completions, base);
   guard(spinlock_irqsave)(&vib_lock);
   queue->notify |= flags & IB_CQ_SOLICITED_MASK;
   return (flags & IB_CQ_REPORT_MISSED_EVENTS) && !kfifo_is_empty(&queue->entries);
 }
 
-static void complete_work(struct ib_cq *base, const struct ib_wc *entry) {
-  struct vib_completions *queue = OWN(vib_completions, base);
+static void complete_work(struct ib_cq* base, const struct ib_wc* entry) {
+  struct vib_completions* queue = OWN(vib_completions, base);
   WARN_ONCE(!kfifo_in(&queue->entries, entry, 1), "vib: a completion queue has overrun");
   if (!(queue->notify & (entry->status == IB_WC_SUCCESS ? IB_CQ_NEXT_COMP : IB_CQ_SOLICITED_MASK))) return;
   queue->notify = 0;
   if (base->comp_handler) base->comp_handler(base, base->cq_context);
 }
 
-static void forget_work(struct ib_cq *base, const struct ib_qp *of) {
-  struct vib_completions *queue = OWN(vib_completions, base);
+static void forget_work(struct ib_cq* base, const struct ib_qp* of) {
+  struct vib_completions* queue = OWN(vib_completions, base);
   struct ib_wc entry;
   for (unsigned int left = kfifo_len(&queue->entries); left > 0 && kfifo_get(&queue->entries, &entry); --left) {
     if (entry.qp != of) kfifo_put(&queue->entries, entry);
   }
 }
 
-static void reset(struct vib_queue_pair *pair) {
+static void reset(struct vib_queue_pair* pair) {
   kfifo_reset(&pair->buffers);
   forget_work(pair->base.send_cq, &pair->base);
   forget_work(pair->base.recv_cq, &pair->base);
 }
 
-static int create_qp(struct ib_qp *base, struct ib_qp_init_attr *wanted, struct ib_udata *udata) {
-  struct vib_queue_pair *pair = OWN(vib_queue_pair, base);
-  struct vib_device *device = vib_of(base->device);
+static int create_qp(struct ib_qp* base, struct ib_qp_init_attr* wanted, struct ib_udata* udata) {
+  struct vib_queue_pair* pair = OWN(vib_queue_pair, base);
+  struct vib_device* device = vib_of(base->device);
   const enum ib_qp_type type = wanted->qp_type;
   if ((type != IB_QPT_SMI && type != IB_QPT_GSI && type != IB_QPT_UD) || wanted->srq) return -EOPNOTSUPP;
   const int failure = kfifo_alloc(&pair->buffers, wanted->cap.max_recv_wr + 2, GFP_KERNEL);
@@ -109,8 +109,8 @@ static int create_qp(struct ib_qp *base, struct ib_qp_init_attr *wanted, struct 
   return 0;
 }
 
-static int modify_qp(struct ib_qp *base, struct ib_qp_attr *wanted, int mask, struct ib_udata *udata) {
-  struct vib_queue_pair *pair = OWN(vib_queue_pair, base);
+static int modify_qp(struct ib_qp* base, struct ib_qp_attr* wanted, int mask, struct ib_udata* udata) {
+  struct vib_queue_pair* pair = OWN(vib_queue_pair, base);
   guard(spinlock_irqsave)(&vib_lock);
   const enum ib_qp_state next = mask & IB_QP_STATE ? wanted->qp_state : pair->state;
   if (!ib_modify_qp_is_ok(pair->state, next, base->qp_type, mask)) return -EINVAL;
@@ -122,8 +122,8 @@ static int modify_qp(struct ib_qp *base, struct ib_qp_attr *wanted, int mask, st
   return 0;
 }
 
-static int destroy_qp(struct ib_qp *base, struct ib_udata *udata) {
-  struct vib_queue_pair *pair = OWN(vib_queue_pair, base);
+static int destroy_qp(struct ib_qp* base, struct ib_udata* udata) {
+  struct vib_queue_pair* pair = OWN(vib_queue_pair, base);
   scoped_guard(spinlock_irqsave, &vib_lock) {
     list_del(&pair->link);
     reset(pair);
@@ -132,28 +132,28 @@ static int destroy_qp(struct ib_qp *base, struct ib_udata *udata) {
   return 0;
 }
 
-static union ib_gid *find_group(struct vib_queue_pair *pair, const union ib_gid *group) {
+static union ib_gid* find_group(struct vib_queue_pair* pair, const union ib_gid* group) {
   for (int index = 0; index < MOST_GROUPS; ++index) {
     if (!memcmp(&pair->groups[index], group, sizeof(*group))) return &pair->groups[index];
   }
   return NULL;
 }
 
-static int replace_group(struct ib_qp *base, const union ib_gid *was, const union ib_gid *now) {
+static int replace_group(struct ib_qp* base, const union ib_gid* was, const union ib_gid* now) {
   guard(spinlock_irqsave)(&vib_lock);
-  union ib_gid *place = find_group(OWN(vib_queue_pair, base), was);
+  union ib_gid* place = find_group(OWN(vib_queue_pair, base), was);
   if (place) *place = *now;
   return place ? 0 : -EINVAL;
 }
 
-static int attach_mcast(struct ib_qp *base, union ib_gid *group, u16 lid) { return replace_group(base, &zgid, group); }
-static int detach_mcast(struct ib_qp *base, union ib_gid *group, u16 lid) { return replace_group(base, group, &zgid); }
+static int attach_mcast(struct ib_qp* base, union ib_gid* group, u16 lid) { return replace_group(base, &zgid, group); }
+static int detach_mcast(struct ib_qp* base, union ib_gid* group, u16 lid) { return replace_group(base, group, &zgid); }
 
-static bool gather(const struct ib_qp *base, const struct ib_send_wr *request, u8 *mad) {
+static bool gather(const struct ib_qp* base, const struct ib_send_wr* request, u8* mad) {
   u32 size = 0;
   for (int index = 0; index < request->num_sge; ++index) {
-    const struct ib_sge *part = &request->sg_list[index];
-    const void *from = vib_address_of(base, part);
+    const struct ib_sge* part = &request->sg_list[index];
+    const void* from = vib_address_of(base, part);
     if (!from || part->length > VIB_MAD_SIZE - size) return false;
     memcpy(mad + size, from, part->length);
     size += part->length;
@@ -161,10 +161,10 @@ static bool gather(const struct ib_qp *base, const struct ib_send_wr *request, u
   return true;
 }
 
-static int send_one(struct vib_queue_pair *pair, const struct ib_send_wr *request) {
+static int send_one(struct vib_queue_pair* pair, const struct ib_send_wr* request) {
   if (pair->state != IB_QPS_RTS || request->opcode != IB_WR_SEND) return -EINVAL;
-  const struct ib_ud_wr *datagram = ud_wr(request);
-  const struct rdma_ah_attr *to = &OWN(vib_route, datagram->ah)->to;
+  const struct ib_ud_wr* datagram = ud_wr(request);
+  const struct rdma_ah_attr* to = &OWN(vib_route, datagram->ah)->to;
   struct vib_record packet = {
       .device = vib_of(pair->base.device)->index,
       .port = pair->port,
@@ -190,7 +190,7 @@ static int send_one(struct vib_queue_pair *pair, const struct ib_send_wr *reques
   return 0;
 }
 
-static int post_send(struct ib_qp *base, const struct ib_send_wr *request, const struct ib_send_wr **refused) {
+static int post_send(struct ib_qp* base, const struct ib_send_wr* request, const struct ib_send_wr** refused) {
   guard(spinlock_irqsave)(&vib_lock);
   for (; request; request = request->next) {
     *refused = request;
@@ -200,8 +200,8 @@ static int post_send(struct ib_qp *base, const struct ib_send_wr *request, const
   return 0;
 }
 
-static int post_recv(struct ib_qp *base, const struct ib_recv_wr *request, const struct ib_recv_wr **refused) {
-  struct vib_queue_pair *pair = OWN(vib_queue_pair, base);
+static int post_recv(struct ib_qp* base, const struct ib_recv_wr* request, const struct ib_recv_wr** refused) {
+  struct vib_queue_pair* pair = OWN(vib_queue_pair, base);
   guard(spinlock_irqsave)(&vib_lock);
   for (; request; request = request->next) {
     *refused = request;
@@ -217,17 +217,19 @@ static union ib_gid make_gid(u64 prefix, u64 guid) {
 }
 
 // The fabric has checked the packet against the port's P_Key table. What is left is the queue pair's own keys.
-static bool is_for(struct vib_queue_pair *pair, const struct vib_record *packet) {
+static bool is_for(struct vib_queue_pair* pair, const struct vib_record* packet) {
   const union ib_gid group = make_gid(packet->own_prefix, packet->own_guid);
   if (pair->port != packet->port || (pair->state != IB_QPS_RTR && pair->state != IB_QPS_RTS)) return false;
-  if (packet->own_qp == IB_MULTICAST_QPN ? !find_group(pair, &group) : packet->own_qp != pair->base.qp_num) return false;
+  if (packet->own_qp == IB_MULTICAST_QPN ? !find_group(pair, &group) : packet->own_qp != pair->base.qp_num)
+    return false;
   if (pair->base.qp_type == IB_QPT_SMI) return true;
-  const struct vib_device *device = vib_of(pair->base.device);
-  const u16 difference = vib_pkey(device, pair->port, pair->pkey_index) ^ vib_pkey(device, pair->port, packet->pkey_index);
+  const struct vib_device* device = vib_of(pair->base.device);
+  const u16 difference =
+      vib_pkey(device, pair->port, pair->pkey_index) ^ vib_pkey(device, pair->port, packet->pkey_index);
   return packet->qkey == pair->qkey && (pair->base.qp_type == IB_QPT_GSI || (difference & 0x7fff) == 0);
 }
 
-static void deliver(struct vib_queue_pair *pair, const struct vib_record *packet) {
+static void deliver(struct vib_queue_pair* pair, const struct vib_record* packet) {
   struct vib_buffer buffer;
   if (!kfifo_get(&pair->buffers, &buffer)) return;
   struct ib_wc done = {
@@ -243,7 +245,7 @@ static void deliver(struct vib_queue_pair *pair, const struct vib_record *packet
       .dlid_path_bits = packet->path_bits,
       .port_num = packet->port,
   };
-  struct ib_grh *header = vib_address_of(&pair->base, &buffer.part);
+  struct ib_grh* header = vib_address_of(&pair->base, &buffer.part);
   if (!header || buffer.part.length < done.byte_len) {
     done.status = header ? IB_WC_LOC_LEN_ERR : IB_WC_LOC_PROT_ERR;
     return complete_work(pair->base.recv_cq, &done);
@@ -261,10 +263,10 @@ static void deliver(struct vib_queue_pair *pair, const struct vib_record *packet
   complete_work(pair->base.recv_cq, &done);
 }
 
-void vib_receive(const struct vib_record *packet) {
+void vib_receive(const struct vib_record* packet) {
   guard(spinlock_irqsave)(&vib_lock);
-  struct vib_device *device = vib_device_at(packet->device);
-  struct vib_queue_pair *pair;
+  struct vib_device* device = vib_device_at(packet->device);
+  struct vib_queue_pair* pair;
   if (!device) return;
   list_for_each_entry(pair, &device->queue_pairs, link) {
     if (is_for(pair, packet)) deliver(pair, packet);

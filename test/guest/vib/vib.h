@@ -14,7 +14,7 @@ struct vib_device {
   struct list_head queue_pairs;
 };
 
-static inline struct vib_device *vib_of(struct ib_device *base) { return container_of(base, struct vib_device, base); }
+static inline struct vib_device* vib_of(struct ib_device* base) { return container_of(base, struct vib_device, base); }
 
 // One lock for all: the guest has one CPU.
 extern spinlock_t vib_lock;
@@ -22,21 +22,21 @@ extern spinlock_t vib_lock;
 // bridge.c
 int vib_bridge_start(void);
 // Under the lock. A packet for which there is no room is lost, as it may be on any link.
-void vib_transmit(const struct vib_record *packet);
+void vib_transmit(const struct vib_record* packet);
 // Sleeps until the bridge has replaced the call with its answer.
-int vib_call(struct vib_record *call);
+int vib_call(struct vib_record* call);
 
 // device.c
-void vib_describe_port(const struct vib_port *now);
+void vib_describe_port(const struct vib_port* now);
 // Both under the lock.
-struct vib_device *vib_device_at(u8 index);
-u16 vib_pkey(const struct vib_device *device, u32 port, u16 index);
+struct vib_device* vib_device_at(u8 index);
+u16 vib_pkey(const struct vib_device* device, u32 port, u16 index);
 
 // memory.c
 extern const struct ib_device_ops vib_memory_ops;
 // Under the lock. Null if the key does not cover it.
-void *vib_address_of(const struct ib_qp *user, const struct ib_sge *part);
+void* vib_address_of(const struct ib_qp* user, const struct ib_sge* part);
 
 // queues.c
 extern const struct ib_device_ops vib_queue_ops;
-void vib_receive(const struct vib_record *packet);
+void vib_receive(const struct vib_record* packet);

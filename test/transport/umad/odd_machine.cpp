@@ -26,9 +26,9 @@ struct device {
 
 const std::map<std::string, device>& devices() {
   static const auto all = [] {
-    std::map<std::string, device> made{{"a_roce", {1, 4, true}},          {"b_zero", {0, 4}},    {"c_unreadable", {}},
-                                       {"d_no_smi", {3, 2, false, true}}, {"e_failing", {5, 2}}, {"smi0", {9, 1}}, {"smi1", {9, 2}},
-                                       {"xdr0", {9, 4, false, true}}};
+    std::map<std::string, device> made{
+        {"a_roce", {1, 4, true}}, {"b_zero", {0, 4}}, {"c_unreadable", {}}, {"d_no_smi", {3, 2, false, true}},
+        {"e_failing", {5, 2}},    {"smi0", {9, 1}},   {"smi1", {9, 2}},     {"xdr0", {9, 4, false, true}}};
     for (unsigned number = 0; number < 300; ++number) made["mlx5_" + std::to_string(number)] = {1000U + number};
     return made;
   }();
