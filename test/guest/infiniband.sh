@@ -83,7 +83,7 @@ hand_over() {
 case_managers() {
   printf 'sa_db_dump TRUE\ndump_files_dir %s\nsweep_interval 1\n' "$PWD" >conf
   bring_up stock vib0 1.log -F conf --priority 1
-  madbind events --device vib1 --trap 65 --json >events 2>first.err &
+  madbind events --device vib1 --trap 65 --json >notices 2>first.err &
   local listeners=($!)
   subscriptions_are() { [[ $(saquery -C vib1 --smkey 1 IIR | grep -c InformInfoRecord) == "$1" ]]; }
   eventually subscriptions_are 1
@@ -91,17 +91,17 @@ case_managers() {
   # A subscriber renews at each new SM. If its saved subscription did not match, it would have two.
   hand_over ours vib2 2
   madbind fault --attach guest unlink host4 1
-  logged events 'fe80::200:0:100:9'
+  logged notices 'fe80::200:0:100:9'
   madbind events --device vib2 --trap 66 >/dev/null 2>second.err &
   listeners+=($!)
   eventually subscriptions_are 2
   hand_over stock vib0 3
   madbind fault --attach guest unlink host5 1
-  logged events 'fe80::200:0:100:b'
+  logged notices 'fe80::200:0:100:b'
   both_renewed() { (($(grep -c 'subscribed again' first.err) >= 2)) && grep -q 'subscribed again' second.err; }
   eventually both_renewed
   subscriptions_are 2 || fail "a subscription was doubled or lost"
-  same "the events" "$(wc -l <events)" 2
+  same "the events" "$(wc -l <notices)" 2
   kill "${listeners[@]}"
   wait "${listeners[@]}" || true
   stop_sm "$sm"
