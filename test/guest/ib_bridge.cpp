@@ -131,8 +131,9 @@ public:
       const topology::node& node = fabric.layout().nodes[index];
       if (node.type != node_type::channel_adapter) throw std::runtime_error{name + " is not a channel adapter"};
       if (std::ranges::count(taken, index) != 0) throw std::runtime_error{name + " is given twice"};
-      for (std::uint8_t number = 1; number <= node.port_count(); ++number) {
-        ports_.emplace_back(file_.get(), static_cast<std::uint8_t>(taken.size()), *fabric.end_port({index, number}));
+      for (unsigned number = 1; number <= node.port_count(); ++number) {
+        ports_.emplace_back(file_.get(), static_cast<std::uint8_t>(taken.size()),
+                            *fabric.end_port({index, static_cast<std::uint8_t>(number)}));
       }
       taken.push_back(index);
     }

@@ -270,7 +270,9 @@ void managing() {
 
 int main() {
   if (umad_init() != 0 || umad_get_port(nullptr, 0, &own) != 0) return 2;
-  device{};  // libibumad learns the size of a record's header from the first device that it opens.
+  {
+    const device first{};
+  }  // libibumad learns the size of a record's header from the first device that it opens.
   registering();
   writing();
   asking();

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <span>
+#include <tuple>
 
 #include "transport/rdma/device_errors.hpp"
 
@@ -104,7 +105,8 @@ result<std::vector<port_info>> list_ports(const library& verbs) {
     }
   }
   if (ports.empty()) return rdma::no_device_error("ib_uverbs");
-  std::ranges::stable_sort(ports, {}, &port_info::device);  // As libibumad does.
+  // As libibumad does.
+  std::ranges::sort(ports, {}, [](const port_info& port) { return std::tie(port.device, port.number); });
   return ports;
 }
 

@@ -73,9 +73,11 @@ void join_split_ports(std::vector<local_port>& ports) {
     const auto twin = lacking_smi.find(port.info.guid);
     (twin == lacking_smi.end() || !port.smi ? listed : planes).push_back(&port);
   }
-  std::ranges::stable_partition(planes, [](const local_port* plane) { return plane->info.state != port_state::down; });
-  for (const local_port* plane : planes) {
-    if (auto& smi = lacking_smi.at(plane->info.guid)->smi; !smi) smi = plane->smi;
+  for (const bool down : {false, true}) {
+    for (const local_port* plane : planes) {
+      auto& smi = lacking_smi.at(plane->info.guid)->smi;
+      if (!smi && (plane->info.state == port_state::down) == down) smi = plane->smi;
+    }
   }
   std::vector<local_port> joined;
   joined.reserve(listed.size());
