@@ -29,6 +29,7 @@ enum class drop_cause : std::uint8_t {
   unclaimed,       ///< No queue pair, agent or member of the group was there to take it.
   client_overrun,  ///< Its client had stopped reading.
   congestion,      ///< Too many delayed packets were on their way.
+  smp_overrun,     ///< A device's queue of SMPs was full.
 };
 
 /// The enumerator's name. Empty for a value that is none.

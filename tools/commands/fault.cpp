@@ -22,6 +22,7 @@ struct fault_arguments {
   std::string rate;
   sim::port_counter counter{};
   std::uint64_t value = 0;
+  std::uint32_t depth = 0;
 
   [[nodiscard]] sim::scope scope() const {
     return {node, port, only ? std::optional{mgmt_class{*only}} : std::nullopt};
@@ -79,6 +80,10 @@ public:
     node.needs(
         own.number<std::uint8_t>("--port", "PORT", "The port at either end of the link", given.port, 1).needs(node));
     own.number<std::uint8_t>("--class", "CLASS", "Only in this management class, such as 0x03 for the SA", given.only);
+    return *this;
+  }
+  fault_command& with_node() {
+    own.text("--node", "NODE", "Only at this node. Default: at every node that has no setting of its own", given.node);
     return *this;
   }
   fault_command& with_chance() {
@@ -157,6 +162,21 @@ void add_fault(command& top) {
   add("packet-time", "Have each port take this long to send a packet", "1us", [](const fabric& on, given a) {
     return on.set_packet_time(a.time);
   }).with_time();
+
+  add("service-time", "Have a device take this long for each SMP, one at a time", "250us",
+      [](const fabric& on, given a) { return on.set_service_time(a.time, a.node); })
+      .with_time()
+      .with_node();
+  add("relay-time", "Have a switch take this long to pass on each directed-route SMP", "20us",
+      [](const fabric& on, given a) { return on.set_relay_time(a.time, a.node); })
+      .with_time()
+      .with_node();
+  fault_command queue =
+      add("smp-queue", "Have a busy device hold only so many SMPs, and drop the rest", "8",
+          [](const fabric& on, given a) { return on.set_smp_queue(a.depth, a.node); })
+          .with_node();
+  queue.own.number<std::uint32_t>("N", "", "Those that wait, beside the one that it is working on", queue.given.depth)
+      .required();
 
   fault_command counter =
       add("counter", "Set one of a port's performance counters", "leaf1 7 symbol_errors 500",

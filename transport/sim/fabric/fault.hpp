@@ -23,6 +23,9 @@ enum class fault_kind : std::uint8_t {
   reset,
   heal,
   bring_up,
+  service_time,
+  relay_time,
+  smp_queue,
 };
 
 /// A change to a running fabric, as it was asked for: nothing in it has been checked. See sim::fabric for each.

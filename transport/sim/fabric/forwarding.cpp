@@ -26,8 +26,8 @@ bool admits_outbound(const port& gate, pkey key) noexcept {
 /// One packet's way. Each step returns the port that it has reached, or null once it has been dropped.
 class journey {
 public:
-  journey(packet& traveller, impairments& faults, arrival& outcome) noexcept
-      : traveller_{traveller}, faults_{faults}, fate_{outcome.fate}, cause_{outcome.cause} {}
+  journey(packet& traveller, impairments& faults, arrival& outcome, std::vector<port*>* relays = nullptr) noexcept
+      : traveller_{traveller}, faults_{faults}, fate_{outcome.fate}, cause_{outcome.cause}, relays_{relays} {}
 
   port* depart(port& origin) {
     faults_.on_path(traveller_, fate_);
@@ -134,6 +134,7 @@ private:
           (!here.is_switch() && (hop != 0 || at != &origin || exit != origin.number))) {
         return drop(drop_cause::bad_directed_route);
       }
+      if (relays_ != nullptr && at != &origin) relays_->push_back(at);
       traveller_.source = permissive_lid;
       traveller_.destination = permissive_lid;
       at = cross_link(here.ports[exit]);
@@ -178,14 +179,15 @@ private:
   impairments& faults_;
   fate& fate_;
   drop_cause& cause_;
+  std::vector<port*>* relays_;
   unsigned hops_ = 0;  ///< A copy, since a fault may flip a bit of the packet's on the way.
 };
 
 }  // namespace
 
-arrival forward(port& origin, packet& traveller, impairments& faults) {
+arrival forward(port& origin, packet& traveller, impairments& faults, std::vector<port*>* relays) {
   arrival outcome;
-  journey way{traveller, faults, outcome};
+  journey way{traveller, faults, outcome, relays};
   if (way.depart(origin) != nullptr) outcome.entry = way.unicast(origin);
   return outcome;
 }

@@ -16,8 +16,9 @@ struct arrival {
 };
 
 /// Takes `traveller` from the end port `origin` to where it is for. On the way it updates a directed route, and the
-/// counters of the ports that it passes.
-arrival forward(port& origin, packet& traveller, impairments& faults);
+/// counters of the ports that it passes. If `relays` is given, it gets the entry of each switch that passes a directed
+/// route on.
+arrival forward(port& origin, packet& traveller, impairments& faults, std::vector<port*>* relays);
 
 struct multicast_copy {
   arrival at;

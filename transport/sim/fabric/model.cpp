@@ -96,14 +96,16 @@ void model::send_raw(port& origin, queue_pair own, const address& to, const wire
 }
 
 time_point model::next_deadline() const noexcept {
-  return std::min(delayed_.empty() ? never : delayed_.begin()->first, traps_.next_deadline());
+  return std::min({delayed_.empty() ? never : delayed_.begin()->first, agent_queues_.next_deadline(), traps_.next_deadline()});
 }
 
 // Each event happens at its own time, so that what it causes is not made later by a host that is slow to call.
 void model::advance(time_point now) {
   for (time_point due = next_deadline(); due <= now; due = next_deadline()) {
     now_ = std::max(now_, due);
-    if (!delayed_.empty() && delayed_.begin()->first == due) {
+    if (agent_queues_.next_deadline() == due) {
+      finish(agent_queues_.take_next());
+    } else if (!delayed_.empty() && delayed_.begin()->first == due) {
       auto next = delayed_.extract(delayed_.begin());
       arrive(*next.mapped().at, next.mapped().traveller);
     } else if (const trap_table::trap* again = traps_.take_due(now_)) {
@@ -136,10 +138,39 @@ void model::carry(port& origin, packet& traveller) {
     until = std::max(until, now_) + packet_time_;
     queued = until - now_;
   }
+  if (agent_queues_.relays_slowly() && traveller.is_smp()) return carry_through_agents(origin, traveller, queued);
   if (traveller.is_smp() || !is_multicast(traveller.destination)) {
-    return complete(forward(origin, traveller, impairments_), traveller, queued);
+    return complete(forward(origin, traveller, impairments_, nullptr), traveller, queued);
   }
   for (multicast_copy& copy : flood(origin, traveller, impairments_)) complete(copy.at, copy.traveller, queued);
+}
+
+void model::carry_through_agents(port& origin, packet& traveller, duration queued) {
+  std::vector<port*> relays;
+  arrival end = forward(origin, traveller, impairments_, &relays);
+  end.fate.delay += queued;
+  std::ranges::reverse(relays);
+  relay({end, traveller, std::move(relays), true});
+}
+
+void model::relay(agent_queues::job&& next) {
+  while (!next.relays.empty() && !agent_queues_.delays(*next.entry().node, true)) next.relays.pop_back();
+  next.relays.empty() ? complete(next.end, next.traveller, {}) : enqueue(std::move(next));
+}
+
+void model::enqueue(agent_queues::job&& next) {
+  port& entry = next.entry();
+  if (agent_queues_.size() >= most_delayed_packets) return drop(drop_cause::congestion);
+  if (agent_queues_.enter(std::move(next), now_)) return;
+  entry.counters.add(port_counter::vl15_dropped);
+  drop(drop_cause::smp_overrun);
+}
+
+void model::finish(agent_queues::job&& done) {
+  if (done.entry().node->silent) return drop(drop_cause::silent_node);
+  if (!done.is_relayed) return serve_at_qp0(done.entry(), done.traveller);
+  done.relays.pop_back();
+  relay(std::move(done));
 }
 
 void model::complete(const arrival& at, packet& traveller, duration queued) {

@@ -10,6 +10,7 @@
 
 #include <madbind/sim_report.hpp>
 
+#include "transport/sim/fabric/agent_queues.hpp"
 #include "transport/sim/fabric/agent_table.hpp"
 #include "transport/sim/fabric/fault.hpp"
 #include "transport/sim/fabric/forwarding.hpp"
@@ -71,6 +72,10 @@ private:
   void drop(drop_cause cause) noexcept { ++stats_.drops[raw(cause)]; }
   void run();
   void carry(port& origin, packet& traveller);
+  void carry_through_agents(port& origin, packet& traveller, duration queued);
+  void relay(agent_queues::job&& next);
+  void enqueue(agent_queues::job&& next);
+  void finish(agent_queues::job&& done);
   void complete(const arrival& at, packet& traveller, duration queued);
   void act_on_consequences();
   void raise_trap(port& end, const wire::smp& trap);
@@ -79,6 +84,7 @@ private:
   // In model_delivery.cpp.
   void arrive(port& entry, packet& traveller);
   void arrive_at_qp0(port& entry, packet& traveller);
+  void serve_at_qp0(port& entry, packet& traveller);
   void arrive_at_host(port& end, packet& traveller);
   bool checks_m_key(port& end, const packet& traveller);
   void arrive_at_group(port& end, packet& traveller);
@@ -89,6 +95,7 @@ private:
 
   // In model_faults.cpp.
   result<void> apply_to_packets(const fault& wanted);
+  result<void> apply_to_agents(const fault& wanted);
   result<void> apply_to_link(const fault& wanted);
   result<void> apply_to_node(const fault& wanted);
   result<port*> port_of(const fault& wanted, bool needs_cable);
@@ -100,6 +107,7 @@ private:
   agent_table agents_;
   statistics stats_;
   impairments impairments_;
+  agent_queues agent_queues_;
   trap_table traps_;
   std::function<void(time_point, const packet&)> watcher_;
   consequences after_;

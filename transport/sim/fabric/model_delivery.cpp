@@ -94,15 +94,19 @@ void model::arrive(port& entry, packet& traveller) {
 }
 
 void model::arrive_at_qp0(port& entry, packet& traveller) {
-  port& end = entry.node->end_port_for(entry);
   const wire::mad_header& header = traveller.mad.header;
-  if (represses_own_trap(header)) return traps_.repress(end, header.tid);
-  if (is_for_subnet_agent(header)) {
-    if (checks_m_key(end, traveller)) answer(end, traveller, serve_smp(entry, traveller.smp(), after_));
-    return;
+  if (represses_own_trap(header) || is_for_subnet_agent(header)) {
+    return agent_queues_.delays(*entry.node, false) ? enqueue({{&entry}, traveller}) : serve_at_qp0(entry, traveller);
   }
+  port& end = entry.node->end_port_for(entry);
   if (hand_over(end, queue_pair{0}, source_of(traveller, end), traveller.mad)) return;
   is_get_or_set(header) ? answer(end, traveller, mad_status::unsupported_attribute) : drop(drop_cause::unclaimed);
+}
+
+void model::serve_at_qp0(port& entry, packet& traveller) {
+  port& end = entry.node->end_port_for(entry);
+  if (represses_own_trap(traveller.mad.header)) return traps_.repress(end, traveller.mad.header.tid);
+  if (checks_m_key(end, traveller)) answer(end, traveller, serve_smp(entry, traveller.smp(), after_));
 }
 
 /// False, with the packet dropped, if its M_Key will not do.

@@ -19,11 +19,15 @@ error invalid(std::string why) { return {errc::invalid_argument, std::move(why)}
 }  // namespace
 
 result<void> model::apply(const fault& wanted) {
+  if (wanted.time < duration{} || wanted.time > longest_delay) return invalid("a time must be from 0 to one hour");
   result<void> outcome = invalid("the fabric knows no such fault");
   switch (wanted.kind) {
     case fault_kind::chance:
     case fault_kind::delay:
     case fault_kind::packet_time: outcome = apply_to_packets(wanted); break;
+    case fault_kind::service_time:
+    case fault_kind::relay_time:
+    case fault_kind::smp_queue: outcome = apply_to_agents(wanted); break;
     case fault_kind::unlink:
     case fault_kind::relink:
     case fault_kind::degrade:
@@ -62,7 +66,6 @@ result<void> model::apply_to_packets(const fault& wanted) {
   if (std::isnan(wanted.probability) || wanted.probability < 0 || wanted.probability > 1) {
     return invalid(fmt::format("{} is not a probability from 0 to 1", wanted.probability));
   }
-  if (wanted.time < duration{} || wanted.time > longest_delay) return invalid("a time must be from 0 to one hour");
   if (wanted.which > raw(mishap::undetected_corruption)) return invalid("the fabric knows no such fault");
   if (wanted.kind == fault_kind::packet_time) {
     packet_time_ = wanted.time;
@@ -73,6 +76,26 @@ result<void> model::apply_to_packets(const fault& wanted) {
   impairments::rule& rule = impairments_.rule_for(*link, wanted.only);
   if (wanted.kind == fault_kind::delay) rule.delay = wanted.time;
   if (wanted.kind == fault_kind::chance) rule.chances[wanted.which] = wanted.probability;
+  return {};
+}
+
+result<void> model::apply_to_agents(const fault& wanted) {
+  const node* only = nullptr;
+  if (!wanted.node.empty()) {
+    const result<port_ref> found = layout_.find(wanted.node);
+    if (!found) return found.error();
+    only = &nodes_[found->node];
+  }
+  if (wanted.kind == fault_kind::relay_time && only != nullptr && !only->is_switch()) {
+    return invalid(fmt::format("{} is not a switch, so it relays nothing", base::quote(only->description->description)));
+  }
+  agent_queues::timing& timing = agent_queues_.timing_of(only);
+  if (wanted.kind == fault_kind::service_time) timing.service = wanted.time;
+  if (wanted.kind == fault_kind::smp_queue) timing.depth = wanted.value;
+  if (wanted.kind == fault_kind::relay_time) {
+    timing.relay = wanted.time;
+    agent_queues_.note_slow_relay();
+  }
   return {};
 }
 
@@ -114,6 +137,7 @@ result<void> model::apply_to_node(const fault& wanted) {
 
 void model::reset(node& target) {
   traps_.forget(target);
+  stats_.drops[raw(drop_cause::silent_node)] += agent_queues_.discard(target);
   std::bitset<256> has_sm;
   for (const port& end : target.ports) has_sm[end.number] = (end.info.capabilities & capability::is_sm) != 0;
   power_cycle(target, nodes_);
@@ -126,6 +150,7 @@ void model::reset(node& target) {
 
 void model::heal() {
   impairments_.clear();
+  agent_queues_.clear_timings();
   packet_time_ = {};
   sending_until_.clear();
   for (node& owner : nodes_) {

@@ -223,11 +223,15 @@ result<protocol::reply> server::locate(const session& from, const protocol::requ
 }
 
 void server::move_packets() {
-  const auto has_work = [this] { return std::ranges::any_of(awake_, &session::has_packets); };
+  const auto has_work = [this] {
+    const time_point due = model_.next_deadline();
+    return std::ranges::any_of(awake_, &session::has_packets) ||
+           (due != never && due <= std::chrono::steady_clock::now());
+  };
   bool busy = true;
   for (unsigned turn = 0; busy && turn < turns_between_polls; ++turn) {
     if (turn > 0) model_.advance(std::chrono::steady_clock::now());
-    std::uint32_t moved = 0;
+    std::size_t moved = unflushed_.size();
     for (session* next : awake_) moved += next->drain(packets_per_turn);
     std::vector<session*> corrupt;
     std::ranges::copy_if(awake_, std::back_inserter(corrupt), &session::corrupt);
