@@ -20,6 +20,7 @@ struct settings {
   rmpp_timing rmpp{};
   bool holds_tids = false;  ///< These two as in madbind::capabilities.
   bool whole_messages = false;
+  bool paces = true;  ///< Otherwise there are no windows at all, as in a kernel.
 };
 
 /// What the engine needs to know of its port.
@@ -31,6 +32,8 @@ struct port_facts {
 /// What the parts of an engine share.
 struct context {
   static constexpr std::size_t batch_size = 64;
+
+  explicit context(const txn::settings& chosen) : settings{chosen} {}
 
   /// Hands the operation back to its owner. It must have left the requester's or responder's tables.
   void finish(operation& done, outcome result, errc error = {}) noexcept;

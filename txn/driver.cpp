@@ -22,7 +22,7 @@ driver::driver(channel& wire, front& owner, const driver_options& options, const
       sends_while_down_{options.sends_while_down},
       polls_port_{has.polls_port},
       port_{wire.port()},
-      engine_{{options.limits, options.rmpp, has.holds_tids, has.whole_messages}} {
+      engine_{{options.limits, options.rmpp, has.holds_tids, has.whole_messages, options.paces}} {
   describe_port();
 }
 

@@ -18,6 +18,7 @@ struct driver_options {
   duration longest_stall = std::chrono::seconds{5};
   /// Otherwise a GMP fails at once while the port cannot carry it.
   bool sends_while_down = false;
+  bool paces = true;  ///< As in txn::settings.
 };
 
 /// Moves packets between one channel and its engine. It never waits, reads no clock and takes no lock.

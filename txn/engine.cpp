@@ -35,7 +35,7 @@ bool sendable(const operation& op) noexcept {
 
 }  // namespace
 
-engine::engine(const settings& chosen) { shared_.settings = chosen; }
+engine::engine(const settings& chosen) : shared_{chosen} {}
 
 engine::~engine() = default;
 
@@ -148,6 +148,7 @@ void engine::handle_port(port_facts facts, time_point now) {
   const bool lost = shared_.port.carries_gmps && !facts.carries_gmps;
   shared_.port = std::move(facts);
   if (!lost) return;
+  requester_.pacer().forget_ways();
   for (auto& [id, owner] : agents_) {
     for (auto next = owner.operations.begin(); next != owner.operations.end();) {
       operation& op = *next++;
@@ -165,12 +166,14 @@ void engine::handle_time(time_point now) {
       requester_.handle_timeout(op, now);
     }
   }
+  requester_.pacer().handle_time(now);
   responder_.handle_time(now);
   remnants_.handle_time(now);
 }
 
 time_point engine::next_deadline() noexcept {
-  return std::min({shared_.operation_timers.next_deadline(), responder_.next_deadline(), remnants_.next_deadline()});
+  return std::min({shared_.operation_timers.next_deadline(), requester_.pacer().next_deadline(),
+                   responder_.next_deadline(), remnants_.next_deadline()});
 }
 
 bool engine::emit(operation& op, packet& out, time_point now) {
@@ -196,8 +199,9 @@ std::span<const packet> engine::poll_packets(time_point now) {
     // Half at most, so that a flood of packets that need answering cannot crowd out everything else.
     while (count < context::batch_size / 2 && shared_.outbox.pop_control(shared_.batch[count])) ++count;
     shared_.batch_begin = 0;
-    while (count < context::batch_size) {
-      operation* next = shared_.outbox.pop();
+    for (bool smps_turn = false; count < context::batch_size; smps_turn = !smps_turn) {
+      operation* next = smps_turn ? requester_.pacer().pop(now) : shared_.outbox.pop();
+      if (next == nullptr) next = smps_turn ? shared_.outbox.pop() : requester_.pacer().pop(now);
       if (next == nullptr) break;
       if (emit(*next, shared_.batch[count], now)) ++count;
     }

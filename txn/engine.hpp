@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "txn/agent.hpp"
 #include "txn/context.hpp"
@@ -44,7 +45,7 @@ public:
   /// The packets to send. They are offered again until they are reported as sent or failed.
   [[nodiscard]] std::span<const packet> poll_packets(time_point now);
   [[nodiscard]] bool has_packets() const noexcept {
-    return shared_.batch_begin != shared_.batch_end || !shared_.outbox.empty();
+    return shared_.batch_begin != shared_.batch_end || !shared_.outbox.empty() || requester_.pacer().has_work();
   }
   void packets_sent(std::size_t count, time_point now);
   /// The first packet on offer cannot be sent. Returns the operation that this has ended, if any.
@@ -56,6 +57,7 @@ public:
   [[nodiscard]] bool has_received() const noexcept { return responder_.has_received(); }
 
   [[nodiscard]] const madbind::counters& counters() const noexcept { return shared_.counters; }
+  [[nodiscard]] std::vector<device_counters> devices() const { return requester_.pacer().report(); }
 
 private:
   [[nodiscard]] errc check(const operation& op) const noexcept;

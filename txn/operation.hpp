@@ -46,6 +46,8 @@ enum class outcome : std::uint8_t {
   failed,       ///< See operation::error.
 };
 
+struct device;
+
 /// One submission, from engine::submit until engine::poll_finished returns it. The caller owns it, and fills in the
 /// first four fields; the engine allocates nothing for a message of one MAD.
 struct operation : timer {
@@ -85,10 +87,28 @@ struct operation : timer {
     time_point final_due = never;
   } state;
 
+  /// The pacer's.
+  struct pacing_state {
+    enum class phase : std::uint8_t {
+      waiting,
+      flying,
+      passed_over,  ///< Not timed out yet, but its device has answered a later one.
+      heard,        ///< It has had a reply, which may not do.
+    };
+
+    txn::device* device = nullptr;  ///< Null unless it is paced.
+    time_point since{};             ///< Its submission, and then its latest try.
+    phase stage = phase::waiting;
+    bool is_probe = false;
+    bool is_doubtful = false;  ///< Its device had never answered, or had fallen silent.
+    bool in_burst = false;     ///< It followed another to its device, with no reply between.
+  } pacing;
+
   std::unique_ptr<rmpp::sender> sender;
   std::unique_ptr<reception> incoming;
   auto_hook queue_hook;  ///< A window's queue, the outbox, or the finished list.
   auto_hook agent_hook;
+  auto_hook port_hook;
 };
 
 using operation_queue = hooked_list<operation, &operation::queue_hook>;

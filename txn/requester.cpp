@@ -43,19 +43,24 @@ void requester::submit(operation& op, time_point now) {
 }
 
 void requester::admit(operation& op) {
-  const madbind::limits& limits = shared_.settings.limits;
-  op.state.stage = stage::queued;
   arm(op, never);
-  const std::size_t usual = is_smp(op.message.mgmt_class()) ? limits.smp_window : limits.gmp_window;
-  if (windows_.acquire(op, op.policy.window == 0 ? usual : op.policy.window)) make_ready(op);
+  if (!shared_.settings.paces) return make_ready(op);
+  if (is_smp(op.message.mgmt_class())) {
+    op.state.stage = stage::ready;
+    return pacer_.submit(op);
+  }
+  op.state.stage = stage::queued;
+  const std::size_t window = op.policy.window == 0 ? shared_.settings.limits.gmp_window : op.policy.window;
+  if (windows_.acquire(op, window)) make_ready(op);
 }
 
 void requester::make_ready(operation& op) noexcept {
   op.state.stage = stage::ready;
-  shared_.outbox.push(op);
+  op.pacing.device != nullptr ? pacer_.repeat(op) : shared_.outbox.push(op);
 }
 
 void requester::release_credit(operation& op) noexcept {
+  if (op.pacing.device != nullptr) return pacer_.release(op);
   if (operation* heir = windows_.release(op)) make_ready(*heir);
 }
 
@@ -196,9 +201,18 @@ void requester::handle_timeout(operation& op, time_point now) {
 }
 
 void requester::retry(operation& op, time_point now) {
-  if (op.state.retries_used == op.policy.retries) {
+  const bool is_last_try = op.state.retries_used == op.policy.retries;
+  operation_queue doomed;
+  if (op.pacing.device != nullptr) pacer_.expired(op, is_last_try, doomed, now);
+  if (is_last_try) {
     ++shared_.counters.timeouts;
-    return fail(op, op.state.setback, now);
+    fail(op, op.state.setback, now);
+    while (!doomed.empty()) {
+      ++shared_.counters.timeouts;
+      ++shared_.counters.smps_abandoned;
+      fail(doomed.front(), errc::timed_out, now);
+    }
+    return;
   }
   ++op.state.retries_used;
   ++shared_.counters.retries;
@@ -238,6 +252,7 @@ void requester::handle(agent_id agent, const address& source, std::span<const st
     // Any packet ends the transport's wait, even one that we turn down, and so our own timer takes over.
     arm(op, std::min(op.state.step_due - patience_with_transport(timeout), now + timeout));
   }
+  if (op.pacing.device != nullptr) pacer_.heard(op, wire::view<wire::smp>(bytes), now);
   const bool is_segment = wire::is_rmpp(mad) && !shared_.settings.whole_messages && !op.state.raw_segment;
   const bool takes_whole_reply = op.kind == operation_kind::request && op.state.stage != stage::receiving;
   // As in Linux, a reply may come from any address: a port has several. But a transfer stays with the one it began by.

@@ -7,6 +7,7 @@
 #include "txn/context.hpp"
 #include "txn/kernel_backlog.hpp"
 #include "txn/operation.hpp"
+#include "txn/pacer.hpp"
 #include "txn/remnant_table.hpp"
 #include "txn/window_table.hpp"
 
@@ -15,7 +16,8 @@ namespace madbind::txn {
 /// The transactions that this port starts: requests and one-way messages.
 class requester {
 public:
-  requester(context& shared, remnant_table& remnants) noexcept : shared_{shared}, remnants_{remnants} {}
+  requester(context& shared, remnant_table& remnants) noexcept
+      : shared_{shared}, remnants_{remnants}, pacer_{shared.settings.limits, shared.counters} {}
 
   void submit(operation& op, time_point now);
   /// Writes the operation's next packet. False if it has none after all.
@@ -30,6 +32,9 @@ public:
   void handle_timeout(operation& op, time_point now);
   /// The transport no longer waits for its reply. Returns the timeout with which it did, or zero.
   duration let_go(operation& op) noexcept;
+
+  [[nodiscard]] txn::pacer& pacer() noexcept { return pacer_; }
+  [[nodiscard]] const txn::pacer& pacer() const noexcept { return pacer_; }
 
 private:
   using stage = operation::stage;
@@ -62,6 +67,7 @@ private:
   context& shared_;
   remnant_table& remnants_;
   window_table windows_;
+  txn::pacer pacer_;
   kernel_backlog backlog_;
   message arrived_;
   boost::unordered_flat_map<std::uint64_t, operation*> by_tid_;

@@ -3,16 +3,18 @@
 #include <boost/container_hash/hash.hpp>
 #include <utility>
 
-namespace madbind::txn {
-namespace {
+#include <madbind/wire/smp.hpp>
 
-// A hash rather than the route itself: at worst, two destinations in 2^64 share a window.
+namespace madbind::txn {
+
 std::uint64_t window_key(const message& request) noexcept {
   const address& peer = request.peer();
   const std::span<const std::uint8_t> route = request.route();
   std::uint64_t word =
       std::uint64_t{raw(request.mgmt_class())} << 24 | route.size() << 16 | (peer.grh ? 0 : raw(peer.lid));
   std::size_t seed = peer.grh ? hash_value(peer_key::of(peer)) : 0;
+  if (request.mgmt_class() == mgmt_class::subnet_directed)
+    seed += std::size_t{request.headers<wire::smp>().dr_dlid} << 8;
   // Four hops to a word, so that most routes are mixed only once or twice.
   for (std::size_t hop = 0; hop < route.size(); ++hop) {
     if (hop % 4 == 0 && hop != 0) boost::hash_combine(seed, std::exchange(word, 0));
@@ -21,8 +23,6 @@ std::uint64_t window_key(const message& request) noexcept {
   boost::hash_combine(seed, word);
   return seed;
 }
-
-}  // namespace
 
 window_table::window& window_table::window_for(std::uint64_t key) {
   if (last_ == nullptr || key != last_key_) last_ = &windows_[key];

@@ -8,6 +8,9 @@
 
 namespace madbind::txn {
 
+/// Of its class and its way. A hash rather than the route itself: at worst, two destinations in 2^64 share a window.
+std::uint64_t window_key(const message& request) noexcept;
+
 /// Credits for each destination and kind of traffic. A window exists only while it has something in flight.
 class window_table {
 public:

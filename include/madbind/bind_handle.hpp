@@ -5,6 +5,8 @@
 #include <optional>
 #include <utility>
 
+#include <vector>
+
 #include <madbind/address.hpp>
 #include <madbind/counters.hpp>
 #include <madbind/detail/completion.hpp>
@@ -170,6 +172,8 @@ public:
   [[nodiscard]] const madbind::capabilities& capabilities() const noexcept;
   /// Those of the whole port.
   [[nodiscard]] madbind::counters counters() const;
+  /// Each device to which the port has sent SMP requests. The one that has been busy longest is first.
+  [[nodiscard]] std::vector<device_counters> devices() const;
   [[nodiscard]] executor_type get_executor() const noexcept { return detail::executor_of(*state_); }
 
 private:

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include <madbind/detail/config.hpp>
 #include <madbind/types.hpp>
@@ -45,10 +46,38 @@ struct counters {
   /// Element n counts those under 2^n microseconds that no earlier one does. The last takes all the rest.
   std::array<std::uint64_t, 28> latencies{};
 
-  detail::room<24> room{};
+  /// SMP requests that have been sent, and how long they first waited for their device's window or the port's.
+  std::uint64_t smps_paced = 0;
+  duration total_smp_wait{};
+  duration longest_smp_wait{};
+  /// Those that timed out unsent, behind one that their device never answered. They count as timeouts too.
+  std::uint64_t smps_abandoned = 0;
+
+  detail::room<20> room{};
+};
+
+/// How one switch or adapter has dealt with a port's SMP requests.
+struct device_counters {
+  /// These three as far as passing SMPs have shown them, and else zero or empty.
+  guid node{};
+  madbind::lid lid{};
+  std::string description{};
+  /// A directed route by which it was asked.
+  std::vector<std::uint8_t> route{};
+
+  std::uint64_t replies = 0;
+  std::uint64_t lost = 0;  ///< Tries that timed out.
+  /// The time for which it had an SMP that it then answered.
+  duration busy{};
+  /// Its shortest round trip, which unlike `busy` does not grow with the load on our own host.
+  duration quickest{};
+
+  detail::room<8> room{};
 };
 
 /// One line, such as "requests=20 requests_answered=20 retries=1 latency_mean_us=14 ...", without those that are zero.
 [[nodiscard]] MADBIND_API std::string to_string(const counters& values);
+/// One line, such as `0x0002c90200400098 "spine3" LID 12 route 0,1,21: replies=410 lost=2 busy_us=102500 ...`.
+[[nodiscard]] MADBIND_API std::string to_string(const device_counters& values);
 
 }  // namespace madbind

@@ -12,8 +12,9 @@ namespace madbind {
 struct limits {
   /// Requests that are queued or in flight; the same number again of replies and one-way messages.
   std::size_t pending_requests = 1'000'000;
-  /// Requests in flight to one destination: SMPs, and messages of any one other class.
+  /// The most to which the window of SMPs to one device grows. It starts at 2.
   std::size_t smp_window = 16;
+  /// Requests in flight to one destination in any one other class.
   std::size_t gmp_window = 64;
   /// The size of a reply to a request of ours.
   std::size_t reply_bytes = std::size_t{1} << 30;
@@ -36,7 +37,10 @@ struct limits {
   std::size_t include_depth = 16;
   std::size_t fabric_clients = 4096;
 
-  detail::room<16> room{};
+  /// SMP requests in flight from one port, to all devices together. Zero means the default.
+  std::size_t port_smp_window = 128;
+
+  detail::room<15> room{};
 };
 
 /// The slow timers of RMPP. Lost packets are repaired much sooner, on a timer that follows the measured round trip.

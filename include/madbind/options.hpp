@@ -69,7 +69,8 @@ struct request_options {
   std::optional<bool> validate{};
   /// Use the lower half of the message's own TID, unless it is in use. False: madbind picks one.
   std::optional<bool> keep_tid{};
-  /// It waits while this many requests to its destination are in flight. That of the limits.
+  /// It waits while this many requests to its destination are in flight. For SMPs, a window that adapts to each
+  /// device; else that of the limits.
   std::optional<std::uint32_t> window{};
   detail::room<4> room{};
 };

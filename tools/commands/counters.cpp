@@ -198,7 +198,7 @@ int sweep_counters(const counters_arguments& given) {
   }
   const findings found = walk(ports, given);
   counter_sweep agents{ports.bind({.mgmt_class = mgmt_class::performance, .requests = given.requests()}).value(),
-                       given.window_on(ports), found, given};
+                       given.window.value_or(ports.transport_name() == "sim" ? 128 : 8), found, given};
   const std::vector<reading> readings = agents.read_all();
   for (const auto* gaps : {&found.gaps, &agents.gaps()}) {
     for (const gap& missing : *gaps) say(sentence_for(found, missing));

@@ -171,10 +171,9 @@ void add_fault(command& top) {
       [](const fabric& on, given a) { return on.set_relay_time(a.time, a.node); })
       .with_time()
       .with_node();
-  fault_command queue =
-      add("smp-queue", "Have a busy device hold only so many SMPs, and drop the rest", "8",
-          [](const fabric& on, given a) { return on.set_smp_queue(a.depth, a.node); })
-          .with_node();
+  fault_command queue = add("smp-queue", "Have a busy device hold only so many SMPs, and drop the rest", "8",
+                            [](const fabric& on, given a) { return on.set_smp_queue(a.depth, a.node); })
+                            .with_node();
   queue.own.number<std::uint32_t>("N", "", "Those that wait, beside the one that it is working on", queue.given.depth)
       .required();
 

@@ -86,7 +86,9 @@ int run(const run_arguments& given) {
   supervisor processes;
   std::optional<subnet_manager> sm;
   try {
-    if (given.fabric.sm.wanted) sm.emplace(processes, given.fabric.sm, environment).wait_until_up(name);
+    if (given.fabric.sm.wanted) {
+      sm.emplace(processes, given.fabric.sm, environment, !given.fabric.keep_osmvendor).wait_until_up(name);
+    }
   } catch (const interrupted& stop) {
     return 128 + stop.signal;
   }

@@ -18,7 +18,8 @@ int sim(const sim_arguments& given) {
   std::optional<subnet_manager> sm;
   try {
     if (given.fabric.sm.wanted) {
-      sm.emplace(processes, given.fabric.sm, environment_on_fabric(given.name, given.fabric.keep_osmvendor))
+      sm.emplace(processes, given.fabric.sm, environment_on_fabric(given.name, given.fabric.keep_osmvendor),
+                 !given.fabric.keep_osmvendor)
           .wait_until_up(given.name);
     }
     fabric.start_losing();

@@ -58,7 +58,7 @@ subnet_manager::private_folder::~private_folder() {
 }
 
 subnet_manager::subnet_manager(supervisor& processes, const manager_arguments& given,
-                               std::map<std::string, std::string> environment)
+                               std::map<std::string, std::string> environment, bool is_paced)
     : processes_{processes}, log_{given.log.empty() ? folder_.path / "opensm.log" : fs::absolute(given.log)} {
   if (!std::ofstream{log_}) throw failure{base::errno_error("cannot write opensm's log " + base::quote(log_.native()))};
   if (fs::is_regular_file(log_)) log_reader_.open(log_);
@@ -67,6 +67,8 @@ subnet_manager::subnet_manager(supervisor& processes, const manager_arguments& g
                                               << "\nqos_policy_file " << (folder_.path / "qos-policy.conf").native()
                                               << "\nprefix_routes_file "
                                               << (folder_.path / "prefix-routes.conf").native() << '\n';
+  // The stock library does not pace, so a wide window would overrun the devices.
+  if (is_paced) std::ofstream{folder_.path / "opensm.conf", std::ios::app} << "max_wire_smps 256\n";
   std::vector<std::string> command{find_opensm(), "-f", log_, "-d2"};
   const bool has_config = std::ranges::any_of(given.options, [](const std::string& option) {
     return option.starts_with("-F") || option.starts_with("--config");

@@ -21,8 +21,9 @@ struct manager_arguments {
 /// Stock opensm, run in a private folder for as long as this exists.
 class subnet_manager {
 public:
-  /// `environment` puts it on the fabric.
-  subnet_manager(supervisor& processes, const manager_arguments& given, std::map<std::string, std::string> environment);
+  /// `environment` puts it on the fabric. `is_paced` if that gives it our libosmvendor.
+  subnet_manager(supervisor& processes, const manager_arguments& given, std::map<std::string, std::string> environment,
+                 bool is_paced);
   subnet_manager(const subnet_manager&) = delete;
   subnet_manager& operator=(const subnet_manager&) = delete;
   ~subnet_manager();

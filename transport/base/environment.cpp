@@ -22,9 +22,10 @@ struct named_limit {
 
 constexpr std::size_t huge = std::size_t{1} << 40;
 
-constexpr std::array<named_limit, 14> all_limits{{
+constexpr std::array<named_limit, 15> all_limits{{
     {"pending_requests", &limits::pending_requests, 1, std::size_t{1} << 30},
     {"smp_window", &limits::smp_window, 1, huge},
+    {"port_smp_window", &limits::port_smp_window, 1, huge},
     {"gmp_window", &limits::gmp_window, 1, huge},
     {"reply_bytes", &limits::reply_bytes, 256, huge},
     {"unsolicited_bytes", &limits::unsolicited_bytes, 0, huge},
@@ -73,6 +74,7 @@ std::string environment(const char* name) {
 }
 
 result<limits> effective_limits(limits chosen) {
+  if (chosen.port_smp_window == 0) chosen.port_smp_window = limits{}.port_smp_window;
   const std::string settings = environment(limits_variable);
   for (std::string_view rest = settings; !rest.empty();) {
     const std::size_t end = std::min(rest.find(','), rest.size());

@@ -65,6 +65,7 @@ public:
   vendor open(std::string_view node) {
     vendor_options options{.custom_transport = fabric.attach(node).value()};
     options.limits.pending_requests *= 2;
+    options.limits.port_smp_window = options.limits.pending_requests;
     options.log = [](log_level, std::string_view) {};  // Some benchmarks hold simulated time still, on purpose.
     return vendor::open(context.get_executor(), std::move(options)).value();
   }

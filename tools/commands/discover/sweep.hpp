@@ -14,7 +14,7 @@
 
 namespace madbind::tools {
 
-/// Asks a whole fabric, with a bound on the requests in flight. The library's own windows are for each destination.
+/// Asks a whole fabric, with a bound on the requests that are pending.
 template <class Question>
 class sweep {
 public:

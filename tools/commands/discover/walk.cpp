@@ -201,11 +201,6 @@ private:
 
 }  // namespace
 
-// SMPs have no flow control, and a real switch buffers only a few.
-std::size_t walk_arguments::window_on(const vendor& ports) const {
-  return window.value_or(ports.transport_name() == "sim" ? 128 : 8);
-}
-
 // Among so many requests some are unlucky, so there are more tries than usual in about the usual time.
 request_options walk_arguments::requests() const {
   return {.timeout = port.requests.timeout.value_or(std::chrono::milliseconds{25}),
@@ -213,16 +208,15 @@ request_options walk_arguments::requests() const {
 }
 
 void add_walk_options(command& to, walk_arguments& into) {
-  to.number<std::size_t>("--window", "N", "The requests in flight. Default: 8, or 128 on a simulated fabric",
-                         into.window, 1, 4096);
+  to.number<std::size_t>("--window", "N", "At most this many requests in flight", into.window, 1, 4096);
   add_port_options(to, into.port);
 }
 
 findings walk(const vendor& ports, const walk_arguments& given) {
-  const std::size_t window = given.window_on(ports);
-  request_options requests = given.requests();
-  requests.window = static_cast<std::uint32_t>(window);
-  return walker{ports.bind({.mgmt_class = mgmt_class::subnet_directed, .requests = requests}).value(), window}.finish();
+  // The library paces them. Questions come a switch at a time, so it needs many to keep several switches busy.
+  constexpr std::size_t usually_pending = 1024;
+  bind_handle smi = ports.bind({.mgmt_class = mgmt_class::subnet_directed, .requests = given.requests()}).value();
+  return walker{std::move(smi), given.window.value_or(usually_pending)}.finish();
 }
 
 std::string place_of(const topology& fabric, port_ref port) {

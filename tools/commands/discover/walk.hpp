@@ -29,7 +29,6 @@ struct walk_arguments {
   port_arguments port;
   std::optional<std::size_t> window;
 
-  [[nodiscard]] std::size_t window_on(const vendor& ports) const;
   [[nodiscard]] request_options requests() const;
 };
 

@@ -19,7 +19,7 @@ public:
   /// What a node leaves unset comes from the fabric's.
   struct timing {
     std::optional<duration> service{};
-    std::optional<duration> relay{};     ///< For a directed-route SMP that the node only passes on.
+    std::optional<duration> relay{};       ///< For a directed-route SMP that the node only passes on.
     std::optional<std::uint64_t> depth{};  ///< Those that wait, beside the one that is being worked on.
   };
 

@@ -87,7 +87,8 @@ result<void> model::apply_to_agents(const fault& wanted) {
     only = &nodes_[found->node];
   }
   if (wanted.kind == fault_kind::relay_time && only != nullptr && !only->is_switch()) {
-    return invalid(fmt::format("{} is not a switch, so it relays nothing", base::quote(only->description->description)));
+    return invalid(
+        fmt::format("{} is not a switch, so it relays nothing", base::quote(only->description->description)));
   }
   agent_queues::timing& timing = agent_queues_.timing_of(only);
   if (wanted.kind == fault_kind::service_time) timing.service = wanted.time;

@@ -8,7 +8,7 @@ std::string_view to_string(drop_cause cause) noexcept {
   constexpr std::array<std::string_view, raw(drop_cause::smp_overrun) + 1> names{
       "loss",         "corruption",        "silent_node",        "link_down",       "port_not_active", "no_route",
       "routing_loop", "wrong_destination", "bad_directed_route", "wrong_partition", "wrong_qkey",      "wrong_mkey",
-      "malformed",    "unclaimed",         "client_overrun",     "congestion", "smp_overrun"};
+      "malformed",    "unclaimed",         "client_overrun",     "congestion",      "smp_overrun"};
   return raw(cause) < names.size() ? names[raw(cause)] : "";
 }
 

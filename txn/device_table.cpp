@@ -1,0 +1,119 @@
+#include "txn/device_table.hpp"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "txn/window_table.hpp"
+
+namespace madbind::txn {
+namespace {
+
+bool is_for_manager(const message& smp) noexcept { return smp.attribute() == smp_attribute::sm_info; }
+
+void describe_way(const message& smp, device_counters& into) {
+  const bool is_directed = smp.mgmt_class() == mgmt_class::subnet_directed;
+  if (is_directed) into.route.assign(smp.route().begin(), smp.route().end());
+  if (is_unicast(smp.peer().lid) && !is_directed) into.lid = smp.peer().lid;
+}
+
+}  // namespace
+
+device& device_table::at(const message& smp) {
+  const fabric_map::place place = map_.locate(smp);
+  // An SM answers SMInfo itself, so that need not queue for the agent of its port.
+  const std::uint64_t key = is_for_manager(smp) ? ~raw(place.device) : raw(place.device);
+  if (const auto found = devices_.find(key); found != devices_.end()) return *found->second;
+  if (devices_.size() >= most_devices && !idle_.empty()) devices_.erase(raw(idle_.front().key));
+  device& made = *devices_.emplace(key, std::make_unique<device>()).first->second;
+  made.key = device_key{key};
+  made.is_manager = is_for_manager(smp);
+  made.is_unexplored = place.by_cable && !place.known;
+  describe_way(smp, made.counted);
+  return made;
+}
+
+device_table::route& device_table::route_of(const operation& smp) {
+  if (last_ == nullptr || smp.state.window != last_key_) last_ = &routes_[smp.state.window];
+  last_key_ = smp.state.window;
+  return *last_;
+}
+
+void device_table::move(operation& smp, device& to) noexcept {
+  if (to.users++ == 0) to.turn_hook.unlink();
+  if (device* from = std::exchange(smp.pacing.device, &to)) --from->users;
+}
+
+device& device_table::enrol(operation& smp) {
+  smp.state.window = is_for_manager(smp.message) ? ~window_key(smp.message) : window_key(smp.message);
+  route& way = route_of(smp);
+  if (way.pending++ == 0) way.end = &at(smp.message);
+  move(smp, *way.end);
+  return *way.end;
+}
+
+void device_table::dismiss(operation& smp) noexcept {
+  if (--route_of(smp).pending == 0) {
+    routes_.erase(smp.state.window);
+    last_ = nullptr;
+  }
+  device& left = *std::exchange(smp.pacing.device, nullptr);
+  --left.users;
+  rest(left);
+}
+
+void device_table::rest(device& left) noexcept {
+  if (left.users != 0) return;
+  left.turn_hook.unlink();
+  const bool has_history = left.counted.replies != 0 || left.counted.lost != 0;
+  has_history ? idle_.push_back(left) : static_cast<void>(devices_.erase(raw(left.key)));
+}
+
+void device_table::leave(device& old, device& found) noexcept {
+  if (old.counted.node == guid{}) {  // It was only another name for the one that was found.
+    found.counted.lost += std::exchange(old.counted.lost, 0);
+    old.counted.replies = 0;
+  }
+  rest(old);
+}
+
+device& device_table::look_again(const operation& smp) { return *(route_of(smp).end = &at(smp.message)); }
+
+device& device_table::learn(const operation& smp, const wire::smp& reply) {
+  const attribute about = smp.message.attribute();
+  device& asked = *smp.pacing.device;
+  if (about == smp_attribute::node_description) {
+    const auto& text = wire::view<wire::node_description>(std::span{reply.data}).text;
+    asked.counted.description.assign(text.begin(), std::ranges::find(text, '\0'));
+  } else if (about == smp_attribute::node_info) {
+    const auto& info = wire::view<wire::node_info>(std::span{reply.data});
+    if (asked.counted.node == guid{info.node_guid.value()}) return asked;
+    map_.learn(map_.locate(smp.message), info);
+    device& found = look_again(smp);
+    found.counted.node = guid{info.node_guid.value()};
+    found.is_switch = info.type == node_type::switch_node;
+    return found;
+  } else if (about == smp_attribute::port_info) {
+    const auto& info = wire::view<wire::port_info>(std::span{reply.data});
+    const auto port = static_cast<std::uint8_t>(smp.message.modifier());
+    if (!fabric_map::tells_anything(port, info)) return asked;
+    map_.learn(map_.locate(smp.message), port, info);
+    device& found = asked.counted.node == guid{} ? look_again(smp) : asked;
+    if (is_unicast(lid{info.lid.value()})) found.counted.lid = lid{info.lid.value()};
+    return found;
+  }
+  return asked;
+}
+
+std::vector<device_counters> device_table::report() const {
+  std::vector<device_counters> all;
+  for (const auto& [key, known] : devices_) {
+    if (!known->is_manager && (known->counted.replies != 0 || known->counted.lost != 0)) all.push_back(known->counted);
+  }
+  std::ranges::sort(all, [](const device_counters& one, const device_counters& other) {
+    return std::tie(other.busy, one.node, one.lid, one.route) < std::tie(one.busy, other.node, other.lid, other.route);
+  });
+  return all;
+}
+
+}  // namespace madbind::txn
