@@ -25,7 +25,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # Most of a file's time goes on Boost's headers, so a target's files are compiled together.
 if(NOT DEFINED CMAKE_UNITY_BUILD)
   set(CMAKE_UNITY_BUILD ON)
-  set(CMAKE_UNITY_BUILD_BATCH_SIZE 14)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
 endif()
 # g++ copies and clears a MAD with `rep` instructions, which are slow to start.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)

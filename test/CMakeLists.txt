@@ -19,7 +19,7 @@ endfunction()
 if(NOT MADBIND_SANITIZE MATCHES thread)
   madbind_test(engine
     SOURCES rmpp/other_stacks.cpp rmpp/receiver.cpp rmpp/sender.cpp txn/driver.cpp txn/message.cpp
-            txn/random_transfers.cpp txn/requests.cpp txn/timer_wheel.cpp txn/transfers.cpp
+            txn/pacing.cpp txn/random_transfers.cpp txn/requests.cpp txn/timer_wheel.cpp txn/transfers.cpp
     USES madbind_txn madbind_base)
   add_subdirectory(fuzz)
   add_subdirectory(simulation)
@@ -34,7 +34,7 @@ madbind_test(sim
   USES madbind_served madbind_txn)
 madbind_test(vendor
   SOURCES vendor/backends/faults.cpp vendor/port/binds.cpp vendor/port/executors.cpp vendor/port/fairness.cpp
-          vendor/port/forks.cpp vendor/port/operations.cpp vendor/port/transports.cpp
+          vendor/port/forks.cpp vendor/port/operations.cpp vendor/port/pacing.cpp vendor/port/transports.cpp
   USES madbind madbind_served)
 madbind_test(services
   SOURCES vendor/services/link/connection.cpp vendor/services/link/negotiation.cpp vendor/services/resolver/core.cpp vendor/services/resolver/multicast.cpp

@@ -15,6 +15,7 @@ using namespace std::chrono_literals;
 constexpr std::size_t reserved_for_managers = 8;
 // More than a host takes over one reply, with its program's work.
 constexpr duration host_time_per_reply = 50us;
+constexpr duration least_patience = 200us;
 // With no replies to judge by, our own host may be what stands still.
 constexpr duration least_blind_patience = 10ms;
 
@@ -130,16 +131,17 @@ void pacer::leave_window(operation& smp) noexcept {
 
 void pacer::leave_port(operation& smp) noexcept {
   if (smp.pacing.stage != phase::flying && smp.pacing.stage != phase::passed_over) return smp.port_hook.unlink();
-  stop_expecting(smp);
+  stop_expecting(smp, smp.pacing.since);
   --in_flight_;
+  if (smp.pacing.is_probe) gate_.leave();
   if (smp.pacing.is_doubtful) --doubtful_in_flight_;
 }
 
-void pacer::stop_expecting(operation& smp) noexcept {
+void pacer::stop_expecting(operation& smp, time_point now) noexcept {
   if (!smp.port_hook.is_linked()) return;
   smp.port_hook.unlink();
   --expected_count_;
-  if (smp.pacing.is_probe) gate_.leave();
+  if (smp.pacing.is_probe) gate_.mark_overdue(now);
 }
 
 // It keeps its place within the port's limit until its timeout, as it does in the kernel.
@@ -150,7 +152,7 @@ void pacer::give_up_on(operation& smp, time_point now) noexcept {
   if (!smp.pacing.is_doubtful && is_late && 2 * to.in_flight < expected_count_) {
     window_.lost(smp.pacing.since, expected_count_, now);
   }
-  stop_expecting(smp);
+  stop_expecting(smp, now);
 }
 
 // A device answers in order, so what went the same way before a reply's request is no longer in its queue.
@@ -178,18 +180,20 @@ void pacer::measure(device& from, const operation& smp, time_point now) noexcept
   quickest_ = std::min(quickest_, round_trip);
   duration& usual = usual_round_trip_[from.is_switch ? 1 : 0];
   usual = usual == duration{} ? round_trip : usual + ((round_trip - usual) / 16);
+  if (from.is_switch) gate_.switch_answered(round_trip, now);
+  if (smp.policy.window != 0) return;
   const auto others = static_cast<duration::rep>(expected_count_ - std::min(expected_count_, from.in_flight));
   from.window.answered({round_trip, std::max(quickest_, round_trip - (others * host_time_per_reply)),
                         smp.pacing.in_burst, from.next() != nullptr},
                        device_limit_);
-  if (from.is_switch) gate_.switch_answered(round_trip, now);
 }
 
 void pacer::heard(operation& smp, const wire::smp& reply, time_point now) {
   if (smp.pacing.stage == phase::heard) return;
   if (smp.pacing.stage == phase::flying) pass_over_earlier(smp, now);
   smp.pacing.device->is_unexplored = false;
-  if (is_plain_success(smp.message.header(), reply.header)) {
+  const bool will_do = is_plain_success(smp.message.header(), reply.header);
+  if (will_do) {
     if (device& end = devices_.learn(smp, reply); &end != smp.pacing.device) redirect(smp, end);
   }
   device& from = *smp.pacing.device;
@@ -198,6 +202,7 @@ void pacer::heard(operation& smp, const wire::smp& reply, time_point now) {
     leave_port(smp);
     smp.queue_hook.unlink();
     if (std::exchange(smp.pacing.stage, phase::heard) != phase::flying) count_in_window(from, true);
+    gate_.answered(smp.pacing.since);
     // Replies to later SMPs show that it is not our own host that is slow.
     const time_point overdue = smp.pacing.since - patience();
     while (!expected_.empty() && expected_.front().pacing.since < overdue) give_up_on(expected_.front(), now);
@@ -207,7 +212,7 @@ void pacer::heard(operation& smp, const wire::smp& reply, time_point now) {
   from.sent_last = false;
   from.last_reply = last_reply_ = now;
   window_.answered();
-  if (!from.flying.empty() || from.next() != nullptr) offer(from);
+  if (!will_do) offer(from);  // Otherwise release() follows.
 }
 
 void pacer::redirect(operation& smp, device& to) noexcept {
@@ -272,9 +277,11 @@ time_point pacer::next_deadline() const noexcept {
   const bool probes_wait = !lines_[raw(line::probe)].empty() && gate_.in_flight() != 0;
   const bool window_is_shut = window_.size() < port_limit_ && expected_count_ >= window_.size();
   if (!probes_wait && !window_is_shut) return never;
+  const time_point quiet_since = std::max(last_reply_, expected_.front().pacing.since);
+  if (gate_.has_met_the_dead()) return quiet_since + std::max(patience(), least_patience);
   // Probes find dead devices all the time. That one which has answered is silent too points to our own host.
   const duration wait = std::max(2 * patience(), least_blind_patience) * (expected_count_ == gate_.in_flight() ? 1 : 4);
-  return std::max(last_reply_, expected_.front().pacing.since) + wait;
+  return quiet_since + wait;
 }
 
 void pacer::handle_time(time_point now) noexcept {

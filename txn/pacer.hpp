@@ -56,7 +56,7 @@ private:
   void count_in_window(device& to, bool added) noexcept;
   void leave_window(operation& smp) noexcept;
   void leave_port(operation& smp) noexcept;
-  void stop_expecting(operation& smp) noexcept;
+  void stop_expecting(operation& smp, time_point now) noexcept;
   void give_up_on(operation& smp, time_point now) noexcept;
   void pass_over_earlier(operation& answered, time_point now) noexcept;
   void measure(device& from, const operation& smp, time_point now) noexcept;

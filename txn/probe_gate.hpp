@@ -1,9 +1,10 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 #include <cstddef>
 
-#include "txn/device_window.hpp"
+#include <madbind/types.hpp>
 
 namespace madbind::txn {
 
@@ -22,36 +23,58 @@ public:
     return room() <= usual_room && in_flight_ + waiting + 1 >= room();
   }
   [[nodiscard]] std::size_t in_flight() const noexcept { return in_flight_; }
+  /// Whether a probe is still unanswered, although the fabric has answered what was sent well after it.
+  [[nodiscard]] bool has_met_the_dead() const noexcept { return overdue_ != 0 && answered_since_overdue_; }
 
   void enter() noexcept { ++in_flight_; }
-  void leave() noexcept { --in_flight_; }
+  /// Every probe that has entered becomes overdue, if only for the moment before it leaves.
+  void mark_overdue(time_point now) noexcept {
+    --in_flight_;
+    if (overdue_++ != 0) return;
+    first_overdue_at_ = now;
+    answered_since_overdue_ = false;
+  }
+  void leave() noexcept { --overdue_; }
 
+  void answered(time_point sent) noexcept {
+    answered_since_overdue_ = answered_since_overdue_ || sent >= first_overdue_at_;
+  }
   void switch_answered(duration round_trip, time_point now) noexcept {
     if (wary_for_ > 0) --wary_for_;
+    if (quickness_ >= proven_quick) return;
     // Once for each reading of the clock, since an old reading makes all the replies of a batch look quick.
-    if (round_trip < quick && now != quick_at_) ++quick_replies_;
-    if (round_trip == duration{}) ++quick_replies_;
-    if (round_trip < quick) quick_at_ = now;
+    if (round_trip >= quick || (now == quick_at_ && round_trip != duration{})) {
+      quickness_ -= std::min<std::size_t>(quickness_, 1);
+    } else {
+      quickness_ += proven_quick / 8;
+      quick_at_ = now;
+    }
   }
   /// A device that is alive has lost an SMP.
   void lost() noexcept {
     wary_for_ = 4096;
-    quick_replies_ = 0;
+    quickness_ = 0;
   }
-  void timed_out() noexcept { quick_replies_ = 0; }
+  void timed_out() noexcept { quickness_ = 0; }
 
 private:
   static constexpr std::size_t usual_room = 3;  ///< One that it works on, and two that wait.
-  static constexpr duration quick = std::chrono::microseconds{10};
+  /// Switches that answer this soon have no firmware to wait for, and are trusted with more.
+  static constexpr duration quick = std::chrono::microseconds{20};
+  static constexpr std::size_t proven_quick = 1024;
+  static constexpr std::size_t quick_room = 64;
 
   [[nodiscard]] std::size_t room() const noexcept {
     if (wary_for_ > 0) return usual_room - 1;
-    return quick_replies_ >= 16 ? 64 : usual_room;
+    return quickness_ >= proven_quick ? quick_room : usual_room;
   }
 
   std::size_t in_flight_ = 0;
+  std::size_t overdue_ = 0;
+  time_point first_overdue_at_{};
+  bool answered_since_overdue_ = false;
   std::size_t wary_for_ = 0;
-  std::size_t quick_replies_ = 0;
+  std::size_t quickness_ = 0;
   time_point quick_at_{};
 };
 

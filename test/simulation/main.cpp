@@ -76,6 +76,7 @@ int main(int argc, char** argv) {
     try {
       const std::size_t before = live_blocks;
       madbind::simulation::run_world(seed, seen);
+      madbind::simulation::run_sweeps(seed, seen);
       if (live_blocks != before) throw std::logic_error{"memory did not return to where it started"};
     } catch (const std::exception& broken) {
       std::cerr << "seed " << seed << ": " << broken.what() << '\n' << std::string_view{replay.data(), replay_size};
@@ -84,8 +85,8 @@ int main(int argc, char** argv) {
   }
   std::cout << count << " seeds: " << seen.whole << " whole, " << seen.failed << " failed, " << seen.cancelled
             << " cancelled, " << seen.refused << " refused, " << seen.link_messages << " messages on links, "
-            << seen.lookups << " lookups\n";
-  const bool exercised =
-      std::min({seen.whole, seen.failed, seen.cancelled, seen.refused, seen.link_messages, seen.lookups}) > 0;
+            << seen.lookups << " lookups, " << seen.paced << " SMPs paced, " << seen.abandoned << " abandoned\n";
+  const bool exercised = std::min({seen.whole, seen.failed, seen.cancelled, seen.refused, seen.link_messages,
+                                   seen.lookups, seen.paced, seen.abandoned}) > 0;
   return exercised || count < 100 ? 0 : 1;
 }

@@ -211,17 +211,17 @@ BOOST_AUTO_TEST_CASE(a_dead_node_holds_up_nothing_else) {
   BOOST_TEST(counters().requests_pending == 0U);
 }
 
-BOOST_AUTO_TEST_CASE(each_directed_route_has_its_own_window_and_credits_pass_on_in_order) {
+BOOST_AUTO_TEST_CASE(each_unknown_route_has_its_own_window_and_credits_pass_on_in_order) {
   for (std::uint32_t count = 0; count < 20; ++count) {
     message smp = directed_get({1, 2});
     smp.header().modifier = count;
-    ask(smp, {}, directed);
+    ask(smp, {.window = 16}, directed);
   }
   const std::vector<message> first = sent();
   BOOST_TEST(first.size() == 16U);
   ask(directed_get({1, 3}), {}, directed);
   sent_one();
-  hear(make_reply(first[5]), directed);
+  hear(make_reply(first[0]), directed);
   BOOST_TEST(sent_one().modifier() == 16U);
 }
 

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
 #include <fstream>
 #include <sstream>
@@ -42,6 +41,26 @@ void append_option(std::vector<std::string>& command, const std::string& option)
   if (splits) command.emplace_back(base::trim(std::string_view{option}.substr(space)));
 }
 
+std::optional<std::string> config_named_in(const std::vector<std::string>& options) {
+  for (auto next = options.begin(); next != options.end(); ++next) {
+    if (*next == "-F" || *next == "--config") return next + 1 == options.end() ? "" : next[1];
+    for (const std::string_view prefix : {"-F", "--config="}) {
+      if (next->starts_with(prefix)) return next->substr(prefix.size());
+    }
+  }
+  return std::nullopt;
+}
+
+// Only opensm may read a pipe.
+bool sets_window(const fs::path& config) {
+  if (std::error_code unreadable; !fs::is_regular_file(config, unreadable)) return true;
+  std::ifstream lines{config};
+  for (std::string key, rest; lines >> key; std::getline(lines, rest)) {
+    if (key == "max_wire_smps") return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 subnet_manager::private_folder::private_folder() {
@@ -67,14 +86,14 @@ subnet_manager::subnet_manager(supervisor& processes, const manager_arguments& g
                                               << "\nqos_policy_file " << (folder_.path / "qos-policy.conf").native()
                                               << "\nprefix_routes_file "
                                               << (folder_.path / "prefix-routes.conf").native() << '\n';
-  // The stock library does not pace, so a wide window would overrun the devices.
-  if (is_paced) std::ofstream{folder_.path / "opensm.conf", std::ios::app} << "max_wire_smps 256\n";
   std::vector<std::string> command{find_opensm(), "-f", log_, "-d2"};
-  const bool has_config = std::ranges::any_of(given.options, [](const std::string& option) {
-    return option.starts_with("-F") || option.starts_with("--config");
-  });
-  if (!has_config) command.insert(command.end(), {"-F", folder_.path / "opensm.conf"});
-  for (const std::string& option : given.options) append_option(command, option);
+  std::vector<std::string> options;
+  for (const std::string& option : given.options) append_option(options, option);
+  const std::optional<std::string> config = config_named_in(options);
+  if (!config) command.insert(command.end(), {"-F", folder_.path / "opensm.conf"});
+  // The stock library does not pace, so there a wide window would overrun the devices. A later --maxsmps wins.
+  if (is_paced && !(config && sets_window(*config))) command.insert(command.end(), {"--maxsmps", "256"});
+  command.insert(command.end(), options.begin(), options.end());
   environment["OSM_CACHE_DIR"] = folder_.path;
   environment["OSM_TMP_DIR"] = folder_.path;
 
