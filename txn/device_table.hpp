@@ -32,6 +32,7 @@ struct device {
   operation_queue repeats;
   operation_queue waiting;
   operation_queue flying;  ///< In the order in which they were sent.
+  operation_queue aside;   ///< Passed over, or heard.
 
   auto_hook turn_hook;  ///< In a line, or with no users among the idle.
   std::uint64_t ticket = 0;
@@ -52,7 +53,8 @@ using device_line = hooked_list<device, &device::turn_hook>;
 
 /// Finds the device of each SMP, and keeps what is known of each device.
 ///
-/// While a route has SMPs pending, new ones follow them whatever the map has learned since, so that none overtakes.
+/// All pending SMPs of a route point at one device, and a new one joins them whatever the map has learned since. So
+/// none overtakes another.
 class device_table {
 public:
   /// More than a subnet has LIDs. Past it, the one that has been idle longest is forgotten.
@@ -60,8 +62,6 @@ public:
 
   /// Points the SMP at its device.
   device& enrol(operation& smp);
-  /// Where its route is held to end, which may have changed while it was in no queue.
-  device& end_of(const operation& smp) { return *route_of(smp).end; }
   void dismiss(operation& smp) noexcept;
 
   /// Both return the device at which the SMP's route ends. If that is another than the SMP points at, the caller

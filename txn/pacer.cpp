@@ -23,6 +23,11 @@ bool is_probe(const device& to, const operation& smp) noexcept {
   return to.is_unexplored && smp.policy.window == 0 && smp.message.attribute() == smp_attribute::node_info;
 }
 
+bool is_in_window(const operation& smp) noexcept {
+  using phase = operation::pacing_state::phase;
+  return smp.pacing.stage == phase::flying || smp.pacing.stage == phase::heard;
+}
+
 }  // namespace
 
 pacer::pacer(const limits& bounds, counters& counted) noexcept
@@ -126,7 +131,7 @@ void pacer::count_in_window(device& to, bool added) noexcept {
 
 void pacer::leave_window(operation& smp) noexcept {
   smp.queue_hook.unlink();
-  if (smp.pacing.stage == phase::flying || smp.pacing.stage == phase::heard) count_in_window(*smp.pacing.device, false);
+  if (is_in_window(smp)) count_in_window(*smp.pacing.device, false);
 }
 
 void pacer::leave_port(operation& smp) noexcept {
@@ -164,6 +169,7 @@ void pacer::pass_over_earlier(operation& answered, time_point now) noexcept {
     if (earlier.state.window != answered.state.window) continue;
     leave_window(earlier);
     earlier.pacing.stage = phase::passed_over;
+    from.aside.push_back(earlier);
     give_up_on(earlier, now);
     from.window.lost(earlier.pacing.in_burst);
     from.silent.note_loss();
@@ -201,6 +207,7 @@ void pacer::heard(operation& smp, const wire::smp& reply, time_point now) {
     measure(from, smp, now);
     leave_port(smp);
     smp.queue_hook.unlink();
+    from.aside.push_back(smp);
     if (std::exchange(smp.pacing.stage, phase::heard) != phase::flying) count_in_window(from, true);
     gate_.answered(smp.pacing.since);
     // Replies to later SMPs show that it is not our own host that is slow.
@@ -215,20 +222,19 @@ void pacer::heard(operation& smp, const wire::smp& reply, time_point now) {
   if (!will_do) offer(from);  // Otherwise release() follows.
 }
 
-void pacer::redirect(operation& smp, device& to) noexcept {
+void pacer::redirect(const operation& smp, device& to) noexcept {
   device& from = *smp.pacing.device;
   const std::uint64_t route = smp.state.window;
-  for (const auto queue : {&device::flying, &device::repeats, &device::waiting}) {
+  for (const auto queue : {&device::flying, &device::aside, &device::repeats, &device::waiting}) {
     for (auto next = (from.*queue).begin(); next != (from.*queue).end();) {
       operation& moving = *next++;
       if (moving.state.window != route) continue;
       leave_window(moving);
       device_table::move(moving, to);
       (to.*queue).push_back(moving);
-      if (queue == &device::flying) count_in_window(to, true);
+      if (is_in_window(moving)) count_in_window(to, true);
     }
   }
-  if (smp.pacing.device != &to) device_table::move(smp, to);
   offer(from);
   offer(to);
   devices_.leave(from, to);
@@ -258,8 +264,7 @@ void pacer::repeat(operation& smp) {
   leave_window(smp);
   smp.pacing.stage = phase::waiting;
   smp.pacing.device->repeats.push_back(smp);
-  device& end = devices_.end_of(smp);
-  &end == smp.pacing.device ? offer(end) : redirect(smp, end);
+  offer(*smp.pacing.device);
 }
 
 void pacer::release(operation& smp) noexcept {

@@ -60,7 +60,7 @@ private:
   void give_up_on(operation& smp, time_point now) noexcept;
   void pass_over_earlier(operation& answered, time_point now) noexcept;
   void measure(device& from, const operation& smp, time_point now) noexcept;
-  void redirect(operation& smp, device& to) noexcept;
+  void redirect(const operation& smp, device& to) noexcept;
   [[nodiscard]] duration patience() const noexcept;
 
   counters& counted_;

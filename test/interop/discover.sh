@@ -126,4 +126,13 @@ case_a_tool_and_the_drop_in_give_their_counters_and_a_capture() {
   has err 'cannot write the capture'
 }
 
+case_a_walk_is_paced_and_loses_nothing_to_devices_that_hold_little() {
+  on_fabric --fabric fat-tree:144
+  madbind discover >quick.topo
+  madbind fault service-time 250us
+  madbind fault smp-queue 2
+  exits 0 madbind discover --timeout 5000
+  diff <(records <quick.topo) <(records <out)
+}
+
 run_case "$1"

@@ -2,7 +2,7 @@
 # Debian's unmodified opensm and osmtest on the drop-in libosmvendor.
 # shellcheck source=test/interop/common.sh
 source "$(dirname "$0")/common.sh"
-needs opensm osmtest jq
+needs opensm osmtest dump_fts jq
 
 case_osmtest_records_the_fabric_and_passes_every_flow() {
   exits 0 run --fabric fat-tree:36 --sm --sm-log sm.log -- sh -c \
@@ -42,13 +42,59 @@ case_it_brings_up_each_generated_shape() {
   done
 }
 
-case_it_needs_no_pacing_and_no_callbacks_inside_send() {
+case_it_needs_no_window_of_its_own_and_no_callbacks_inside_send() {
   MADBIND_CALLBACKS=background exits 0 run --fabric fat-tree:648 --embedded -- opensm -o -f background.log
   exits 0 run --fabric fat-tree:648 -- opensm -o --maxsmps 0 -f unpaced.log
   for log in background.log unpaced.log; do
     has $log 'SUBNET UP'
     lacks $log 'ERR '
   done
+}
+
+# paced_sweep RUN-OPTION MAXSMPS: leaves the tables in out, and the fabric's status in status.json.
+paced_sweep() {
+  rm -f sm.log guid2* neighbors
+  # shellcheck disable=SC2016 # For the inner shell.
+  exits 0 run --fabric fat-tree:144 "$1" -- sh -ec 'madbind fault service-time 250us; madbind fault smp-queue 2
+    madbind fault service-time 4ms --node leaf7
+    opensm -o --maxsmps "$1" -t 5000 -f sm.log >/dev/null; madbind status --json >status.json
+    madbind fault heal; dump_fts -n' - "$2"
+  has sm.log 'SUBNET UP'
+  lacks sm.log 'ERR '
+}
+
+case_a_paced_sweep_gives_the_tables_of_the_stock_library_and_names_the_slow_switch() {
+  paced_sweep --keep-osmvendor 2
+  same "the tables" "$(grep -c '^162 valid lids' out)" 18
+  mv out stock
+  MADBIND_COUNTERS=3600 paced_sweep --seed=1 0
+  cmp stock out
+  has sm.log 'madbind: counters of port .* smp_wait_max_us=[1-9]'
+  has sm.log 'madbind: (busiest|slowest) device: 0x[0-9a-f]+ "leaf7" LID [0-9]+ route 0,1,'
+}
+
+case_the_stock_library_overruns_devices_with_a_wide_window() {
+  on_fabric --fabric fat-tree:144 --keep-osmvendor
+  madbind fault service-time 20ms
+  madbind fault smp-queue 2
+  opensm --maxsmps 256 -f sm.log >/dev/null &
+  overrun() { madbind status --json | jq -e '.drops.smp_overrun > 0' >/dev/null; }
+  eventually overrun
+}
+
+# shellcheck disable=SC2016 # For the inner shell.
+case_run_gives_opensm_a_wide_window_unless_it_is_told_another() {
+  window_with() {
+    exits 0 run --sm "$@" -- sh -c 'tr "\0" " " <"/proc/$(madbind status --json | jq ".clients[] | select(.is_sm).pid")/cmdline"'
+    sed -nE 's/.*--maxsmps ([0-9]+).*/\1/p' out
+  }
+  echo 'sweep_interval 5' >other.conf
+  echo '  max_wire_smps 7' >narrow.conf
+  same "the default" "$(window_with)" 256
+  same "that with an option" "$(window_with --sm-arg '--maxsmps 3')" 3
+  same "that with a file that is silent on it" "$(window_with --sm-arg "-F $PWD/other.conf")" 256
+  same "that with a file that sets it" "$(window_with --sm-arg "--config=$PWD/narrow.conf")" ""
+  same "that of the stock library" "$(window_with --keep-osmvendor)" ""
 }
 
 case_it_brings_up_a_fabric_that_loses_packets() {
