@@ -41,7 +41,7 @@ device_table::route& device_table::route_of(const operation& smp) {
 
 void device_table::move(operation& smp, device& to) noexcept {
   if (to.users++ == 0) to.turn_hook.unlink();
-  if (device* from = std::exchange(smp.pacing.device, &to)) --from->users;
+  if (device* from = std::exchange(smp.state.device, &to)) --from->users;
 }
 
 device& device_table::enrol(operation& smp) {
@@ -57,7 +57,7 @@ void device_table::dismiss(operation& smp) noexcept {
     routes_.erase(smp.state.window);
     last_ = nullptr;
   }
-  device& left = *std::exchange(smp.pacing.device, nullptr);
+  device& left = *std::exchange(smp.state.device, nullptr);
   --left.users;
   rest(left);
 }
@@ -81,7 +81,7 @@ device& device_table::look_again(const operation& smp) { return *(route_of(smp).
 
 device& device_table::learn(const operation& smp, const wire::smp& reply) {
   const attribute about = smp.message.attribute();
-  device& asked = *smp.pacing.device;
+  device& asked = *smp.state.device;
   if (about == smp_attribute::node_description) {
     const auto& text = wire::view<wire::node_description>(std::span{reply.data}).text;
     asked.counted.description.assign(text.begin(), std::ranges::find(text, '\0'));

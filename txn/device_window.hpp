@@ -33,7 +33,7 @@ public:
   /// `in_flight` includes this one. `idle_for` is the time since the device last had any.
   void sent(std::size_t in_flight, duration idle_for) noexcept {
     // Replies space the SMPs of a wide window out. After a pause they would all arrive at once.
-    if (idle_for > base_ && !is_instant_) size_ = std::min(size_, usual);
+    if (idle_for > (is_instant_ ? trust_in_instant : base_)) size_ = std::min(size_, usual);
     peak_ = std::max(peak_, in_flight);
   }
   void answered(const reply& heard, std::size_t most) noexcept;
@@ -43,6 +43,8 @@ public:
   void timed_out() noexcept;
 
 private:
+  static constexpr duration trust_in_instant = std::chrono::milliseconds{1};
+
   void end_round(bool more_wait, std::size_t most) noexcept;
 
   std::size_t size_ = usual;

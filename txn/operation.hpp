@@ -70,6 +70,21 @@ struct operation : timer {
     receiving,  ///< The reply, by RMPP.
   };
 
+  /// Where an SMP request stands with the pacer.
+  struct pacing_state {
+    enum class phase : std::uint8_t {
+      waiting,
+      flying,
+      passed_over,  ///< Not timed out yet, but its device has answered a later one.
+      heard,        ///< It has had a reply, which may not do.
+    };
+
+    phase stage = phase::waiting;
+    bool is_probe = false;
+    bool is_doubtful = false;  ///< Its device had never answered, or had fallen silent.
+    bool in_burst = false;     ///< It followed another to its device, with no reply between.
+  };
+
   struct progress {
     operation::stage stage = stage::idle;
     bool counted = false;
@@ -80,29 +95,15 @@ struct operation : timer {
     errc setback = errc::timed_out;  ///< The error if the retries run out.
     unsigned retries_used = 0;
     unsigned redirects_used = 0;
+    pacing_state pacing;
+    txn::device* device = nullptr;  ///< Null unless it is paced.
+    time_point since{};             ///< If so: its submission, and then its latest try.
     std::uint64_t window = 0;
     duration held_for{};  ///< The timeout with which the transport still waits for a reply to this TID, if it does.
     time_point first_sent = never;
     time_point step_due = never;
     time_point final_due = never;
   } state;
-
-  /// The pacer's.
-  struct pacing_state {
-    enum class phase : std::uint8_t {
-      waiting,
-      flying,
-      passed_over,  ///< Not timed out yet, but its device has answered a later one.
-      heard,        ///< It has had a reply, which may not do.
-    };
-
-    txn::device* device = nullptr;  ///< Null unless it is paced.
-    time_point since{};             ///< Its submission, and then its latest try.
-    phase stage = phase::waiting;
-    bool is_probe = false;
-    bool is_doubtful = false;  ///< Its device had never answered, or had fallen silent.
-    bool in_burst = false;     ///< It followed another to its device, with no reply between.
-  } pacing;
 
   std::unique_ptr<rmpp::sender> sender;
   std::unique_ptr<reception> incoming;

@@ -55,7 +55,7 @@ public:
     wary_for_ = 4096;
     quickness_ = 0;
   }
-  void timed_out() noexcept { quickness_ = 0; }
+  void doubt_quickness() noexcept { quickness_ = 0; }
 
 private:
   static constexpr std::size_t usual_room = 3;  ///< One that it works on, and two that wait.

@@ -56,11 +56,11 @@ void requester::admit(operation& op) {
 
 void requester::make_ready(operation& op) noexcept {
   op.state.stage = stage::ready;
-  op.pacing.device != nullptr ? pacer_.repeat(op) : shared_.outbox.push(op);
+  op.state.device != nullptr ? pacer_.repeat(op) : shared_.outbox.push(op);
 }
 
 void requester::release_credit(operation& op) noexcept {
-  if (op.pacing.device != nullptr) return pacer_.release(op);
+  if (op.state.device != nullptr) return pacer_.release(op);
   if (operation* heir = windows_.release(op)) make_ready(*heir);
 }
 
@@ -203,7 +203,7 @@ void requester::handle_timeout(operation& op, time_point now) {
 void requester::retry(operation& op, time_point now) {
   const bool is_last_try = op.state.retries_used == op.policy.retries;
   operation_queue doomed;
-  if (op.pacing.device != nullptr) pacer_.expired(op, is_last_try, doomed, now);
+  if (op.state.device != nullptr) pacer_.expired(op, is_last_try, doomed, now);
   if (is_last_try) {
     ++shared_.counters.timeouts;
     fail(op, op.state.setback, now);
@@ -252,7 +252,7 @@ void requester::handle(agent_id agent, const address& source, std::span<const st
     // Any packet ends the transport's wait, even one that we turn down, and so our own timer takes over.
     arm(op, std::min(op.state.step_due - patience_with_transport(timeout), now + timeout));
   }
-  if (op.pacing.device != nullptr) pacer_.heard(op, wire::view<wire::smp>(bytes), now);
+  if (op.state.device != nullptr) pacer_.heard(op, wire::view<wire::smp>(bytes), now);
   const bool is_segment = wire::is_rmpp(mad) && !shared_.settings.whole_messages && !op.state.raw_segment;
   const bool takes_whole_reply = op.kind == operation_kind::request && op.state.stage != stage::receiving;
   // As in Linux, a reply may come from any address: a port has several. But a transfer stays with the one it began by.

@@ -40,7 +40,7 @@ public:
     const request_policy& patience = failed.policy;
     return (many_routes_ || waiting.state.window == route_) &&
            (many_attributes_ || waiting.message.attribute() == attribute_) && m_key_of(waiting) == m_key_of(failed) &&
-           waiting.pacing.since <= failed.pacing.since && waiting.policy.timeout <= patience.timeout &&
+           waiting.state.since <= failed.state.since && waiting.policy.timeout <= patience.timeout &&
            waiting.policy.retries <= patience.retries && waiting.policy.backoff <= patience.backoff;
   }
 

@@ -5,8 +5,8 @@
 usual='madbind fault service-time 250us; madbind fault smp-queue 8'
 
 # sweep LIBRARY HOSTS FAULTS MAXSMPS [SECONDS]: opensm from nothing to SUBNET UP, after the shell commands FAULTS.
-# It sets seconds, overruns and errors, or fails if the time runs out. The tables must be those of any earlier sweep
-# with the same hosts and the same nodes silent.
+# It sets seconds, overruns and errors. It fails unless the subnet is up in time, with the tables of the stock
+# library's first sweep of those hosts, with the same ones silent.
 sweep() {
   local options=(--fabric "fat-tree:$2") start end
   [[ $1 == ours ]] || options+=(--keep-osmvendor)
@@ -22,18 +22,18 @@ sweep() {
   read -r start end overruns <outcome
   seconds=$(awk "BEGIN { print $end - $start }")
   errors=$(grep -c 'ERR ' sm.log || true)
-  has sm.log 'SUBNET UP'
+  grep -q 'SUBNET UP' sm.log || return 1
   has out 'valid lids dumped'
   local tables=tables.$2
   [[ $3 != *silence* ]] || tables+=.hung
-  [[ -f $tables ]] || cp out "$tables"
-  cmp -s out "$tables" || fail "the tables differ with $1 at --maxsmps $4, after: $3"
+  [[ -f $tables || $1 == ours ]] || cp out "$tables"
+  cmp -s out "$tables"
 }
 
 # paced FIGURE HOSTS FAULTS [MAXSMPS]
 paced() {
   for _ in $(rounds); do
-    sweep ours "$2" "$3" "${4:-256}" || fail "the subnet never came up, after: $3"
+    sweep ours "$2" "$3" "${4:-256}" || fail "the subnet did not come up, or its tables differ, after: $3"
     note "$1" "$seconds"
     note "$1_trouble" $((overruns + errors))
   done
@@ -87,8 +87,11 @@ part_pacing() {
   ratio "648 hosts, default options: stock / ours" stock_default ours_default '>=' 1 s
 
   local hung="$usual; madbind fault silence spine3; for host in \$(seq 35 35 648); do madbind fault silence host\$host; done"
+  sweep stock 648 "$hung" 8
+  note stock_hung_8 "$seconds"
   stock_at_best stock_hung 648 "$hung" 60
   paced paced_hung 648 "$hung"
+  ratio "a spine and 18 hosts hung: stock at 8 / paced" stock_hung_8 paced_hung '>=' 5 "s; 8 is the widest with no overrun"
   ratio "a spine and 18 hosts hung: stock at its best / paced" stock_hung paced_hung '>=' 5 "s $best"
 
   stock_at_best stock_3888 3888 "$usual" 300

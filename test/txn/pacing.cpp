@@ -1,4 +1,6 @@
 // What the pacer learns and forgets, and whom it lets pass. The rest of it is tested in vendor/port/pacing.cpp.
+#include <random>
+
 #include "station.hpp"
 #include "txn/fabric_map.hpp"
 
@@ -130,6 +132,38 @@ BOOST_AUTO_TEST_CASE(a_fabric_that_invents_devices_fills_no_table_past_its_bound
   info.node_guid = 1;
   for (std::uint64_t step = 0; step <= txn::fabric_map::most_entries; ++step) map.learn({.step = step}, info);
   BOOST_TEST(map.size() == 1U);
+}
+
+BOOST_AUTO_TEST_CASE(whatever_devices_claim_to_be_every_request_ends_once) {
+  std::mt19937 random{1};
+  const auto below = [&random](unsigned bound) { return static_cast<std::uint8_t>(random() % bound); };
+  std::vector<message> unanswered;
+  std::size_t ended = 0;
+  for (int step = 0; step < 20'000; ++step) {
+    message request = smp_at({}, below(2) == 0 ? smp_attribute::node_info : smp_attribute::port_info, below(3));
+    request.set_route(std::vector<std::uint8_t>(below(4), below(3)));
+    if (below(3) == 0) ask(request, {.timeout = 1ms, .retries = below(3)}, directed);
+    if (below(40) == 0 && !operations.empty()) engine.cancel(operations[random() % operations.size()], now);
+    std::ranges::move(sent(), std::back_inserter(unanswered));
+    if (!unanswered.empty()) {
+      std::swap(unanswered[random() % unanswered.size()], unanswered.back());
+      message reply = make_reply(unanswered.back(), below(10) == 0 ? mad_status::busy : mad_status::ok);
+      unanswered.pop_back();
+      reply.data_as<wire::node_info>().node_guid = below(4);
+      reply.data_as<wire::node_info>().type = node_type{below(3)};
+      if (reply.attribute() == smp_attribute::port_info) reply.data_as<wire::port_info>().lid = below(4);
+      wire::port_bits::state.set(reply.data_as<wire::port_info>(), port_state{below(3)});
+      if (below(4) != 0) hear(reply, directed);
+    }
+    pass(below(200) * 1us);
+    ended += finished();
+  }
+  for (; counters().requests_pending != 0 && now < t0 + 1min; ended += finished()) {
+    sent();
+    pass(1ms);
+  }
+  BOOST_TEST(counters().requests_answered > 1000U);
+  BOOST_TEST(ended == operations.size());
 }
 
 BOOST_AUTO_TEST_SUITE_END()
