@@ -6,7 +6,7 @@ source "$(dirname "$0")/../guest/inside.sh"
 # measure SIDE MAXSMPS
 measure() {
   new_fabric
-  madbind fault --attach guest service-time 4ms
+  madbind fault --attach guest service-time 16ms
   madbind fault --attach guest smp-queue 8
   rm -f /var/cache/opensm/* sm.log
   local start=$EPOCHREALTIME

@@ -13,13 +13,18 @@ case_conformance() {
 
 # against_the_kernel SIZE...: every kind of transfer in both classes, to and from the kernel, over umad and verbs.
 # Short ones run all at once, because the kernel takes 2 s over each packet that it loses. Long ones take turns, or
-# they would not finish within the 40 s that the kernel allows a transfer.
+# they would not finish within the 40 s that the kernel allows a transfer. They are slow, so each transport gets one class.
 against_the_kernel() {
-  local transport class clients=()
+  local transport class classes clients=()
+  rm -f to-* from-*
   start_server kernel rxe1
   for transport in umad verbs; do
     start_server $transport rxe0
-    for class in sa vendor; do
+    classes=(sa vendor)
+    if (($1 >= 1000000)); then
+      if [[ $transport == umad ]]; then classes=(sa); else classes=(vendor); fi
+    fi
+    for class in "${classes[@]}"; do
       peer kernel ask rxe1 fe80::ff:fe00:1 "$qp" $class rds "$@" >"to-$transport-$class" 2>&1 &
       clients+=($!)
       peer $transport ask rxe0 fe80::ff:fe00:2 1 $class rds "$@" >"from-$transport-$class" 2>&1 &

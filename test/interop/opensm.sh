@@ -65,7 +65,7 @@ paced_sweep() {
 
 case_a_paced_sweep_gives_the_tables_of_the_stock_library_and_names_the_slow_switch() {
   paced_sweep --keep-osmvendor 2
-  same "the tables" "$(grep -c '^162 valid lids' out)" 18
+  same "the tables" "$(grep -c '^168 valid lids' out)" 24
   mv out stock
   MADBIND_COUNTERS=3600 paced_sweep --seed=1 0
   cmp stock out

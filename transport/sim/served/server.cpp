@@ -223,10 +223,11 @@ result<protocol::reply> server::locate(const session& from, const protocol::requ
 }
 
 void server::move_packets() {
-  const auto has_work = [this] {
+  const auto has_work = [this] { return std::ranges::any_of(awake_, &session::has_packets); };
+  // While devices take their time, clients are waiting too, and need the core more when that is over.
+  const auto may_spin = [this] {
     const time_point due = model_.next_deadline();
-    return std::ranges::any_of(awake_, &session::has_packets) ||
-           (due != never && due <= std::chrono::steady_clock::now());
+    return due == never || due > std::chrono::steady_clock::now() + std::chrono::milliseconds{5};
   };
   bool busy = true;
   for (unsigned turn = 0; busy && turn < turns_between_polls; ++turn) {
@@ -237,7 +238,7 @@ void server::move_packets() {
     std::ranges::copy_if(awake_, std::back_inserter(corrupt), &session::corrupt);
     for (session* next : corrupt) close(*next);
     flush();
-    busy = moved != 0 && (has_work() || spinner_.wait_for(has_work));
+    busy = moved != 0 && (has_work() || (may_spin() && spinner_.wait_for(has_work)));
   }
 
   std::erase_if(awake_, [](session* next) { return !(next->awake = next->has_packets() || !next->sleep()); });
