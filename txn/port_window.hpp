@@ -25,7 +25,9 @@ public:
   }
 
   void lost(time_point sent, std::size_t in_flight, time_point now) noexcept {
-    if (sent <= shrunk_at_ || (suspicion_ += replies_per_loss) < 4 * replies_per_loss) return;
+    if (sent <= shrunk_at_) return;
+    suspicion_ += replies_per_loss;
+    if (suspicion_ < 4 * replies_per_loss) return;
     size_ = std::min(std::max(std::min(size_, in_flight) / 2, least), limit_);
     shrunk_at_ = now;
     suspicion_ = 0;

@@ -139,7 +139,7 @@ part_devices() {
 # The guest's clock is the real one here, since the devices' is. They are slow, to stand out from an emulated CPU.
 part_kernel_pacing() {
   local figure value
-  RDMA_GUEST_TIMEOUT=3000 exits 0 "$source_dir/test/guest/ib-guest" --fabric fat-tree:144 --node host1 \
+  RDMA_GUEST_TIMEOUT=3000 exits 0 "${source_dir:?}/test/guest/ib-guest" --fabric fat-tree:144 --node host1 \
     bash "$source_dir/test/bench/guest_pacing.sh" "$MADBIND_BUILD" "${ROUNDS:-3}"
   while read -r figure value; do note "$figure" "$value"; done <out
   ratio "on a kernel, 144 hosts, 16 ms: stock by default / paced" kernel_stock_4 kernel_ours_256 '>=' 1 s

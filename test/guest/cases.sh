@@ -25,9 +25,9 @@ against_the_kernel() {
       if [[ $transport == umad ]]; then classes=(sa); else classes=(vendor); fi
     fi
     for class in "${classes[@]}"; do
-      peer kernel ask rxe1 fe80::ff:fe00:1 "$qp" $class rds "$@" >"to-$transport-$class" 2>&1 &
+      peer kernel ask rxe1 fe80::ff:fe00:1 "$qp" "$class" rds "$@" >"to-$transport-$class" 2>&1 &
       clients+=($!)
-      peer $transport ask rxe0 fe80::ff:fe00:2 1 $class rds "$@" >"from-$transport-$class" 2>&1 &
+      peer $transport ask rxe0 fe80::ff:fe00:2 1 "$class" rds "$@" >"from-$transport-$class" 2>&1 &
       clients+=($!)
       if (($1 >= 1000000)); then wait "${clients[@]: -2}" || true; fi
     done

@@ -101,7 +101,7 @@ private:
   }
 
   template <class Then>
-  errand& ask(message smp, const address& to, found_device* device, Then then) {
+  errand& ask(message smp, const address& to, found_device* device, const Then& then) {
     errand& asked = errands_.emplace_back();
     asked.device = device;
     asked.submitted = fabric_.now();
@@ -146,7 +146,7 @@ private:
   }
 
   template <class Then>
-  void ask_any_way(found_device& device, Then then) {
+  void ask_any_way(found_device& device, const Then& then) {
     const attribute about = random_.chance(50) ? smp_attribute::node_info : smp_attribute::port_info;
     if (random_.chance(30)) {
       ask({mgmt_class::subnet, method::get, about}, {.lid = device.lid}, &device, then);
