@@ -55,6 +55,11 @@ public:
                   .value();
   }
 
+  sweeper(const sweeper&) = delete;
+  sweeper& operator=(const sweeper&) = delete;
+  // After a broken promise, unbinding sends what is left, and the tap must not throw again.
+  ~sweeper() { stormy_ = true; }
+
   void run() {
     const duration service = 25us * (1 + random_.below(80));
     fabric_.set_service_time(service).value();
@@ -255,11 +260,11 @@ private:
   std::map<guid, found_device> devices_;
   std::deque<errand> errands_;
   std::map<std::uint64_t, time_point> flying_;  ///< By number, with its timeout.
+  std::size_t open_ = 0;
+  bool stormy_ = false;
   boost::asio::io_context context_{1};
   std::optional<bind_handle> smi_;
   std::optional<bind_handle> by_lid_;
-  std::size_t open_ = 0;
-  bool stormy_ = false;
 };
 
 }  // namespace
