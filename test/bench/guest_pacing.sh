@@ -1,5 +1,5 @@
 #!/bin/bash
-# guest_pacing.sh BUILD ROUNDS: the half of compare's part "kernel_pacing" that runs inside ib-guest.
+# guest_pacing.sh BUILD: the half of compare's part "kernel_pacing" that runs inside ib-guest.
 # shellcheck source=test/guest/inside.sh
 source "$(dirname "$0")/../guest/inside.sh"
 
@@ -20,8 +20,9 @@ measure() {
   has "$1.tables" 'valid lids dumped'
 }
 
-for _ in $(seq "$2"); do
-  for window in 4 8 16; do measure stock $window; done
-  measure ours 256
+# Once each, since the devices set the pace. With a wider window than they hold, the stock library overruns them.
+measure ours 256
+for window in 4 8; do
+  measure stock $window
   cmp stock.tables ours.tables
 done

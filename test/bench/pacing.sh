@@ -140,9 +140,8 @@ part_devices() {
 part_kernel_pacing() {
   local figure value
   RDMA_GUEST_TIMEOUT=3000 exits 0 "${source_dir:?}/test/guest/ib-guest" --fabric fat-tree:144 --node host1 \
-    bash "$source_dir/test/bench/guest_pacing.sh" "$MADBIND_BUILD" "${ROUNDS:-3}"
+    bash "$source_dir/test/bench/guest_pacing.sh" "$MADBIND_BUILD"
   while read -r figure value; do note "$figure" "$value"; done <out
   ratio "on a kernel, 144 hosts, 16 ms: stock by default / paced" kernel_stock_4 kernel_ours_256 '>=' 1 s
   ratio "on a kernel, 144 hosts, 16 ms: stock at 8 / paced" kernel_stock_8 kernel_ours_256 '>=' 1 s
-  ratio "on a kernel, 144 hosts, 16 ms: stock at 16 / paced" kernel_stock_16 kernel_ours_256 '>=' 1 s
 }
