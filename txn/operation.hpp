@@ -57,9 +57,6 @@ struct operation : timer {
   /// What to send, with its destination as peer(). A request's reply replaces it.
   madbind::message message;
 
-  txn::outcome outcome = outcome::success;
-  errc error{};
-
   enum class stage : std::uint8_t {
     idle,       ///< Not submitted, or finished.
     queued,     ///< Behind its destination's window.
@@ -80,22 +77,23 @@ struct operation : timer {
     };
 
     phase stage = phase::waiting;
-    bool is_probe = false;
-    bool is_doubtful = false;  ///< Its device had never answered, or had fallen silent.
-    bool in_burst = false;     ///< It followed another to its device, with no reply between.
+    bool is_probe : 1 = false;
+    bool is_doubtful : 1 = false;  ///< Its device had never answered, or had fallen silent.
+    bool in_burst : 1 = false;     ///< It followed another to its device, with no reply between.
   };
 
+  /// Packed, since a port may have a million.
   struct progress {
     operation::stage stage = stage::idle;
-    bool counted = false;
     bool has_tid = false;
     bool has_credit = false;
-    bool raw_segment = false;  ///< As its agent has it.
-    std::uint16_t packets_in_batch = 0;
-    errc setback = errc::timed_out;  ///< The error if the retries run out.
+    bool counted : 1 = false;
+    bool raw_segment : 1 = false;  ///< As its agent has it.
+    std::uint8_t packets_in_batch = 0;
+    errc setback : 8 = errc::timed_out;  ///< The error if the retries run out.
+    pacing_state pacing;
     unsigned retries_used = 0;
     unsigned redirects_used = 0;
-    pacing_state pacing;
     txn::device* device = nullptr;  ///< Null unless it is paced.
     time_point since{};             ///< If so: its submission, and then its latest try.
     std::uint64_t window = 0;
@@ -110,6 +108,9 @@ struct operation : timer {
   auto_hook queue_hook;  ///< A window's queue, the outbox, or the finished list.
   auto_hook agent_hook;
   auto_hook port_hook;
+
+  errc error{};
+  txn::outcome outcome = outcome::success;
 };
 
 using operation_queue = hooked_list<operation, &operation::queue_hook>;
