@@ -38,7 +38,7 @@ void context::finish(operation& done, outcome result, errc error) noexcept {
   }
   done.outcome = result;
   done.error = error;
-  done.state = {};
+  done.state = operation::progress{};
   done.timer_hook.unlink();
   done.agent_hook.unlink();
   done.queue_hook.unlink();
