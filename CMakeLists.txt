@@ -56,8 +56,8 @@ set(folders
   rmpp txn
   transport/base transport/capture transport/rdma transport/umad transport/verbs
   transport/sim/topology transport/sim/fabric transport/sim/embedded transport/sim/served
-  vendor/port vendor/backends vendor/services vendor/services/sa vendor/services/resolver vendor/services/link
-  vendor)
+  vendor/port vendor/backends vendor/services vendor/services/sa vendor/services/smp vendor/services/inspect
+  vendor/services/resolver vendor/services/link vendor)
 if(MADBIND_TOOLS)
   list(APPEND folders vendor/abi/osmvendor vendor/abi/ibumad tools/cli tools/launch tools/commands)
 endif()

@@ -48,6 +48,7 @@ enum class errc {
   no_agreement,
   link_closed,
   link_broken,
+  refused,
 };
 
 MADBIND_API const boost::system::error_category& mad_category() noexcept;

@@ -7,8 +7,12 @@
 #include <madbind/counters.hpp>
 #include <madbind/error.hpp>
 #include <madbind/host.hpp>
+#include <madbind/inspect/checks.hpp>
+#include <madbind/inspect/snapshot.hpp>
+#include <madbind/inspect/walk.hpp>
 #include <madbind/limits.hpp>
 #include <madbind/link.hpp>
+#include <madbind/link_rate.hpp>
 #include <madbind/message.hpp>
 #include <madbind/options.hpp>
 #include <madbind/port.hpp>
@@ -17,8 +21,11 @@
 #include <madbind/sa/client.hpp>
 #include <madbind/sa/events.hpp>
 #include <madbind/sa/multicast.hpp>
+#include <madbind/sa/selection.hpp>
 #include <madbind/sim.hpp>
 #include <madbind/sim_report.hpp>
+#include <madbind/smp/attributes.hpp>
+#include <madbind/smp/request.hpp>
 #include <madbind/survey.hpp>
 #include <madbind/text.hpp>
 #include <madbind/transport.hpp>

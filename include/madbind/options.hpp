@@ -88,7 +88,10 @@ struct bind_options {
   request_options requests{};
   /// Gives the bind a UD queue pair of its own, in that partition: by verbs, or simulated. Its number is port().qp.
   std::optional<pkey> private_qp{};
-  detail::room<8> room{};
+  /// A bind with no class, for timers, port events and groups. It sends and receives nothing, and so takes none of
+  /// the 32 agents that a umad port has.
+  alignas(std::uint64_t) bool watch_only = false;
+  detail::room<7> room{};
 };
 
 }  // namespace madbind

@@ -68,7 +68,9 @@ struct port_event {
   bool pkeys_changed = false;
   bool reregister = false;  ///< The SM asks clients to subscribe and join again.
   bool gone = false;        ///< The device or fabric has vanished. Bind again when it is back.
-  detail::room<2> room{};
+  /// It moved among Down, Init and Armed. With the first two flags, that covers every change of its state.
+  alignas(std::uint64_t) bool link_changed = false;
+  detail::room<1> room{};
 
   friend bool operator==(const port_event&, const port_event&) = default;
 };

@@ -10,6 +10,7 @@
 
 #include <madbind/detail/config.hpp>
 #include <madbind/error.hpp>
+#include <madbind/inspect/snapshot.hpp>
 #include <madbind/limits.hpp>
 #include <madbind/sim_report.hpp>
 #include <madbind/transport.hpp>
@@ -49,7 +50,7 @@ class MADBIND_API fabric {
 public:
   /// A new fabric inside this process, which lasts as long as anything is attached. `spec` is a topology file, or a
   /// generator such as "fat-tree:648". Its ports start as after power-on: only directed-route SMPs pass until a
-  /// subnet manager, or bring_up(), has done its work.
+  /// subnet manager, or bring_up(), has done its work. A saved fabric starts in the state that it was saved in.
   [[nodiscard]] static result<fabric> open(std::string_view spec);
   [[nodiscard]] static result<fabric> open(std::string_view spec, const fabric_options& options);
 
@@ -106,6 +107,9 @@ public:
   /// Fails too if the capture could not be written.
   [[nodiscard]] result<sim::statistics> statistics() const;
   [[nodiscard]] result<std::vector<client_info>> clients() const;
+  /// Every node, also those that are hung or cut off, and with no MAD sent. Only an SA knows the service levels of
+  /// paths, so it has those only if the fabric was opened from a file that had them.
+  [[nodiscard]] result<inspect::snapshot> snapshot() const;
 
   /// Runs `context` until none of its work is left.
   void run(boost::asio::io_context& context) const;

@@ -26,7 +26,7 @@ namespace madbind {
 [[nodiscard]] MADBIND_API std::optional<gid> parse_gid(std::string_view text);
 
 /// For a message that an operation handed back with `code`: what was asked of whom, by which route, what went wrong
-/// and how many tries were made.
+/// and how many tries were made. With errc::refused, it explains the status of a reply.
 [[nodiscard]] MADBIND_API error explain(error_code code, const message& handed_back);
 
 }  // namespace madbind

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include <madbind/address.hpp>
+#include <madbind/inspect/snapshot.hpp>
 #include <madbind/port.hpp>
 #include <madbind/types.hpp>
 
@@ -38,8 +39,14 @@ inline std::ostream& operator<<(std::ostream& out, const address& value) {
 
 inline std::ostream& operator<<(std::ostream& out, const port_event& value) {
   return out << "down " << value.went_down << " up " << value.came_up << " LID " << value.lid_changed << " SM "
-             << value.sm_changed << " gone " << value.gone;
+             << value.sm_changed << " gone " << value.gone << " link " << value.link_changed;
 }
+
+inline std::ostream& operator<<(std::ostream& out, link_rate value) { return out << to_string(value); }
+
+namespace inspect {
+inline std::ostream& operator<<(std::ostream& out, port_ref value) { return test::print_all(out, value.node, +value.number); }
+}  // namespace inspect
 
 }  // namespace madbind
 

@@ -1,5 +1,7 @@
 #include "tools/cli/common_options.hpp"
 
+#include <array>
+#include <charconv>
 #include <chrono>
 #include <sstream>
 
@@ -56,6 +58,20 @@ local_ports::~local_ports() {
 
 option add_sm_key(command& to, std::uint64_t& into) {
   return to.number<std::uint64_t>("--sm-key", "KEY", "Makes the SA trust us. OpenSM's default is 1", into);
+}
+
+std::optional<duration> parse_time(std::string_view text, duration usual_unit) {
+  const std::array<std::pair<std::string_view, double>, 5> units{
+      {{"", usual_unit.count()}, {"ms", 1e6}, {"us", 1e3}, {"ns", 1}, {"s", 1e9}}};
+  double count = -1;
+  const char* end = std::to_address(text.end());
+  const char* stop = std::from_chars(std::to_address(text.begin()), end, count).ptr;
+  for (const auto& [unit, nanoseconds] : units) {
+    if (unit == std::string_view{stop, end} && count >= 0 && count * nanoseconds <= 3600e9) {
+      return std::chrono::round<duration>(std::chrono::duration<double, std::nano>{count * nanoseconds});
+    }
+  }
+  return std::nullopt;
 }
 
 void say_warnings(log_level level, std::string_view text) {

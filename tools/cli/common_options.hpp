@@ -34,6 +34,9 @@ void add_port_options(command& to, port_arguments& into);
 
 option add_sm_key(command& to, std::uint64_t& into);
 
+/// A number of up to an hour, with the unit s, ms, us or ns, or with none.
+std::optional<duration> parse_time(std::string_view text, duration usual_unit);
+
 /// Puts the library's warnings on stderr.
 void say_warnings(log_level level, std::string_view text);
 

@@ -1,9 +1,10 @@
 # The subcommands that open ports use the public API alone. `run` and `sim` also host a fabric.
 madbind_layer(commands WITH_SUBFOLDERS
-  SOURCES acm/acm.cpp acm/protocol.cpp acm/server.cpp bench/bench.cpp bench/benchmarks.cpp counters.cpp
-          discover/discover.cpp discover/fabric_diff.cpp discover/picture.cpp discover/walk.cpp echo.cpp events.cpp
-          fault.cpp ports.cpp resolve.cpp run.cpp sa.cpp sim.cpp status.cpp
-  USES madbind_launch)
+  SOURCES acm/acm.cpp acm/protocol.cpp acm/server.cpp audit.cpp bench/bench.cpp bench/benchmarks.cpp
+          counters/counters.cpp counters/prometheus.cpp counters/readings.cpp counters/thresholds.cpp
+          discover/discover.cpp discover/picture.cpp discover/topology_file.cpp echo.cpp events.cpp fault.cpp ports.cpp
+          resolve.cpp run.cpp sa.cpp save.cpp sim.cpp status.cpp trace.cpp
+  USES madbind_launch madbind_services)
 
 add_executable(madbind_command main.cpp)
 target_link_libraries(madbind_command PRIVATE madbind_commands)

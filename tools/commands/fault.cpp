@@ -29,20 +29,6 @@ struct fault_arguments {
   }
 };
 
-std::optional<duration> parse_time(std::string_view text) {
-  constexpr std::array<std::pair<std::string_view, double>, 5> units{
-      {{"", 1e6}, {"ms", 1e6}, {"us", 1e3}, {"ns", 1}, {"s", 1e9}}};
-  double count = -1;
-  const char* end = std::to_address(text.end());
-  const char* stop = std::from_chars(std::to_address(text.begin()), end, count).ptr;
-  for (const auto& [unit, nanoseconds] : units) {
-    if (unit == std::string_view{stop, end} && count >= 0 && count * nanoseconds <= 3600e9) {
-      return std::chrono::round<duration>(std::chrono::duration<double, std::nano>{count * nanoseconds});
-    }
-  }
-  return std::nullopt;
-}
-
 std::string counter_names() {
   std::string names;
   for (std::uint8_t number = 0; !to_string(sim::port_counter{number}).empty(); ++number) {
@@ -94,7 +80,7 @@ public:
     own.checked("TIME", "", "In ms, or with a unit: s, ms, us or ns; 0 ends the fault",
                 "a time of up to an hour, such as 5ms",
                 [&time = given.time](const std::string& text) {
-                  time = parse_time(text).value_or(duration{-1});
+                  time = parse_time(text, std::chrono::milliseconds{1}).value_or(duration{-1});
                   return time >= duration{};
                 })
         .required();

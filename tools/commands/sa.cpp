@@ -11,9 +11,11 @@
 
 #include "tools/cli/common_options.hpp"
 #include "tools/cli/json.hpp"
+#include "tools/cli/node_names.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/record_text.hpp"
 #include "tools/commands/subcommands.hpp"
+#include "transport/base/link_rate.hpp"
 
 namespace madbind::tools {
 namespace {
@@ -32,6 +34,7 @@ struct common_arguments {
   port_arguments port;
   bool json = false;
   std::uint64_t sm_key = 0;
+  std::string names;  ///< The path of a node name map.
 };
 
 template <class Query>
@@ -93,17 +96,37 @@ void print_records(const common_arguments& given, const std::string& for_people,
   });
 }
 
+/// What a table of ports shows in place of PortInfo's codes.
+constexpr std::array<std::string_view, 2> port_word_keys{"link", "rate"};
+
+std::vector<cell> port_words(const sa::port_record& port) {
+  constexpr std::array<std::string_view, 8> physical{"unknown", "sleep", "polling", "disabled", "training", "up", "recovering", "test"};
+  wire::port_info second{};
+  second.speed_ext2 = port.speed_ext2;
+  const link_rate rate = base::best_rate_in(port.width_active, port.speed_active, port.speed_ext_active,
+                                            wire::port_bits::speed_ext2_active.in(second));
+  return {std::string{physical.at(port.physical_state < physical.size() ? port.physical_state : 0)},
+          port.state > port_state::down && port.port != 0 ? to_string(rate) : cell{}};
+}
+
 template <class Query, class Record>
 int print(const table_arguments<Query>& given, const kind_text& kind, const sa::table<Record>& records) {
   std::vector<std::string_view> keys;
   Record::for_each_field([&keys](const sa::field& field) { keys.push_back(key_of(field)); });
+  const bool in_words = std::is_same_v<Record, sa::port_record> && !given.json;
+  if (in_words) keys.insert(keys.end(), port_word_keys.begin(), port_word_keys.end());
+  const node_names names{given.names};
   std::vector<std::size_t> order(records.size());
   std::iota(order.begin(), order.end(), std::size_t{0});
-  print_records(given, kind.columns, keys, std::move(order), [&records, &keys](std::size_t index) {
+  print_records(given, kind.columns, keys, std::move(order), [&](std::size_t index) {
     std::vector<cell> row;
     row.reserve(keys.size());
     const Record record = records[index];
     Record::for_each_field([&row](const sa::field&, const auto& value) { row.push_back(shown(value)); }, record);
+    if constexpr (std::is_same_v<Record, sa::node_record>) row.back() = names.name_of(record.node_guid, record.description.view());
+    if constexpr (std::is_same_v<Record, sa::port_record>) {
+      if (in_words) std::ranges::move(port_words(record), std::back_inserter(row));
+    }
     return row;
   });
   return 0;
@@ -129,6 +152,7 @@ std::pair<command, table_arguments<Query>*> add_kind(command& sa, const kind_tex
   auto& given = own.performs<table_arguments<Query>>(
       [kind, job](const table_arguments<Query>& arguments) { return print(arguments, kind, job(arguments)); });
   own.flag("--json", "Print one array, with an object for each record", given.json);
+  if (std::is_same_v<Query, sa::node_query>) add_node_name_map(own, given.names);
   add_sm_key(own, given.sm_key);
   add_port_options(own, given.port);
   Query::for_each_field(
@@ -183,7 +207,7 @@ void add_sa(command& top) {
   add_table<sa::node_query>(sa, {"nodes", "Each port of a CA or router, and each switch", "--type switch",
                                  "lid type node_guid port port_guid ports description"});
   add_table<sa::port_query>(sa, {"ports", "The PortInfo of each port", "--lid 2 --state down",
-                                 "lid port state lmc sm_lid neighbor_mtu width_active speed_active speed_ext_active"});
+                                 "lid port state link rate lmc sm_lid neighbor_mtu"});
   add_table<sa::link_query>(
       sa, {"links", "Each link, from both of its ends", "--from-lid 2", "from_lid from_port to_lid to_port"});
   add_table<sa::switch_query>(sa, {"switches", "The SwitchInfo of each switch", "--json",

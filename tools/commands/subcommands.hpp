@@ -12,6 +12,9 @@ void add_status(command& top);
 void add_ports(command& top);
 void add_discover(command& top);
 void add_counters(command& top);
+void add_save(command& top);
+void add_trace(command& top);
+void add_audit(command& top);
 void add_sa(command& top);
 void add_events(command& top);
 void add_echo(command& top);
@@ -20,7 +23,7 @@ void add_resolve(command& top);
 void add_bench(command& top);
 
 inline void add_subcommands(command& top) {
-  for (const auto add : {add_run, add_sim, add_fault, add_status, add_ports, add_discover, add_counters, add_sa,
+  for (const auto add : {add_run, add_sim, add_fault, add_status, add_ports, add_discover, add_counters, add_save, add_trace, add_audit, add_sa,
                          add_events, add_echo, add_acm, add_resolve, add_bench}) {
     add(top);
   }

@@ -34,6 +34,7 @@ const char* text_of(errc code) noexcept {
     case errc::no_agreement: return "the two ends have no transport that works";
     case errc::link_closed: return "the peer has closed the link";
     case errc::link_broken: return "the peer of the link has fallen silent";
+    case errc::refused: return "the peer refused it";
     case errc::bad_topology: return "the topology is not valid";
     case errc::no_such_node: return "the fabric has no such node";
     case errc::fabric_unreachable: return "the simulated fabric cannot be reached";

@@ -1,14 +1,17 @@
 #include "transport/base/text_file.hpp"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <boost/endian/arithmetic.hpp>
 #include <boost/nowide/utf/convert.hpp>
+#include <filesystem>
 #include <utility>
 
 #include "transport/base/posix.hpp"
+#include "transport/base/text.hpp"
 
 namespace madbind::base {
 namespace {
@@ -48,6 +51,15 @@ std::string undecorated(std::string_view rest) {
   return text;
 }
 
+bool write_all(int file, std::string_view rest) noexcept {
+  while (!rest.empty()) {
+    const ssize_t count = ::write(file, rest.data(), rest.size());
+    if (count < 0 && errno != EINTR) return false;
+    rest.remove_prefix(static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
+  }
+  return true;
+}
+
 }  // namespace
 
 result<std::string> read_file(const std::string& path, std::size_t most_bytes) {
@@ -76,6 +88,63 @@ std::string plain_text(std::string bytes) {
   while (bytes.starts_with("\xef\xbb\xbf")) bytes.erase(0, 3);
   const bool decorated = bytes.find(escape) != std::string::npos || bytes.find(no_break_space) != std::string::npos;
   return decorated ? undecorated(bytes) : std::move(bytes);
+}
+
+result<void> read_lines(std::string_view text, std::string_view name, const std::function<void(std::string_view)>& take) {
+  std::size_t number = 1;
+  try {
+    for (; !text.empty(); ++number) {
+      const std::string_view line{text.begin(),
+                                  std::ranges::find_if(text, [](char next) { return next == '\r' || next == '\n'; })};
+      text.remove_prefix(std::min(text.size(), line.size() + (text.substr(line.size()).starts_with("\r\n") ? 2 : 1)));
+      take(line);
+    }
+  } catch (const failure& refusal) {
+    return error{errc::bad_file, fmt::format("{}:{}: {}", printable(name), number, refusal.what())};
+  }
+  return {};
+}
+
+void reject_line(const std::string& cause) { throw failure{{errc::bad_file, cause}}; }
+
+result<void> read_lines_of(const std::string& path, const std::function<void(std::string_view)>& take) {
+  constexpr std::size_t most_bytes = std::size_t{64} << 20;
+  result<std::string> bytes = read_file(path, most_bytes);
+  if (!bytes) return error{errc::bad_file, fmt::format("{}: {}", printable(path), bytes.error().message())};
+  return read_lines(plain_text(std::move(*bytes)), path, take);
+}
+
+std::vector<std::string_view> words_of(std::string_view line, std::string_view separators) {
+  std::vector<std::string_view> found;
+  for (std::size_t start = 0;
+       (start = line.find_first_not_of(separators, start)) != std::string_view::npos && line[start] != '#';) {
+    found.push_back(line.substr(start, line.find_first_of(separators, start) - start));
+    start += found.back().size();
+  }
+  return found;
+}
+
+result<void> replace_file(const std::string& path, std::string_view text) {
+  const std::string doing = "cannot write " + printable(path);
+  struct stat old{};
+  const bool exists = ::stat(path.c_str(), &old) == 0;
+  if (exists && !S_ISREG(old.st_mode)) {  // A pipe or a device cannot be replaced.
+    const unique_fd file{::open(path.c_str(), O_WRONLY | O_CLOEXEC)};
+    return file && write_all(file.get(), text) ? result<void>{} : errno_error(doing);
+  }
+  std::error_code unresolved;
+  const std::string target = exists ? std::filesystem::canonical(path, unresolved).native() : path;
+  if (unresolved) return errno_error(doing, unresolved.value());
+  const std::string partial = fmt::format("{}.{}.part", target, ::gettid());
+  const unique_fd file{::open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)};
+  if (!file) return errno_error(doing);
+  if ((!exists || ::fchmod(file.get(), old.st_mode & 0777) == 0) && write_all(file.get(), text) &&
+      ::fsync(file.get()) == 0 && ::rename(partial.c_str(), target.c_str()) == 0) {
+    return {};
+  }
+  const error cause = errno_error(doing);
+  ::unlink(partial.c_str());
+  return cause;
 }
 
 }  // namespace madbind::base

@@ -1,5 +1,6 @@
 // Subnet management packets and their main attributes. A field that packs several values names them in order, from
-// the most significant bit down; port_bits and switch_bits read and write them.
+// the most significant bit down; port_bits and its like read and write them. smp/attributes.hpp has the same with a
+// plain field for each value.
 #pragma once
 
 #include <array>
@@ -122,6 +123,13 @@ struct switch_info {
   be16 multicast_top;
 };
 
+struct sm_info {
+  be64 guid;
+  be64 sm_key;
+  be32 activity_count;
+  std::uint8_t priority_state;
+};
+
 enum class physical_state : std::uint8_t { sleep = 1, polling = 2, disabled = 3, link_up = 5 };
 
 namespace port_bits {
@@ -171,6 +179,11 @@ inline constexpr bits<switch_info, bool> can_enforce_outbound{offsetof(switch_in
 inline constexpr bits<switch_info, bool> enhanced_port0{offsetof(switch_info, capabilities), 4, 1};
 }  // namespace switch_bits
 
+namespace sm_bits {
+inline constexpr bits<sm_info> priority{offsetof(sm_info, priority_state), 0, 4};
+inline constexpr bits<sm_info> state{offsetof(sm_info, priority_state), 4, 4};
+}  // namespace sm_bits
+
 /// Bits of PortInfo's CapabilityMask.
 namespace capability {
 inline constexpr std::uint32_t is_sm = 0x0000'0002;
@@ -195,7 +208,7 @@ inline constexpr std::uint16_t xdr = 0x1000;
 }  // namespace capability2
 
 static_assert(sizeof(smp) == mad_size && sizeof(node_info) == 40 && sizeof(port_info) == 64);
-static_assert(sizeof(switch_info) == 20);
+static_assert(sizeof(switch_info) == 20 && sizeof(sm_info) == 21);
 
 }  // namespace wire
 }  // namespace madbind

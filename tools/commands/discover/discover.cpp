@@ -3,19 +3,23 @@
 #include <algorithm>
 #include <array>
 
+#include <madbind/inspect/checks.hpp>
+
 #include "tools/cli/json.hpp"
+#include "tools/cli/node_names.hpp"
 #include "tools/cli/record_text.hpp"
-#include "tools/commands/discover/fabric_diff.hpp"
+#include "tools/cli/walking.hpp"
 #include "tools/commands/discover/picture.hpp"
-#include "tools/commands/discover/walk.hpp"
+#include "tools/commands/discover/topology_file.hpp"
 #include "tools/commands/subcommands.hpp"
-#include "transport/base/environment.hpp"
-#include "transport/sim/topology/write.hpp"
 
 namespace madbind::tools {
 namespace {
 
-using sim::topology;
+using inspect::cable;
+using inspect::difference;
+using inspect::gap;
+using inspect::snapshot;
 
 struct discover_arguments : walk_arguments {
   bool json = false;
@@ -23,19 +27,7 @@ struct discover_arguments : walk_arguments {
   std::string expected;
 };
 
-void print_topology_file(const findings& found) {
-  std::string text = sim::file_heading(found.fabric);
-  for (const sim::node_index index : found.order) {
-    sim::write_record(text, found.fabric, found.fabric.nodes[index]);
-    print_text(text);
-    text.clear();
-  }
-}
-
-std::vector<cell> end_cells(const topology& fabric, sim::port_ref port) {
-  const topology::node& node = fabric.nodes[port.node];
-  return {shown(node.guid), node.description, shown(port.number)};
-}
+std::string rate_text(const cable& link) { return link.rate ? to_string(*link.rate) : "unknown"; }
 
 template <class... Parts>
 std::vector<cell> one_row(Parts... parts) {
@@ -44,8 +36,7 @@ std::vector<cell> one_row(Parts... parts) {
   return row;
 }
 
-void print_json(const findings& found) {
-  const topology& fabric = found.fabric;
+void print_json(const snapshot& fabric) {
   constexpr std::array<column, 8> node_columns{{{"node_guid", ""},
                                                 {"type", ""},
                                                 {"description", ""},
@@ -71,10 +62,10 @@ void print_json(const findings& found) {
 
   json_document out;
   out.value("vantage", shown(fabric.nodes[fabric.vantage.node].guid));
-  out.array("nodes", node_columns, found.order.size(), [&](std::size_t index) -> std::vector<cell> {
-    const topology::node& node = fabric.nodes[found.order[index]];
+  out.array("nodes", node_columns, fabric.nodes.size(), [&](std::size_t index) -> std::vector<cell> {
+    const snapshot::node& node = fabric.nodes[index];
     const auto addressed =
-        std::ranges::find_if(node.ports, [](const topology::port& end) { return end.guid != guid{}; });
+        std::ranges::find_if(node.ports, [](const snapshot::port& end) { return end.guid != guid{}; });
     return {shown(node.guid),
             shown(node.type),
             node.description,
@@ -84,37 +75,38 @@ void print_json(const findings& found) {
             shown(node.vendor_id),
             shown(node.device_id)};
   });
-  const std::vector<cable> cables = cables_of(fabric, found.order);
+  const std::vector<cable> cables = cables_of(fabric);
   out.array("links", link_columns, cables.size(), [&](std::size_t index) {
     const cable& link = cables[index];
-    const topology::port& one = fabric.nodes[link.one.node].end_port(link.one.number);
-    const topology::port& other = fabric.nodes[link.other.node].end_port(link.other.number);
-    return one_row(end_cells(fabric, link.one), end_cells(fabric, link.other),
+    const snapshot::port& one = fabric.end_port(link.one);
+    const snapshot::port& other = fabric.end_port(link.other);
+    return one_row(port_cells(fabric, link.one), port_cells(fabric, link.other),
                    std::vector<cell>{shown(one.guid), shown(one.lid), shown(other.guid), shown(other.lid),
-                                     to_string(link.rate), sim::gigabits(link.rate)});
+                                     rate_text(link), link.rate ? gigabits(*link.rate) : 0});
   });
-  out.array("problems", gap_columns, found.gaps.size(), [&](std::size_t index) {
-    const gap& missing = found.gaps[index];
-    return one_row(end_cells(fabric, missing.at), std::vector<cell>{missing.beyond, missing.cause});
+  out.array("problems", gap_columns, fabric.gaps.size(), [&](std::size_t index) {
+    const gap& missing = fabric.gaps[index];
+    const bool beyond = missing.what == gap::subject::neighbor || missing.what == gap::subject::duplicate_guid;
+    return one_row(port_cells(fabric, missing.at), std::vector<cell>{beyond, missing.cause});
   });
   out.finish();
 }
 
-std::vector<cell> cable_cells(const topology& fabric, const std::optional<cable>& link) {
+std::vector<cell> cable_cells(const snapshot& fabric, const std::optional<cable>& link) {
   if (!link) return std::vector<cell>(7);
-  return one_row(end_cells(fabric, link->one), end_cells(fabric, link->other),
-                 std::vector<cell>{to_string(link->rate)});
+  return one_row(port_cells(fabric, link->one), port_cells(fabric, link->other),
+                 std::vector<cell>{rate_text(*link)});
 }
 
-cell cable_text(const topology& fabric, const std::optional<cable>& link) {
+cell cable_text(const snapshot& fabric, const std::optional<cable>& link) {
   if (!link) return {};
   return fmt::format("{}[{}] - {}[{}] {}", fabric.nodes[link->one.node].description, link->one.number,
-                     fabric.nodes[link->other.node].description, link->other.number, to_string(link->rate));
+                     fabric.nodes[link->other.node].description, link->other.number, rate_text(*link));
 }
 
 /// Returns whether the fabric has every link that was expected.
-bool print_differences(const topology& expected, const findings& found, bool json) {
-  const std::vector<difference> changes = compare(expected, found.fabric, found.order);
+bool print_differences(const snapshot& expected, const snapshot& found, bool json) {
+  const std::vector<difference> changes = compare(expected, found);
   constexpr std::array<column, 15> for_programs{{{"change", ""},
                                                  {"expected_from_guid", ""},
                                                  {"expected_from_description", ""},
@@ -134,34 +126,33 @@ bool print_differences(const topology& expected, const findings& found, bool jso
   if (json) {
     print_json_array(for_programs, changes.size(), [&](std::size_t index) {
       const difference& next = changes[index];
-      return one_row(std::vector<cell>{std::string{next.kind}}, cable_cells(expected, next.expected),
-                     cable_cells(found.fabric, next.found));
+      return one_row(std::vector<cell>{std::string{to_string(next.kind)}}, cable_cells(expected, next.expected),
+                     cable_cells(found, next.found));
     });
   } else if (changes.empty()) {
-    say("every link is as expected");
+    say(found.gaps.empty() ? "every link is as expected" : "the links that could be read are as expected, but there may be others");
   } else {
     print_table(for_people, changes.size(), [&](std::size_t index) -> std::vector<cell> {
       const difference& next = changes[index];
       const guid first =
-          next.expected ? expected.nodes[next.expected->one.node].guid : found.fabric.nodes[next.found->one.node].guid;
-      return {std::string{next.kind}, shown(first), cable_text(expected, next.expected),
-              cable_text(found.fabric, next.found)};
+          next.expected ? expected.nodes[next.expected->one.node].guid : found.nodes[next.found->one.node].guid;
+      return {std::string{to_string(next.kind)}, shown(first), cable_text(expected, next.expected),
+              cable_text(found, next.found)};
     });
   }
   return std::ranges::none_of(changes, [](const difference& next) { return next.expected.has_value(); });
 }
 
 int discover(const discover_arguments& given) {
-  std::optional<topology> expected;
+  std::optional<snapshot> expected;
   if (!given.expected.empty()) {
-    expected = sim::load_topology(given.expected, base::effective_limits({}).value()).value();
+    expected = inspect::load(given.expected).value();
     std::ranges::for_each(expected->warnings, say);
+    node_names{given.names}.rename(*expected);
   }
-  port_arguments with_qp0 = given.port;
-  with_qp0.vendor.needs.qp0 = true;
-  const findings found = walk(local_ports{with_qp0}, given);
-  for (const gap& missing : found.gaps) say(sentence_for(found, missing));
-  if (expected) return print_differences(*expected, found, given.json) && found.gaps.empty() ? 0 : 1;
+  const snapshot found = walk_or_load(given, inspect::depth::links);
+  const bool is_complete = say_gaps(found);
+  if (expected) return print_differences(*expected, found, given.json) && is_complete ? 0 : 1;
   if (given.json) {
     print_json(found);
   } else if (given.dot) {
@@ -169,7 +160,7 @@ int discover(const discover_arguments& given) {
   } else {
     print_topology_file(found);
   }
-  return found.gaps.empty() ? 0 : 1;
+  return is_complete ? 0 : 1;
 }
 
 }  // namespace
@@ -182,9 +173,10 @@ void add_discover(command& top) {
   const option json = own.flag("--json", "Print one object; with --diff, one array", given.json);
   const option dot = own.flag("--dot", "Print a picture for Graphviz", given.dot).excludes(json);
   own.text("--diff", "FILE",
-           "List the links that differ from this topology; exit with 1 if one is missing, moved or degraded",
+           "List the links that differ from this topology; exit with 1 if one is missing, moved, degraded or inactive",
            given.expected)
       .excludes(dot);
+  add_node_name_map(own, given.names);
   add_walk_options(own, given);
 }
 

@@ -1,6 +1,6 @@
 #include "tools/commands/discover/picture.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -8,13 +8,17 @@
 #include <map>
 #include <tuple>
 
-#include "tools/commands/discover/fabric_diff.hpp"
+#include <madbind/inspect/checks.hpp>
+
+#include "transport/base/link_rate.hpp"
+#include "transport/base/text.hpp"
 
 namespace madbind::tools {
 namespace {
 
-using sim::node_index;
-using sim::topology;
+using inspect::cable;
+using inspect::node_index;
+using inspect::snapshot;
 
 constexpr std::size_t most_hosts_drawn = 40;
 constexpr std::size_t most_labelled_cables = 24;
@@ -52,10 +56,10 @@ std::string sort_key(std::string_view description) {
 
 class drawing {
 public:
-  explicit drawing(const findings& found)
+  explicit drawing(const snapshot& found)
       : found_{found},
-        nodes_{found.fabric.nodes},
-        cables_{cables_of(found.fabric, found.order)},
+        nodes_{found.nodes},
+        cables_{cables_of(found)},
         hosts_(nodes_.size()),
         folded_(nodes_.size()),
         tiers_(nodes_.size()),
@@ -66,14 +70,14 @@ public:
   }
 
   [[nodiscard]] std::string text() const {
-    const auto switches = static_cast<std::size_t>(std::ranges::count_if(nodes_, &topology::node::is_switch));
+    const auto switches = static_cast<std::size_t>(std::ranges::count_if(nodes_, &snapshot::node::is_switch));
     std::string out = fmt::format(
         "graph fabric {{\n"
         "  graph [label=\"{} switches, {} hosts, {} links. Red links are slower than the usual {}.\", labelloc=t, "
         "fontname=Helvetica, fontsize=16, splines=line, nodesep=0.12, ranksep={}, outputorder=edgesfirst];\n"
         "  node [shape=box, style=\"rounded,filled\", fillcolor=\"#dbe9f6\", fontname=Helvetica, fontsize=11, "
         "margin=0.06];\n"
-        "  edge [color=\"{}\", fontname=Helvetica, fontsize=10];\n",
+        "  edge [color=\"{}\", fontname=Helvetica, fontsize=10, labelfontsize=7, labeldistance=1.6, labelangle=0];\n",
         switches, nodes_.size() - switches, cables_.size(), usual_rates_text(), switches > 20 ? 4 : 1.2,
         switches > 20 ? "#8899aa60" : "#667788");
     return out + node_rows() + edges() + dead_ends() + "}\n";
@@ -83,17 +87,17 @@ private:
   [[nodiscard]] bool is_trunk(const cable& link) const { return nodes_[link.other.node].is_switch(); }
   [[nodiscard]] bool is_slow(const cable& link) const {
     const auto& usual = usual_rates_.at(is_trunk(link) ? 1 : 0);
-    return usual && sim::gigabits(link.rate) < sim::gigabits(*usual);
+    return usual && link.rate && base::is_slower(*link.rate, *usual);
   }
 
   void find_usual_rates() {
     for (const bool trunks : {false, true}) {
-      std::map<std::pair<std::uint8_t, sim::link_speed>, std::size_t> counts;
+      std::map<std::pair<std::uint8_t, link_speed>, std::size_t> counts;
       for (const cable& link : cables_) {
-        if (is_trunk(link) == trunks) ++counts[{link.rate.lanes, link.rate.speed}];
+        if (link.rate && is_trunk(link) == trunks) ++counts[{link.rate->lanes, link.rate->speed}];
       }
       const auto commonest = std::ranges::max_element(counts, {}, [](const auto& entry) {
-        return std::pair{entry.second, sim::gigabits({entry.first.first, entry.first.second})};
+        return std::pair{entry.second, gigabits(link_rate{entry.first.first, entry.first.second})};
       });
       if (commonest != counts.end())
         usual_rates_.at(trunks ? 1 : 0) = {commonest->first.first, commonest->first.second};
@@ -121,7 +125,7 @@ private:
       if (leaf) tiers_[index] = 1;
     }
     for (; !next.empty(); next.pop_front()) {
-      for (const topology::port& end : nodes_[next.front()].ports) {
+      for (const snapshot::port& end : nodes_[next.front()].ports) {
         if (!end.linked() || !nodes_[end.peer.node].is_switch() || tiers_[end.peer.node] != 0) continue;
         tiers_[end.peer.node] = tiers_[next.front()] + 1;
         next.push_back(end.peer.node);
@@ -159,7 +163,7 @@ private:
 
   [[nodiscard]] std::string node_rows() const {
     std::map<unsigned, std::multimap<std::string, node_index>, std::greater<>> rows;
-    for (const node_index index : found_.order) {
+    for (node_index index = 0; index < nodes_.size(); ++index) {
       if (shown_[index]) rows[tiers_[index]].emplace(sort_key(nodes_[index].description), index);
     }
     std::string out;
@@ -181,16 +185,19 @@ private:
 
   // Parallel cables make one edge. It starts at the upper tier, since dot puts an edge's tail above its head.
   [[nodiscard]] std::string edges() const {
-    std::map<std::tuple<std::string, std::string, std::string>, std::size_t> bundles;
+    std::map<std::tuple<std::string, std::string, std::string>, bundle> bundles;
     for (const cable& link : cables_) {
       if (!shown_[link.one.node] || !shown_[link.other.node]) continue;
-      const auto [lower, upper] = std::minmax(link.other.node, link.one.node, [this](node_index one, node_index other) {
-        return tiers_[one] < tiers_[other];
+      const auto [lower, upper] = std::minmax(link.other, link.one, [this](inspect::port_ref one, inspect::port_ref other) {
+        return tiers_[one.node] < tiers_[other.node];
       });
-      ++bundles[{is_slow(link) ? to_string(link.rate) : "", id_of(upper), id_of(lower)}];
+      bundle& same = bundles[{is_slow(link) ? to_string(*link.rate) : "", id_of(upper.node), id_of(lower.node)}];
+      same.upper_ports.push_back(upper.number);
+      same.lower_ports.push_back(lower.number);
     }
     std::string out;
-    for (const auto& [ends, count] : bundles) {
+    for (const auto& [ends, ports] : bundles) {
+      const std::size_t count = ports.upper_ports.size();
       const auto& [slow_rate, upper, lower] = ends;
       const std::string times = count == 1 ? "" : fmt::format("{} links", count);
       std::string style;
@@ -202,7 +209,8 @@ private:
       } else if (count > 1 && bundles.size() <= most_labelled_cables + most_hosts_drawn) {
         style = fmt::format("penwidth=2.5, xlabel=\"{}\"", times);
       }
-      out += fmt::format("  {} -- {}{};\n", upper, lower, style.empty() ? "" : fmt::format(" [{}]", style));
+      out += fmt::format("  {} -- {} [taillabel=\"{}\", headlabel=\"{}\"{}{}];\n", upper, lower, fmt::join(ports.upper_ports, ","),
+                         fmt::join(ports.lower_ports, ","), style.empty() ? "" : ", ", style);
     }
     return out;
   }
@@ -210,8 +218,8 @@ private:
   // One mark for each node, since a dead spine is a dead end for every leaf.
   [[nodiscard]] std::string dead_ends() const {
     std::map<std::string, std::string> ports;
-    for (const gap& missing : found_.gaps) {
-      if (missing.beyond && shown_[missing.at.node])
+    for (const inspect::gap& missing : found_.gaps) {
+      if (missing.what == inspect::gap::subject::neighbor && shown_[missing.at.node])
         ports[id_of(missing.at.node)] += fmt::format(" {}", missing.at.number);
     }
     std::string out;
@@ -224,15 +232,20 @@ private:
     return out;
   }
 
+  struct bundle {
+    std::vector<unsigned> upper_ports;
+    std::vector<unsigned> lower_ports;
+  };
+
   struct fold {
     std::size_t hosts = 0;
     std::size_t slow = 0;
   };
 
-  const findings& found_;
-  const std::vector<topology::node>& nodes_;
+  const snapshot& found_;
+  const std::vector<snapshot::node>& nodes_;
   std::vector<cable> cables_;
-  std::array<std::optional<sim::link_rate>, 2> usual_rates_;  ///< To hosts, and between switches.
+  std::array<std::optional<link_rate>, 2> usual_rates_;  ///< To hosts, and between switches.
   std::vector<std::size_t> hosts_;
   std::vector<fold> folded_;
   std::vector<unsigned> tiers_;  ///< Hosts are 0, and leaves 1.
@@ -241,6 +254,6 @@ private:
 
 }  // namespace
 
-std::string picture_of(const findings& found) { return drawing{found}.text(); }
+std::string picture_of(const snapshot& found) { return drawing{found}.text(); }
 
 }  // namespace madbind::tools

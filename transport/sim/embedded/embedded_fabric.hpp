@@ -54,6 +54,7 @@ public:
   result<void> apply(const fault& wanted) override { return lock()->apply(wanted); }
   result<statistics> stats() override;
   result<std::vector<client_info>> clients() override;
+  result<inspect::snapshot> snapshot() override { return lock()->snapshot(); }
   [[nodiscard]] std::shared_ptr<time_source> time() const override { return options_.time; }
 
 private:

@@ -42,6 +42,7 @@ public:
   virtual result<void> apply(const fault& wanted) = 0;
   virtual result<statistics> stats() = 0;
   virtual result<std::vector<client_info>> clients() = 0;
+  virtual result<inspect::snapshot> snapshot() = 0;
 
   /// Null for real time.
   [[nodiscard]] virtual std::shared_ptr<time_source> time() const { return nullptr; }

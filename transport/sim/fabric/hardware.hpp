@@ -25,12 +25,15 @@ namespace port_bits = wire::port_bits;
 namespace switch_bits = wire::switch_bits;
 
 inline constexpr std::string_view device_name = "sim0";
-inline constexpr std::uint16_t pkeys_per_port = 64;
 inline constexpr std::uint8_t guids_per_port = 32;
 inline constexpr std::uint8_t no_route = 255;
 inline constexpr std::uint16_t highest_unicast_lid = 0xbfff;
 
 using table_block = std::array<std::byte, wire::smp_data_size>;
+
+/// An SL-to-VL table that puts service level N on lane N modulo 8.
+inline constexpr table_block lanes_at_power_on{std::byte{0x01}, std::byte{0x23}, std::byte{0x45}, std::byte{0x67},
+                                               std::byte{0x01}, std::byte{0x23}, std::byte{0x45}, std::byte{0x67}};
 
 /// What has been done to a link. Both ends have the same.
 struct cable_fault {

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "transport/sim/fabric/snapshots.hpp"
+
 namespace madbind::sim {
 namespace {
 
@@ -29,7 +31,11 @@ packet wrap(const port& origin, const address& to, const wire::mad& mad, bool sm
 }  // namespace
 
 model::model(topology layout, std::uint64_t seed)
-    : layout_{std::move(layout)}, nodes_{power_on(layout_)}, impairments_{seed} {}
+    : layout_{std::move(layout)}, nodes_{power_on(layout_)}, impairments_{seed} {
+  if (layout_.saved) restore_snapshot(*layout_.saved, nodes_);
+}
+
+inspect::snapshot model::snapshot() const { return take_snapshot(layout_, nodes_); }
 
 port* model::end_port(port_ref at) noexcept {
   if (at.node >= nodes_.size() || at.number >= nodes_[at.node].ports.size()) return nullptr;

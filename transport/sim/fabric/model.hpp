@@ -33,6 +33,7 @@ public:
 
   [[nodiscard]] const topology& layout() const noexcept { return layout_; }
   [[nodiscard]] const statistics& stats() const noexcept { return stats_; }
+  [[nodiscard]] inspect::snapshot snapshot() const;
 
   /// Call it before anything else that happens at a later time, and by next_deadline().
   void advance(time_point now);

@@ -4,10 +4,13 @@
 #include <chrono>
 #include <cstring>
 
-#include "transport/sim/topology/fdr10.hpp"
+#include "transport/base/fdr10.hpp"
 
 namespace madbind::sim {
 namespace {
+
+using base::extended_port_data;
+using base::extended_port_info;
 
 constexpr std::uint32_t pkeys_per_block = 32;
 
@@ -197,8 +200,7 @@ private:
 
   mad_status sl_to_vl_table() {
     std::fill(given_.begin() + 8, given_.end(), std::byte{0});
-    table_block as_new{};
-    for (unsigned pair = 0; pair < 8; ++pair) as_new[pair] = static_cast<std::byte>(0x01 + (0x22 * (pair % 4)));
+    constexpr table_block as_new = lanes_at_power_on;
     if (!node_.is_switch()) {
       stored_block(entry_.number, 0, as_new);
       return mad_status::ok;

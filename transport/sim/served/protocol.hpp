@@ -19,7 +19,7 @@
 namespace madbind::sim::protocol {
 
 /// Raise it with any change to this file, to ring.hpp or to embedded/flat.hpp.
-inline constexpr std::uint32_t version = 2;
+inline constexpr std::uint32_t version = 3;
 
 template <std::size_t Size>
 struct text {
@@ -99,6 +99,7 @@ enum class verb : std::uint32_t {
   apply_fault,
   report,
   describe_client,  ///< The one of rank `number`.
+  snapshot,         ///< Gives memory that holds it as a saved fabric, of `number` bytes.
 };
 
 /// On the socket, a message of one byte is a doorbell, and any other is one of these two.

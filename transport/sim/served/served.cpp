@@ -7,6 +7,7 @@
 #include "transport/sim/embedded/embedded_fabric.hpp"
 #include "transport/sim/served/connection.hpp"
 #include "transport/sim/served/served_channel.hpp"
+#include "transport/sim/topology/saved_format.hpp"
 
 namespace madbind::sim {
 namespace {
@@ -49,6 +50,16 @@ public:
   result<std::vector<client_info>> clients() override {
     return list<client_info>({.verb = verb::describe_client},
                              [](const protocol::reply& answer) { return protocol::restore(answer.client); });
+  }
+
+  result<inspect::snapshot> snapshot() override {
+    auto link = connection::open(name_);
+    base::unique_fd memory;
+    const auto answer = link ? link->ask({.verb = verb::snapshot}, &memory) : link.error();
+    if (!answer) return answer.error();
+    std::string text(answer->number, '\0');
+    if (::pread(memory.get(), text.data(), text.size(), 0) < 0) return base::errno_error("cannot read the fabric's snapshot");
+    return parse_saved(text, "the fabric's snapshot", {.topology_bytes = SIZE_MAX, .topology_nodes = SIZE_MAX});
   }
 
 private:

@@ -15,6 +15,7 @@
 
 #include "transport/base/thread.hpp"
 #include "transport/sim/served/socket.hpp"
+#include "transport/sim/topology/saved_format.hpp"
 
 namespace madbind::sim {
 namespace {
@@ -38,6 +39,16 @@ bool send_reply(int socket, const result<protocol::reply>& outcome, int attached
     answer.explanation.assign(cause.message());
   }
   return send_message(socket, std::as_bytes(std::span{&answer, 1}), attached);
+}
+
+result<protocol::reply> share_snapshot(const model& fabric, unique_fd& attached) {
+  const std::string text = saved_text(fabric.snapshot());
+  result<unique_fd> memory = make_shared_memory(text.size());
+  if (!memory) return memory.error();
+  if (std::cmp_not_equal(::write(memory->get(), text.data(), text.size()), text.size()))
+    return error{errc::fabric_unreachable, "the fabric has no memory for a snapshot"};
+  attached = std::move(*memory);
+  return protocol::reply{.number = static_cast<std::uint32_t>(text.size())};
 }
 
 }  // namespace
@@ -192,6 +203,7 @@ result<protocol::reply> server::serve(session& from, const protocol::request& qu
     case protocol::verb::locate: return locate(from, question, attached);
     case protocol::verb::report: return protocol::reply{.report = report()};
     case protocol::verb::describe_client: return describe_client(question.number);
+    case protocol::verb::snapshot: return share_snapshot(model_, attached);
     case protocol::verb::apply_fault: {
       const result<void> applied = model_.apply(protocol::restore(question));
       return applied ? result<protocol::reply>{protocol::reply{}} : applied.error();

@@ -131,6 +131,7 @@ void draft::settle_rates() {
     }
     near.rate = rate;
     port(near.peer).rate = rate;
+    near.rate_is_guess = port(near.peer).rate_is_guess = !claim.rate && rate == link_rate{};
   }
 }
 

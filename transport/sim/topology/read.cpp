@@ -8,9 +8,11 @@
 
 #include "transport/base/text.hpp"
 #include "transport/base/text_file.hpp"
+#include "transport/sim/topology/conversion.hpp"
 #include "transport/sim/topology/draft.hpp"
 #include "transport/sim/topology/ports_report.hpp"
 #include "transport/sim/topology/record_reader.hpp"
+#include "transport/sim/topology/saved_format.hpp"
 
 namespace madbind::sim {
 namespace {
@@ -44,19 +46,21 @@ public:
   explicit loader(const limits& bounds) : bounds_{bounds}, bytes_left_{bounds.topology_bytes}, fabric_{bounds} {}
 
   topology load(std::string text, const std::string& name) {
+    bytes_left_ -= std::min(bytes_left_, text.size());
+    text = as_plain_text(std::move(text), name);
+    if (is_saved_fabric(text)) return topology_of(parse_saved(text, name, bounds_).value());
     read(std::move(text), name);
     report_.add_to(fabric_);
     if (fabric_.empty()) {
-      reject({name, 1}, "no nodes found; expected the output of ibnetdiscover or an ibsim net file");
+      reject({name, 1}, "no nodes found; expected the output of ibnetdiscover or madbind save, or an ibsim net file");
     }
     return fabric_.finish();
   }
 
 private:
-  void read(std::string bytes, const std::string& name) {
-    bytes_left_ -= std::min(bytes_left_, bytes.size());
+  void read(std::string plain, const std::string& name) {
     const std::string_view file = fabric_.keep(name);
-    const std::string_view text = fabric_.keep(as_plain_text(std::move(bytes), file));
+    const std::string_view text = fabric_.keep(std::move(plain));
     for_each_line(text, file, [this](const line_cursor& line) {
       if (!report_.read(line)) records_.read(line);
     });
@@ -75,7 +79,8 @@ private:
     auto text = read_file(found, bytes_left_, bounds_);
     if (!text) reject(where, "cannot include " + text.error().message());
     ++depth_;
-    read(std::move(*text), found);
+    bytes_left_ -= text->size();
+    read(as_plain_text(std::move(*text), found), found);
     --depth_;
   }
 

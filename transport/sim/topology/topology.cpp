@@ -3,9 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
-#include <bit>
-#include <cctype>
 
 #include "transport/base/text.hpp"
 #include "transport/sim/topology/generate.hpp"
@@ -56,34 +53,6 @@ std::optional<port_ref> find_guid(const topology& fabric, guid wanted) {
 }
 
 }  // namespace
-
-std::optional<link_rate> parse_rate(std::string_view text) {
-  const std::size_t cross = text.find_first_of("xX");
-  if (cross == std::string_view::npos) return std::nullopt;
-  const std::uint8_t lanes = base::parse_digits<std::uint8_t>(text.substr(0, cross)).value_or(0);
-  if (lanes != 1 && lanes != 2 && lanes != 4 && lanes != 8 && lanes != 12) return std::nullopt;
-  const auto* name = std::ranges::find_if(speed_names, [speed = text.substr(cross + 1)](std::string_view known) {
-    return std::ranges::equal(known, speed, {}, {}, [](unsigned char letter) { return std::toupper(letter); });
-  });
-  if (name == speed_names.end()) return std::nullopt;
-  return link_rate{lanes, static_cast<link_speed>(name - speed_names.begin())};
-}
-
-link_rate active_rate_in(const wire::port_info& info) noexcept {
-  const auto step = [](link_speed first, link_speed last, unsigned one_bit) {
-    return std::min(last, link_speed{static_cast<std::uint8_t>(raw(first) + std::countr_zero(one_bit))});
-  };
-  const auto* width = std::ranges::find(width_bits, info.width_active, &std::pair<std::uint8_t, std::uint8_t>::second);
-  link_rate active{width == width_bits.end() ? std::uint8_t{1} : width->first};
-  if (const unsigned speed = wire::port_bits::speed_active.in(info); speed != 0)
-    active.speed = step(link_speed::sdr, link_speed::qdr, speed);
-  if (const unsigned speed = wire::port_bits::speed_ext_active.in(info); speed != 0)
-    active.speed = step(link_speed::fdr, link_speed::ndr, speed);
-  if (wire::port_bits::speed_ext2_active.in(info) != 0) active.speed = link_speed::xdr;
-  return active;
-}
-
-std::string to_string(link_rate rate) { return fmt::format("{}x{}", rate.lanes, name_of(rate.speed)); }
 
 result<port_ref> topology::find(std::string_view text) const {
   if (text.empty()) {

@@ -1,63 +1,32 @@
-// A fabric's nodes and cables, with nothing of its state.
+// A fabric's nodes and cables.
 #pragma once
 
-#include <array>
-#include <cstddef>
 #include <cstdint>
-#include <optional>
+#include <memory>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include <madbind/error.hpp>
+#include <madbind/inspect/snapshot.hpp>
 #include <madbind/limits.hpp>
 #include <madbind/types.hpp>
 #include <madbind/wire/smp.hpp>
 
+#include "transport/base/link_rate.hpp"
+
 namespace madbind::sim {
 
-using node_index = std::uint32_t;
-inline constexpr node_index no_node = UINT32_MAX;
+using base::active_rate_in;
+using base::name_of;
+using base::parse_rate;
+using base::width_bits;
+using inspect::no_node;
+using inspect::node_index;
+using inspect::port_ref;
+
 inline constexpr unsigned most_ports = 255;
-
-/// In rising order.
-enum class link_speed : std::uint8_t { sdr, ddr, qdr, fdr10, fdr, edr, hdr, ndr, xdr };
-
-inline constexpr std::array<std::string_view, 9> speed_names{"SDR", "DDR", "QDR", "FDR10", "FDR",
-                                                             "EDR", "HDR", "NDR", "XDR"};
-
-constexpr std::string_view name_of(link_speed speed) { return speed_names.at(raw(speed)); }
-
-struct link_rate {
-  std::uint8_t lanes = 4;
-  link_speed speed = link_speed::sdr;
-
-  friend bool operator==(const link_rate&, const link_rate&) = default;
-};
-
-constexpr double gigabits(link_rate rate) {
-  constexpr std::array<double, speed_names.size()> of_one_lane{2.5, 5, 10, 10, 14, 25, 50, 100, 200};
-  return rate.lanes * of_one_lane.at(raw(rate.speed));
-}
-
-/// As in "4xHDR".
-std::optional<link_rate> parse_rate(std::string_view text);
-std::string to_string(link_rate rate);
-
-/// PortInfo's bit for each number of lanes, widest first.
-inline constexpr std::array<std::pair<std::uint8_t, std::uint8_t>, 5> width_bits{
-    {{12, 8}, {8, 4}, {4, 2}, {2, 16}, {1, 1}}};
-
-/// FDR10 does not show there, and reads as QDR.
-link_rate active_rate_in(const wire::port_info& info) noexcept;
-
-struct port_ref {
-  node_index node = no_node;
-  std::uint8_t number = 0;
-
-  friend bool operator==(const port_ref&, const port_ref&) = default;
-};
+inline constexpr std::uint16_t pkeys_per_port = 64;
 
 struct topology {
   struct port {
@@ -66,6 +35,7 @@ struct topology {
     madbind::lid lid{};  ///< As saved; it may be zero, invalid or another port's too.
     std::uint8_t lmc = 0;
     link_rate rate{};
+    bool rate_is_guess = false;  ///< The file gave none.
 
     [[nodiscard]] bool linked() const noexcept { return peer.node != no_node; }
   };
@@ -97,6 +67,8 @@ struct topology {
   port_ref vantage{};
   /// What was skipped or settled while reading, each with its file and line.
   std::vector<std::string> warnings;
+  /// The state to start in, if the file was a saved fabric. It has the same nodes, in the same order.
+  std::shared_ptr<const inspect::snapshot> saved;
 };
 
 /// `spec` is a generator such as "fat-tree:648", or the path of a file.

@@ -6,12 +6,6 @@
 #include "testing.hpp"
 #include "transport/sim/topology/read.hpp"
 
-namespace madbind::sim {
-static std::ostream& operator<<(std::ostream& out, const port_ref& value) {
-  return test::print_all(out, value.node, +value.number);
-}
-}  // namespace madbind::sim
-
 namespace madbind::test {
 namespace {
 

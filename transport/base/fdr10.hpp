@@ -5,7 +5,7 @@
 
 #include <madbind/wire/mad.hpp>
 
-namespace madbind::sim {
+namespace madbind::base {
 
 inline constexpr attribute extended_port_info{0xff90};
 
@@ -18,4 +18,4 @@ struct extended_port_data {
   wire::be32 speed_active;
 };
 
-}  // namespace madbind::sim
+}  // namespace madbind::base

@@ -1,0 +1,90 @@
+// What can be learnt from a snapshot. None of these sends a MAD.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <madbind/inspect/snapshot.hpp>
+
+namespace madbind::inspect {
+
+struct route {
+  /// One switch. `out_port` is 255 if it has no route.
+  struct hop {
+    node_index node = no_node;
+    std::uint8_t in_port = 0;
+    std::uint8_t out_port = 0;
+  };
+
+  std::vector<hop> hops{};
+  port_ref end{};         ///< The destination, or else the port at which the route fails.
+  std::string problem{};  ///< Where and why it fails. Empty if it arrives.
+  detail::room<4> room{};
+};
+
+/// The way of a packet from an end port to a unicast LID, by the forwarding tables.
+[[nodiscard]] MADBIND_API route trace(const snapshot& fabric, port_ref from, lid to);
+
+enum class finding_kind : std::uint8_t {
+  unreachable,
+  routing_loop,
+  credit_loop,
+  duplicate_lid,
+  duplicate_guid,
+  inactive_link,
+  slow_link,
+  unread,  ///< Something could not be looked at.
+};
+
+/// The enumerator's name. Empty for a value that is none.
+[[nodiscard]] MADBIND_API std::string_view to_string(finding_kind kind) noexcept;
+
+/// One cause, however many routes it breaks.
+struct finding {
+  finding_kind kind{};
+  std::string text{};
+  std::vector<port_ref> ports{};      ///< In a loop, each exit in its order.
+  std::vector<std::uint8_t> lanes{};  ///< In a credit loop, the virtual lane at each of those.
+  std::vector<lid> lids{};            ///< The destinations or groups that it concerns.
+  std::uint64_t routes = 0;           ///< How many pairs of a source port and a destination LID it breaks.
+  detail::room<4> room{};
+};
+
+/// Checks each link, the route from each end port to each LID, the multicast trees, and whether the traffic between
+/// hosts can deadlock. No finding means that all of that was looked at, and is sound.
+[[nodiscard]] MADBIND_API std::vector<finding> audit(const snapshot& fabric);
+
+struct cable {
+  port_ref one{};
+  port_ref other{};
+  std::optional<link_rate> rate{};  ///< The slower, if the ends disagree.
+};
+
+/// Each once, from its end that comes first.
+[[nodiscard]] MADBIND_API std::vector<cable> cables_of(const snapshot& fabric);
+
+struct difference {
+  enum class change : std::uint8_t {
+    missing,
+    moved,
+    degraded,  ///< Slower than expected or, where no rate is expected, than both ends can run.
+    inactive,  ///< Not Active, though it was expected to be, or other links are.
+    added,
+  };
+
+  change kind{};
+  std::optional<cable> expected{};
+  std::optional<cable> found{};
+  detail::room<2> room{};
+};
+
+[[nodiscard]] MADBIND_API std::string_view to_string(difference::change kind) noexcept;
+
+/// How the cables differ. A node is known by its GUID or a port's, or else by a description that only one node has.
+/// An expected cable that leads into a gap of `found` is missing, and one that is not expected there goes unseen.
+[[nodiscard]] MADBIND_API std::vector<difference> compare(const snapshot& expected, const snapshot& found);
+
+}  // namespace madbind::inspect

@@ -1,0 +1,44 @@
+// What the subcommands that walk a fabric have in common.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include <madbind/inspect/snapshot.hpp>
+
+#include "tools/cli/common_options.hpp"
+#include "tools/cli/output.hpp"
+
+namespace madbind::tools {
+
+struct walk_arguments {
+  port_arguments port{.vendor = {.needs = {.qp0 = true}}, .requests = {}};
+  std::optional<std::size_t> window;
+  std::optional<std::uint64_t> m_key;
+  std::string m_key_file;
+  std::string names;  ///< The path of a node name map.
+  std::string saved;  ///< The path of a file to look at, in place of the fabric.
+};
+
+/// The local ports for a walk. Throws usage_error if their capture would have a key in it.
+class walking_ports : public local_ports {
+public:
+  explicit walking_ports(const walk_arguments& given);
+};
+
+void add_walk_options(command& to, walk_arguments& into);
+option add_saved(command& to, walk_arguments& into);
+
+/// These two show their progress, and give the nodes their mapped names.
+inspect::snapshot walk_fabric(const vendor& ports, const walk_arguments& given, inspect::depth how_deep);
+inspect::snapshot walk_or_load(const walk_arguments& given, inspect::depth how_deep);
+
+/// A line on stderr for each. Returns whether there are none.
+bool say_gaps(const inspect::snapshot& fabric);
+
+/// A node's GUID and description, and the port's number.
+std::vector<cell> port_cells(const inspect::snapshot& fabric, inspect::port_ref port);
+
+}  // namespace madbind::tools

@@ -1,0 +1,173 @@
+#include "tools/commands/counters/readings.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include <madbind/wire/performance.hpp>
+
+#include "tools/cli/progress.hpp"
+#include "vendor/services/sweep.hpp"
+
+namespace madbind::tools {
+namespace {
+
+constexpr std::array<unsigned, counter_kinds> basic_widths{16, 8, 8, 16, 16, 16, 16, 8, 8, 4, 4, 16, 32, 32, 32, 32, 32};
+
+counter_values values_in(const wire::port_counters& read) {
+  const unsigned nibbles = read.link_integrity_buffer_overruns;
+  return {read.symbol_errors, read.link_error_recoveries, read.link_downed, read.rcv_errors,
+          read.rcv_remote_physical_errors, read.rcv_switch_relay_errors, read.xmit_discards,
+          read.xmit_constraint_errors, read.rcv_constraint_errors, nibbles >> 4U, nibbles & 0xfU, read.vl15_dropped,
+          read.xmit_data, read.rcv_data, read.xmit_packets, read.rcv_packets, read.xmit_wait};
+}
+
+struct counter_question {
+  std::size_t reading;
+  attribute about;
+};
+
+/// A Get or Set of the basic counters of each port, and then of the 64-bit ones where they are wanted.
+class counter_sweep final : public service::sweep<counter_question> {
+public:
+  counter_sweep(bind_handle& agents, std::size_t window, inspect::snapshot& fabric, method asking,
+                std::function<bool(const reading&)> wants_traffic)
+      : sweep{agents, window}, agents_{agents}, fabric_{fabric}, asking_{asking}, wants_traffic_{std::move(wants_traffic)},
+        given_up_(fabric.nodes.size()) {}
+
+  /// Throws if the local port goes away.
+  std::vector<reading> run(std::vector<reading> ports) {
+    readings_ = std::move(ports);
+    complete_.resize(readings_.size());
+    for (std::size_t index = 0; index < readings_.size(); ++index) ask({index, performance_attribute::port_counters});
+    std::optional<result<void>> outcome;
+    start([&outcome](result<void> ended) { outcome = std::move(ended); });
+    run_with_progress(agents_, [&outcome] { return outcome.has_value(); },
+                      [this] { return fmt::format("{} of {} ports left", questions_left(), readings_.size()); });
+    outcome->value();
+    std::vector<reading> kept;
+    for (std::size_t index = 0; index < readings_.size(); ++index) {
+      if (complete_[index]) kept.push_back(readings_[index]);
+    }
+    return kept;
+  }
+
+private:
+  std::optional<asking> phrase(const counter_question& question) override {
+    const inspect::port_ref port = readings_[question.reading].port;
+    complete_[question.reading] = false;
+    if (given_up_[port.node]) return std::nullopt;
+    message request{mgmt_class::performance, asking_, question.about};
+    auto& data = request.data_as<wire::port_counters>();  // Both attributes start alike.
+    data.port = port.number;
+    const bool basic = question.about == performance_attribute::port_counters;
+    if (asking_ == method::set) data.select = basic ? std::uint16_t{0xffff} : std::uint16_t{0xff};
+    if (asking_ == method::set && basic) data.select2 = 1;  // PortXmitWait.
+    return asking{{.lid = fabric_.end_port(port).lid}, std::move(request)};
+  }
+
+  void answered(const counter_question& question, const message& reply) override {
+    reading& into = readings_[question.reading];
+    complete_[question.reading] = true;
+    into.time = agents_.now();
+    if (question.about == performance_attribute::port_counters_extended) {
+      const auto& wide = reply.data_as<wire::port_counters_extended>();
+      std::size_t kind = error_kinds;
+      for (const std::uint64_t value : {wide.xmit_data, wide.rcv_data, wide.xmit_packets, wide.rcv_packets}) {
+        into.values.at(kind) = into.increases.at(kind) = value;
+        into.saturated[kind++] = value == UINT64_MAX;
+      }
+      return;
+    }
+    into.values = into.increases = values_in(reply.data_as<wire::port_counters>());
+    for (std::size_t kind = 0; kind < counter_kinds; ++kind)
+      into.saturated[kind] = into.values.at(kind) == UINT64_MAX >> (64 - basic_widths.at(kind));
+    // The 32-bit counters of traffic are full within seconds.
+    if (wants_traffic_(into)) ask({question.reading, performance_attribute::port_counters_extended});
+  }
+
+  // A node that is silent is reported once, and its other ports are not waited for.
+  void unanswered(const counter_question& question, const error& why) override {
+    const inspect::port_ref port = readings_[question.reading].port;
+    const bool refused = why.code() == errc::refused;
+    if (refused && question.about == performance_attribute::port_counters_extended) {
+      complete_[question.reading] = true;
+      return;
+    }
+    if (refused && port.number == 0 && !fabric_.nodes[port.node].enhanced_port0) return;  // It need have no counters.
+    if (!given_up_[port.node]) fabric_.gaps.push_back({port, inspect::gap::subject::port, why.message()});
+    if (!refused) given_up_[port.node] = true;
+  }
+
+  bind_handle& agents_;
+  inspect::snapshot& fabric_;
+  method asking_;
+  std::function<bool(const reading&)> wants_traffic_;
+  std::vector<reading> readings_;
+  std::vector<bool> complete_;  ///< By reading.
+  std::vector<bool> given_up_;  ///< By node.
+};
+
+/// Whoever the tables lead to would answer for both of two ports with one LID.
+std::vector<reading> ports_with_own_lids(inspect::snapshot& fabric) {
+  std::vector<unsigned> owners(std::size_t{UINT16_MAX} + 1);
+  for (const inspect::snapshot::node& node : fabric.nodes) {
+    for (const inspect::snapshot::port& end : node.ports) {
+      for (unsigned path = 0; path < 1U << end.lmc; ++path) ++owners[raw(end.lid) ^ path];
+    }
+  }
+  std::vector<reading> ports;
+  for (inspect::node_index index = 0; index < fabric.nodes.size(); ++index) {
+    const inspect::snapshot::node& node = fabric.nodes[index];
+    // A switch's port that is down has still counted how it got there.
+    for (unsigned number = node.is_switch() ? 0 : 1; number <= node.port_count(); ++number) {
+      const inspect::port_ref port{index, static_cast<std::uint8_t>(number)};
+      if (!node.is_switch() && !fabric.at(port).linked()) continue;
+      const lid own = fabric.end_port(port).lid;
+      if (is_unicast(own) && owners[raw(own)] == 1) {
+        ports.push_back({port});
+        continue;
+      }
+      fabric.gaps.push_back({port, inspect::gap::subject::port,
+                             is_unicast(own) ? fmt::format("another port has LID {} too, so its counters cannot be told apart", raw(own))
+                                             : "it has no LID"});
+      if (node.is_switch()) break;
+    }
+  }
+  return ports;
+}
+
+bool always(const reading& /*port*/) { return true; }
+
+}  // namespace
+
+counter_reader::counter_reader(bind_handle agents, std::size_t window, inspect::snapshot& fabric)
+    : agents_{std::move(agents)}, window_{window}, fabric_{fabric} {}
+
+std::vector<reading> counter_reader::read_all(const std::function<bool(const reading&)>& wants_traffic) {
+  return std::make_shared<counter_sweep>(agents_, window_, fabric_, method::get, wants_traffic)->run(ports_with_own_lids(fabric_));
+}
+
+std::vector<reading> counter_reader::read_again(std::vector<reading> earlier, duration after) {
+  if (earlier.empty()) return earlier;
+  bool due = false;
+  agents_.async_wait_until(std::ranges::min(earlier, {}, &reading::time).time + after, [&due](error_code) { due = true; });
+  agents_.run_until([&due] { return due; }).value();
+  std::vector<reading> later = std::make_shared<counter_sweep>(agents_, window_, fabric_, method::get, always)->run(earlier);
+  for (reading& now : later) {
+    const reading& before = *std::ranges::lower_bound(earlier, now.port, {}, &reading::port);
+    now.interval = now.time - before.time;
+    // One that has fallen was reset in between, and all that it shows is new.
+    for (std::size_t kind = 0; kind < counter_kinds; ++kind) {
+      if (now.values.at(kind) >= before.values.at(kind)) now.increases.at(kind) -= before.values.at(kind);
+    }
+  }
+  return later;
+}
+
+void counter_reader::reset(std::vector<reading> ports) {
+  std::make_shared<counter_sweep>(agents_, window_, fabric_, method::set, always)->run(std::move(ports));
+}
+
+}  // namespace madbind::tools

@@ -1,0 +1,57 @@
+// Reading and resetting the PerfMgt counters of a fabric's ports.
+#pragma once
+
+#include <array>
+#include <bitset>
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include <madbind/bind_handle.hpp>
+#include <madbind/inspect/snapshot.hpp>
+#include <madbind/sim_report.hpp>
+
+namespace madbind::tools {
+
+using sim::port_counter;
+
+inline constexpr std::size_t error_kinds = raw(port_counter::xmit_data);
+inline constexpr std::size_t xmit_wait_kind = raw(port_counter::xmit_wait);
+inline constexpr std::size_t counter_kinds = xmit_wait_kind + 1;
+
+inline std::string_view counter_name(std::size_t kind) noexcept { return to_string(static_cast<port_counter>(kind)); }
+/// Those count units of four bytes.
+constexpr bool counts_data(std::size_t kind) noexcept {
+  return kind == raw(port_counter::xmit_data) || kind == raw(port_counter::rcv_data);
+}
+
+/// By port_counter.
+using counter_values = std::array<std::uint64_t, counter_kinds>;
+
+struct reading {
+  inspect::port_ref port;
+  time_point time{};
+  counter_values values{};
+  std::bitset<counter_kinds> saturated{};  ///< It has stopped at its highest value.
+  /// Since an earlier reading; or, if there is none, the values again and no time.
+  counter_values increases{};
+  duration interval{};
+};
+
+/// Each call adds what it cannot do to the snapshot's gaps, and leaves those ports out of its result.
+class counter_reader {
+public:
+  counter_reader(bind_handle agents, std::size_t window, inspect::snapshot& fabric);
+
+  /// Every port that can be reached by a LID of its own. `wants_traffic` says which get their 64-bit counters read.
+  std::vector<reading> read_all(const std::function<bool(const reading&)>& wants_traffic);
+  std::vector<reading> read_again(std::vector<reading> earlier, duration after);
+  void reset(std::vector<reading> ports);
+
+private:
+  bind_handle agents_;
+  std::size_t window_;
+  inspect::snapshot& fabric_;
+};
+
+}  // namespace madbind::tools

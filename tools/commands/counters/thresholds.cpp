@@ -1,0 +1,56 @@
+#include "tools/commands/counters/thresholds.hpp"
+
+#include <algorithm>
+#include <boost/algorithm/string/predicate.hpp>
+
+#include "tools/cli/command.hpp"
+#include "transport/base/text_file.hpp"
+
+namespace madbind::tools {
+namespace {
+
+/// As the specification and infiniband-diags have them. Traffic has no threshold.
+constexpr std::array<std::string_view, counter_kinds> stock_names{
+    "SymbolErrorCounter", "LinkErrorRecoveryCounter", "LinkDownedCounter", "PortRcvErrors", "PortRcvRemotePhysicalErrors",
+    "PortRcvSwitchRelayErrors", "PortXmitDiscards", "PortXmitConstraintErrors", "PortRcvConstraintErrors",
+    "LocalLinkIntegrityErrors", "ExcessiveBufferOverrunErrors", "VL15Dropped", "", "", "", "", "PortXmitWait"};
+
+}  // namespace
+
+thresholds::thresholds(const std::string& file, const std::vector<std::string>& options) {
+  std::fill_n(most_.begin(), error_kinds, 0);
+  const auto take_line = [this](std::string_view line) {
+    line = base::trim(line.substr(0, line.find('#')));
+    if (const std::string problem = line.empty() ? "" : take(line); !problem.empty()) base::reject_line(problem);
+  };
+  if (!file.empty()) base::read_lines_of(file, take_line).value();
+  for (const std::string& setting : options) {
+    if (const std::string problem = take(setting); !problem.empty()) throw usage_error{"--threshold: " + problem};
+  }
+}
+
+std::string thresholds::take(std::string_view setting) {
+  const std::size_t sign = setting.find('=');
+  const std::string_view name = base::trim(setting.substr(0, sign));
+  const auto most = base::parse_number<std::uint64_t>(base::trim(setting.substr(sign + 1)));
+  if (sign == std::string_view::npos || !most) return "expected NAME=N, as in symbol_errors=10, but found " + base::quote(setting);
+  for (std::size_t kind = 0; kind < counter_kinds; ++kind) {
+    if (stock_names.at(kind).empty() || (!boost::iequals(name, stock_names.at(kind)) && !boost::iequals(name, counter_name(kind)))) continue;
+    most_.at(kind) = most;
+    return {};
+  }
+  return base::quote(name) + " is neither a counter of errors, such as symbol_errors, nor xmit_wait";
+}
+
+bool thresholds::is_over(const reading& port, std::size_t kind) const {
+  return most_.at(kind) && (port.increases.at(kind) > *most_.at(kind) || port.saturated[kind]);
+}
+
+bool thresholds::is_over(const reading& port) const {
+  for (std::size_t kind = 0; kind < counter_kinds; ++kind) {
+    if (is_over(port, kind)) return true;
+  }
+  return false;
+}
+
+}  // namespace madbind::tools

@@ -1,0 +1,173 @@
+#include "transport/sim/fabric/snapshots.hpp"
+
+#include <algorithm>
+
+#include <madbind/sa/fields.hpp>
+
+#include "transport/sim/topology/conversion.hpp"
+
+namespace madbind::sim {
+namespace {
+
+using inspect::lane_map;
+using inspect::snapshot;
+
+constexpr unsigned groups_in_block = 32;
+constexpr unsigned first_multicast_lid = highest_unicast_lid + 1U;
+
+using group_masks = std::array<wire::be16, groups_in_block>;
+
+std::uint64_t lanes_key(const port& exit, std::size_t in_port) noexcept {
+  return table_key(smp_attribute::sl_to_vl_table, exit.number, static_cast<std::uint32_t>(in_port));
+}
+
+lane_map lanes_at(const port& exit, std::size_t in_port) {
+  const auto stored = exit.node->tables.find(lanes_key(exit, in_port));
+  const table_block& block = stored == exit.node->tables.end() ? lanes_at_power_on : stored->second;
+  lane_map lanes{};
+  for (std::size_t level = 0; level < lanes.size(); ++level)
+    lanes[level] = std::to_integer<std::uint8_t>(block[level / 2] >> (level % 2 == 0 ? 4 : 0) & std::byte{0xf});
+  return lanes;
+}
+
+/// As a walk finds them, which does not ask about ports that are down.
+std::vector<lane_map> all_lanes_at(const port& exit) {
+  std::vector<lane_map> tables{lanes_at(exit, 0)};
+  for (const port& entry : exit.node->ports) {
+    if (!exit.node->is_switch() || entry.state() == port_state::down) continue;
+    const lane_map own = lanes_at(exit, entry.number);
+    if (own == tables.front()) continue;
+    tables.resize(exit.node->ports.size(), lane_map{tables.front()});
+    tables[entry.number] = own;
+  }
+  return tables;
+}
+
+void describe_port(const port& end, snapshot::port& into) {
+  into.state = end.state();
+  into.disabled = end.disabled;
+  if (end.is_end_port()) {
+    into.guid = end.guid;
+    into.lid = end.lid();
+    into.lmc = end.lmc();
+    into.sm_lid = lid{end.info.sm_lid.value()};
+    into.subnet_prefix = end.info.subnet_prefix;
+    into.is_sm = (end.info.capabilities & capability::is_sm) != 0;
+  }
+  if (end.state() == port_state::down) return;
+  into.pkeys = end.pkeys.empty() ? std::vector{default_pkey} : end.pkeys;
+  while (!into.pkeys.empty() && into.pkeys.back() == pkey{0}) into.pkeys.pop_back();
+  if (end.number == 0) return;
+  into.peer = {end.peer->node->index, end.peer->number};
+  into.rate = end.active_rate();
+  into.best_rate = end.rate;
+  into.mtu = static_cast<std::uint16_t>(sa::bytes_in(sa::mtu{port_bits::neighbor_mtu.in(end.info)}));
+  into.data_lanes = base::data_lanes_in(port_bits::operational_vls.in(end.info));
+  into.enforces_inbound = port_bits::enforces_inbound.in(end.info);
+  into.enforces_outbound = port_bits::enforces_outbound.in(end.info);
+  into.lanes = all_lanes_at(end);
+}
+
+void describe_switch(const node& from, snapshot::node& into) {
+  into.routes = from.linear_table;
+  into.routes.resize(from.switch_info.linear_top + 1U, no_route);
+  into.multicast_top = lid{from.switch_info.multicast_top.value()};
+  const auto first = from.tables.lower_bound(table_key(smp_attribute::multicast_forwarding_table, 0, 0));
+  const auto last = from.tables.upper_bound(table_key(smp_attribute::multicast_forwarding_table, 255, 0));
+  for (auto block = first; block != last; ++block) {
+    for (unsigned entry = 0; entry < groups_in_block; ++entry) {
+      const auto group = static_cast<lid>(first_multicast_lid + ((block->first & 0x1ffU) * groups_in_block) + entry);
+      if (!is_multicast(group) || into.groups.contains(group)) continue;
+      const std::bitset<256> exits = from.multicast_exits(group);
+      for (const port& exit : from.ports) {
+        if (exits[exit.number]) into.groups[group].push_back(exit.number);
+      }
+    }
+  }
+}
+
+void restore_lanes(const std::vector<lane_map>& tables, port& exit) {
+  const std::size_t inputs = exit.node->is_switch() ? exit.node->ports.size() : 1;
+  for (std::size_t in_port = 0; !tables.empty() && in_port < inputs; ++in_port) {
+    const lane_map& lanes = tables[tables.size() == 1 ? 0 : in_port];
+    table_block block{};
+    for (std::size_t level = 0; level < lanes.size(); level += 2)
+      block[level / 2] = static_cast<std::byte>(lanes[level] << 4 | lanes[level + 1]);
+    if (block != lanes_at_power_on) exit.node->tables[lanes_key(exit, in_port)] = block;
+  }
+}
+
+void restore_link(const snapshot::port& from, port& end) {
+  if (from.rate && *from.rate != end.rate && end.peer->rate == end.rate) end.cable.at_most = end.peer->cable.at_most = from.rate;
+  if (const auto mtu = sa::mtu_of(from.mtu)) port_bits::neighbor_mtu.set(end.info, raw(*mtu));
+  for (std::uint8_t code = 1; base::data_lanes_in(code) != 0; ++code) {
+    if (base::data_lanes_in(code) != from.data_lanes) continue;
+    port_bits::operational_vls.set(end.info, code);
+    port_bits::vl_capacity.set(end.info, std::max(code, port_bits::vl_capacity.in(end.info)));
+  }
+  port_bits::enforces_inbound.set(end.info, from.enforces_inbound);
+  port_bits::enforces_outbound.set(end.info, from.enforces_outbound);
+  restore_lanes(from.lanes, end);
+}
+
+void restore_port(const snapshot::port& from, port& end) {
+  if (end.peer != nullptr) restore_link(from, end);
+  if (from.state > port_state::init && end.state() == port_state::init) end.set_state(from.state);
+  end.disabled = from.disabled && end.state() == port_state::down;
+  if (end.disabled) end.set_physical(physical_state::disabled);
+  end.pkeys = from.pkeys;
+  end.pkeys.resize(std::min<std::size_t>(end.pkeys.size(), pkeys_per_port));
+  if (!end.is_end_port()) return;
+  end.info.lid = is_unicast(from.lid) ? raw(from.lid) : std::uint16_t{0};
+  port_bits::lmc.set(end.info, from.lmc);
+  end.info.sm_lid = is_unicast(from.sm_lid) ? raw(from.sm_lid) : std::uint16_t{0};
+  if (from.subnet_prefix != 0) end.info.subnet_prefix = from.subnet_prefix;
+}
+
+void restore_switch(const snapshot::node& from, node& into) {
+  into.linear_table = from.routes;
+  into.linear_table.resize((from.routes.size() + wire::smp_data_size - 1) / wire::smp_data_size * wire::smp_data_size, no_route);
+  into.switch_info.linear_top = static_cast<std::uint16_t>(std::max<std::size_t>(from.routes.size(), 1) - 1);
+  into.switch_info.multicast_top = raw(from.multicast_top);
+  for (const auto& [group, exits] : from.groups) {
+    const unsigned entry = raw(group) - first_multicast_lid;
+    for (const std::uint8_t exit : exits) {
+      table_block& block = into.tables[table_key(smp_attribute::multicast_forwarding_table, exit / 16, entry / groups_in_block)];
+      wire::view<group_masks>(std::span<std::byte>{block})[entry % groups_in_block] |= static_cast<std::uint16_t>(1U << exit % 16);
+    }
+  }
+}
+
+}  // namespace
+
+snapshot take_snapshot(const topology& layout, const std::vector<node>& nodes) {
+  snapshot made{.vantage = layout.vantage, .depth = inspect::depth::everything};
+  made.nodes.reserve(nodes.size());
+  for (const node& from : nodes) {
+    snapshot::node& into = made.nodes.emplace_back(bare_node(*from.description));
+    for (std::size_t number = from.is_switch() ? 0 : 1; number < from.ports.size(); ++number) {
+      describe_port(from.ports[number], into.ports[number]);
+      // Only an SA knows these, and a saved fabric has none.
+      if (layout.saved) into.ports[number].service_levels = layout.saved->nodes[from.index].ports[number].service_levels;
+    }
+    if (from.is_switch()) describe_switch(from, into);
+  }
+  return made;
+}
+
+void restore_snapshot(const snapshot& saved, std::vector<node>& nodes) {
+  if (saved.depth == inspect::depth::cables) return;
+  for (node& into : nodes) {
+    const snapshot::node& from = saved.nodes[into.index];
+    for (std::size_t number = into.is_switch() ? 0 : 1; number < into.ports.size(); ++number)
+      restore_port(from.ports[number], into.ports[number]);
+    if (into.is_switch()) restore_switch(from, into);
+  }
+  for (node& owner : nodes) {
+    for (port& end : owner.ports) {
+      if (end.cable.at_most) train(end);
+    }
+  }
+}
+
+}  // namespace madbind::sim

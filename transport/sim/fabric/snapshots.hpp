@@ -1,0 +1,16 @@
+// The state of a simulated fabric, out of a snapshot and into one.
+#pragma once
+
+#include <vector>
+
+#include "transport/sim/fabric/hardware.hpp"
+
+namespace madbind::sim {
+
+/// `nodes` are those of `layout`.
+inspect::snapshot take_snapshot(const topology& layout, const std::vector<node>& nodes);
+
+/// `nodes` have just been powered on, from the topology of that snapshot.
+void restore_snapshot(const inspect::snapshot& saved, std::vector<node>& nodes);
+
+}  // namespace madbind::sim

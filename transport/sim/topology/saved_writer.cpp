@@ -1,0 +1,124 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <iterator>
+
+#include "transport/sim/topology/saved_format.hpp"
+#include "transport/sim/topology/saved_words.hpp"
+
+namespace madbind::sim {
+namespace {
+
+using inspect::snapshot;
+
+constexpr std::size_t routes_per_line = 32;
+
+/// In ASCII, so that no change of the file's encoding can touch it.
+std::string as_word(std::string_view text) {
+  std::string word = "\"";
+  for (const char letter : text) {
+    const bool plain = letter >= ' ' && letter <= '~' && letter != '"' && letter != '\\';
+    word += plain ? std::string{letter} : fmt::format("\\x{:02x}", static_cast<unsigned char>(letter));
+  }
+  return word + '"';
+}
+
+class saved_writer {
+public:
+  explicit saved_writer(const snapshot& fabric) : fabric_{fabric} {}
+
+  std::string write() && {
+    line("{} {}", saved::magic, saved::version);
+    line("depth {}", saved::depths.at(raw(fabric_.depth)));
+    for (const snapshot::node& node : fabric_.nodes) write_node(node);
+    text_ += '\n';
+    if (fabric_.vantage.node != inspect::no_node) line("vantage {}", place(fabric_.vantage));
+    for (const inspect::gap& missing : fabric_.gaps)
+      line("unread {} {} {}", place(missing.at), saved::subjects.at(raw(missing.what)), as_word(missing.cause));
+    line("end {:#010x}", sum_.value());
+    return std::move(text_);
+  }
+
+private:
+  template <class... Values>
+  void line(fmt::format_string<Values...> form, Values&&... values) {
+    const std::size_t start = text_.size();
+    fmt::format_to(std::back_inserter(text_), form, std::forward<Values>(values)...);
+    sum_.add(std::string_view{text_}.substr(start));
+    text_ += '\n';
+  }
+
+  [[nodiscard]] std::string place(inspect::port_ref port) const {
+    return fmt::format("{:#018x} {}", raw(fabric_.nodes.at(port.node).guid), port.number);
+  }
+
+  void write_node(const snapshot::node& node) {
+    text_ += '\n';
+    std::string more = node.enhanced_port0 ? " enhanced" : "";
+    if (node.multicast_top != lid{0}) more += fmt::format(" multicast_top {:#x}", raw(node.multicast_top));
+    line("{} {:#018x} {} system {:#018x} vendor {:#x} device {:#x}{}", saved::node_types.at(raw(node.type)),
+         raw(node.guid), as_word(node.description), raw(node.system_guid), node.vendor_id, node.device_id, more);
+    for (std::size_t number = node.is_switch() ? 0 : 1; number < node.ports.size(); ++number)
+      write_port(number, node.ports[number]);
+    for (std::size_t first = 0; first < node.routes.size(); first += routes_per_line) {
+      const auto exits = std::span{node.routes}.subspan(first, std::min(routes_per_line, node.routes.size() - first));
+      line("  routes {} {}", first, fmt::join(exits, " "));
+    }
+    for (const auto& [group, exits] : node.groups) {
+      if (!exits.empty()) line("  group {:#x} {}", raw(group), fmt::join(exits, " "));
+    }
+  }
+
+  void write_port(std::size_t number, const snapshot::port& end) {
+    std::string fields;
+    const auto field = [&fields]<class Value>(bool has_one, fmt::format_string<const std::type_identity_t<Value>&> form,
+                                              const Value& value) {
+      if (has_one) fields += ' ' + fmt::format(form, value);
+    };
+    if (end.linked()) fields += " peer " + place(end.peer);
+    if (end.rate) fields += " rate " + to_string(*end.rate);
+    if (end.best_rate) fields += " best " + to_string(*end.best_rate);
+    field(end.mtu != 0, "mtu {}", end.mtu);
+    field(end.data_lanes != 0, "vls {}", end.data_lanes);
+    field(end.guid != guid{}, "guid {:#018x}", raw(end.guid));
+    field(end.lid != lid{}, "lid {}", raw(end.lid));
+    field(end.lmc != 0, "lmc {}", end.lmc);
+    field(end.sm_lid != lid{}, "sm_lid {}", raw(end.sm_lid));
+    field(end.subnet_prefix != 0, "prefix {:#x}", end.subnet_prefix);
+    field(end.is_sm, "{}", "is_sm");
+    field(end.disabled, "{}", "disabled");
+    field(end.enforces_inbound, "{}", "enforces_in");
+    field(end.enforces_outbound, "{}", "enforces_out");
+    line("  port {} {}{}", number, saved::states.at(raw(end.state)), fields);
+    write_tables(end);
+  }
+
+  void write_tables(const snapshot::port& end) {
+    std::string words;
+    for (const pkey key : end.pkeys) words += fmt::format(" {:#06x}", raw(key));
+    if (!words.empty()) line("    pkeys{}", std::exchange(words, {}));
+    for (const inspect::lane_map& lanes : end.lanes) words += fmt::format(" {:x}", fmt::join(lanes, ""));
+    if (!words.empty()) line("    sl2vl{}", std::exchange(words, {}));
+    for (unsigned level = 0; level < 16; ++level) {
+      const auto uses = [level](std::uint16_t levels) { return (levels >> level & 1) != 0; };
+      const std::vector<std::uint16_t>& all = end.service_levels;
+      for (auto first = std::ranges::find_if(all, uses); first != all.end();) {
+        const auto last = std::find_if_not(first, all.end(), uses);
+        words += fmt::format(" {}", first - all.begin());
+        if (last - first > 1) words += fmt::format("-{}", last - all.begin() - 1);
+        first = std::find_if(last, all.end(), uses);
+      }
+      if (!words.empty()) line("    sl {}{}", level, std::exchange(words, {}));
+    }
+  }
+
+  const snapshot& fabric_;
+  std::string text_;
+  saved::checksum sum_;
+};
+
+}  // namespace
+
+std::string saved_text(const snapshot& fabric) { return saved_writer{fabric}.write(); }
+
+}  // namespace madbind::sim
