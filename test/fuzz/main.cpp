@@ -16,7 +16,8 @@ auto target_named(std::string_view name) {
                                                                   {"agents", fuzz::agents},
                                                                   {"channel", fuzz::channel},
                                                                   {"topology", fuzz::topology},
-                                                                  {"sa_records", fuzz::sa_records},
+                                                                  {"saved_fabric", fuzz::saved_fabric},
+{"sa_records", fuzz::sa_records},
                                                                   {"resolver_files", fuzz::resolver_files},
                                                                   {"resolver_socket", fuzz::resolver_socket},
                                                                   {"negotiation", fuzz::negotiation}};

@@ -30,6 +30,7 @@ void engine(input bytes);
 void agents(input bytes);
 void channel(input bytes);
 void topology(input text);
+void saved_fabric(input text);
 void sa_records(input bytes);
 void resolver_files(input text);
 void resolver_socket(input bytes);

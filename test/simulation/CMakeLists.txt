@@ -1,4 +1,5 @@
 add_executable(test_simulation main.cpp rogue.cpp services.cpp sweeps.cpp world.cpp)
+target_include_directories(test_simulation PRIVATE ../support)
 target_link_libraries(test_simulation PRIVATE madbind)
 set_target_properties(test_simulation PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test)
 set(seeds 2000)

@@ -6,14 +6,14 @@
 
 #include <madbind/transport.hpp>
 
-namespace madbind::simulation {
+namespace madbind::test {
 
-/// A transport that shows what passes through another.
+/// A transport that shows what passes through another, whose messages must be single MADs.
 class wiretap final : public transport {
 public:
   struct listeners {
     std::function<void(const outgoing_packet&)> sent;
-    std::function<void(const wire::mad_header&)> received;
+    std::function<void(wire::mad&)> received;  ///< It may change the MAD.
   };
 
   wiretap(std::shared_ptr<transport> tapped, listeners told) : tapped_{std::move(tapped)}, told_{std::move(told)} {}
@@ -49,8 +49,9 @@ private:
 
   private:
     void on_packet(agent_id agent, const address& source, std::span<const std::byte> bytes) override {
-      told_.received(wire::view<wire::mad_header>(bytes));
-      sink_->on_packet(agent, source, bytes);
+      wire::mad copy = wire::view<wire::mad>(bytes);
+      told_.received(copy);
+      sink_->on_packet(agent, source, wire::bytes_of(copy));
     }
     void on_expired(agent_id agent, const wire::mad_header& sent) override { sink_->on_expired(agent, sent); }
     void on_port_changed(const port_info& now, bool reregister) override { sink_->on_port_changed(now, reregister); }
@@ -65,4 +66,4 @@ private:
   listeners told_;
 };
 
-}  // namespace madbind::simulation
+}  // namespace madbind::test
