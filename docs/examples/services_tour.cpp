@@ -1,9 +1,11 @@
-// The code of services.md, as one program. It pulls a cable, so it needs a simulated fabric.
+// The code of services.md and inspecting.md, as one program. It pulls a cable, so it needs a simulated fabric.
 //     madbind run --sm -- ./services_tour
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/io_context.hpp>
 #include <iostream>
 
+#include <madbind/inspect/checks.hpp>
+#include <madbind/inspect/walk.hpp>
 #include <madbind/link.hpp>
 #include <madbind/sa/client.hpp>
 #include <madbind/sa/events.hpp>
@@ -22,6 +24,13 @@ asio::awaitable<void> query(vendor ports) {
   for (const sa::node_record node : switches) std::cout << "switch " << node.description.view() << '\n';
   const auto path = co_await administrator.async_get(sa::path_query{.dlid = lid{7}, .slid = ports.port().lid});
   std::cout << "the MTU to LID 7 is " << sa::bytes_in(path.mtu) << '\n';
+}
+
+asio::awaitable<void> look_around(vendor ports) {
+  const inspect::snapshot seen = co_await inspect::async_walk(ports, {});
+  for (const inspect::finding& found : audit(seen)) std::cout << to_string(found.kind) << ": " << found.text << '\n';
+  const inspect::route way = trace(seen, seen.find("host1").value(), seen.at(seen.find("host30").value()).lid);
+  std::cout << way.hops.size() << " switches lie on the way\n";
 }
 
 asio::awaitable<void> await_trap(vendor ports, sim::fabric fabric) {
@@ -50,6 +59,9 @@ int main() try {
   const sim::fabric fabric = sim::fabric::connect().value();
   const vendor near = vendor::open(context.get_executor()).value();
   const vendor far = vendor::open(context.get_executor(), {.custom_transport = fabric.attach("host2").value()}).value();
+  asio::co_spawn(context, look_around(near), rethrow);
+  context.run();
+  context.restart();
   asio::co_spawn(context, query(near), rethrow);
   asio::co_spawn(context, await_trap(near, fabric), rethrow);
   asio::co_spawn(context, accept(link::listener::open(far).value()), rethrow);
