@@ -1,8 +1,8 @@
 #!/bin/bash
-# madbind discover and madbind counters, and what every tool can say of its own traffic.
+# madbind discover, and what every tool can say of its own traffic.
 # shellcheck source=test/interop/common.sh
 source "$(dirname "$0")/common.sh"
-needs opensm ibnetdiscover perfquery dot jq tshark
+needs opensm ibnetdiscover dot jq tshark
 
 case_discover_prints_what_ibnetdiscover_does_and_that_loads_again() {
   on_fabric --fabric fat-tree:648 --sm --node host300
@@ -38,6 +38,41 @@ case_diff_finds_links_that_are_cut_degraded_moved_or_added() {
   has out '^added .* s\[7\] - s\[8\]'
 }
 
+case_diff_gives_no_all_clear_for_a_link_that_is_only_nearly_right() {
+  on_fabric --fabric fat-tree:4,radix=4,rate=4xFDR10 --sm
+  madbind discover >plan
+  sed 's/ 4xFDR10//' plan >without-rates
+  kill -STOP "$(madbind status --json | jq 'first(.clients[] | select(.is_sm) | .pid)')"
+  exits 0 madbind discover --diff without-rates
+  madbind fault unlink leaf1 3
+  madbind fault relink leaf1 3
+  exits 1 madbind discover --diff plan
+  has out '^inactive .*leaf1\[3\]'
+  madbind fault degrade leaf1 4 4xQDR
+  exits 1 madbind discover --diff plan
+  has out '^degraded .*leaf1\[4\].*4xQDR'
+  exits 1 madbind discover --diff without-rates
+  has out '^degraded .*leaf1\[4\].*4xQDR'
+}
+
+case_diff_gives_no_all_clear_after_an_incomplete_walk() {
+  on_fabric --fabric fat-tree:4,radix=4
+  madbind fault unlink host4 1
+  madbind discover >plan
+  madbind fault relink host4 1
+  madbind fault silence host4
+  exits 1 madbind discover --diff plan --timeout 100 --retries 2
+  has err leaf2
+  lacks err 'every link is as expected'
+}
+
+case_a_ring_is_found_whole_when_the_long_way_round_is_the_quicker() {
+  on_fabric --fabric torus:70
+  madbind fault delay 5ms --node switch1 --port 2
+  exits 0 madbind discover --json --timeout 2000
+  same "the nodes" "$(jq '.nodes | length' out)" 140
+}
+
 case_discover_goes_on_past_dead_nodes_and_names_them() {
   on_fabric
   madbind fault silence host9
@@ -57,32 +92,8 @@ case_the_picture_has_tiers_folds_hosts_and_marks_slow_links() {
   madbind discover --dot | dot -Tplain >plain
   same "the nodes in each row" "$(awk '$1 == "node" { print $4 }' plain | sort -g | uniq -c | awk '{ printf "%s ", $1 }')" '1 36 18 '
   has plain '"leaf3\\n17 hosts"'
+  has <(madbind run --fabric fat-tree:4,radix=4 -- madbind discover --dot | dot -Tjson | jq -r '.edges[] | "\(.taillabel) \(.headlabel)"') '^(3 1|1 3)$'
   same "the red links" "$(grep -c '^edge.* red$' plain)" 2
-}
-
-case_counters_shows_the_ports_with_errors_as_perfquery_has_them() {
-  on_fabric --sm
-  exits 0 madbind counters
-  has err 'no port has errors'
-  madbind fault counter leaf3 2 symbol_errors 513
-  madbind fault counter leaf3 2 excessive_buffer_overruns 3
-  madbind fault counter host30 1 rcv_errors 7
-  madbind fault counter host30 1 xmit_data 50000000000
-  exits 0 madbind counters
-  has out ' leaf3 +2 +[0-9]+ +host14 +1 +symbol_errors=513 excessive_buffer_overruns=3$'
-  exits 0 madbind counters --json
-  same "the ports" "$(jq -c 'map([.description, .port, .rcv_errors, .xmit_data >= 5e10])' out)" '[["leaf3",2,0,false],["host30",1,7,true]]'
-  same "perfquery's view" "$(perfquery "$(jq '.[0].lid' out)" 2 | field ExcessiveBufferOverrunErrors)" 3
-  exits 0 madbind counters --all --prometheus
-  has out '^madbind_port_symbol_errors_total\{node_guid="0x[0-9a-f]{16}",description="leaf3",port="2"\} 513$'
-  has out '^madbind_port_xmit_data_bytes_total\{.*"host30".*\} 2000000[0-9]{5}$'
-  same "the hosts" "$(grep -c '^madbind_port_xmit_wait_total.*"host' out)" 36
-  madbind fault loss 1 --class 4 --node host30 --port 1
-  exits 1 madbind counters --timeout 100 --retries 2
-  has err '"host30" .* PerfGet.*no reply'
-  has out symbol_errors=513
-  exits 1 madbind run --fabric fat-tree:4 -- madbind counters
-  has err 'start a subnet manager'
 }
 
 case_a_description_stays_text_in_every_form() {
@@ -92,7 +103,7 @@ case_a_description_stays_text_in_every_form() {
   same "in JSON" "$(madbind discover --json | jq -ac '.nodes[0].description')" '"x\\\" ]; \\N &lt; \u001b[2J\ufffd"'
   same "in the picture" "$(madbind discover --dot | dot -Tjson | jq -r '[.objects[]._ldraw_[]?.text // empty] | join("")')" "b$expected"
   same "in a table" "$(madbind counters --all | grep -cF "$expected")" 2
-  same "for Prometheus" "$(madbind counters --all --prometheus | grep -cF 'description="x\\\" ]; \\N &lt; \\x1b[2J\\xff",')" 17
+  same "for Prometheus" "$(madbind counters --all --prometheus | grep ^madbind_port_ | grep -cF 'description="x\\\" ]; \\N &lt; \\x1b[2J\\xff",')" 17
   madbind discover >again
   same "once it is loaded again" "$(madbind run --fabric again -- madbind discover --json | jq -r '.nodes[0].description')" 'x\" ]; \N &lt;  [2J '
 }

@@ -2,7 +2,7 @@
 # The programs in docs/examples. The SA query is built and run by install.sh too.
 # shellcheck source=test/interop/common.sh
 source "$(dirname "$0")/common.sh"
-needs opensm ibtracert
+needs opensm ibtracert saquery sminfo
 examples=${MADBIND_TEST_EXAMPLES:-$MADBIND_BUILD/docs/examples}
 
 case_sa_query() {
@@ -40,12 +40,32 @@ case_subnet_manager() {
   on_fabric --fabric fat-tree:72
   local nodes
   nodes=$(ibnetdiscover | grep -cE '^(Switch|Ca)')
-  same "its report" "$("$examples/subnet_manager")" "$nodes LIDs are up"
+  same "its report" "$("$examples/subnet_manager" --once)" "$nodes LIDs are up"
   has <(ibtracert "$(lid_of host72)" "$(lid_of host2)") '^To ca .*"host2"'
   iblinkinfo >links
   lacks links 'Initialize|Armed'
   exits 0 madbind counters --all
   has out ' host72 '
+}
+
+case_the_subnet_manager_serves_records_and_routes_around_a_cut() {
+  on_fabric --fabric fat-tree:72
+  "$examples/subnet_manager" >sweeps &
+  eventually grep -qs up sweeps
+  exits 0 madbind audit
+  same "the node records" "$(saquery -N | grep -c NodeRecord)" 90
+  has <(saquery "$(lid_of host40)") 'NodeDescription\.+host40'
+  exits 0 saquery --src-to-dst "$(lid_of host2):$(lid_of host40)"
+  same "the path" "$(grep -c PathRecord out) $(sed 's/^\s*//' out | field dlid)" "1 $(lid_of host40)"
+  has <(sminfo) 'SMINFO_MASTER'
+  madbind fault unlink leaf3 7
+  madbind fault unlink host72 1
+  eventually grep -qs '^89 LIDs' sweeps
+  eventually madbind audit >/dev/null
+  madbind fault relink host72 1
+  is_back() { [[ $(tail -n 1 sweeps) == '90 LIDs are up' ]] && madbind audit >/dev/null; }
+  eventually is_back
+  has <(ibtracert "$(lid_of host72)" "$(lid_of host13)") '^To ca .*"host13"'
 }
 
 case_link_cut_test() {

@@ -1,1 +1,239 @@
 #!/bin/bash
+# madbind trace, audit and save, beside ibtracert, ibdmchk and ibroute.
+# shellcheck source=test/interop/common.sh
+source "$(dirname "$0")/common.sh"
+needs opensm ibtracert ibroute dump_fts ibdmchk jq iconv
+small=fat-tree:4,radix=4 # host1 and host2 are on leaf1, whose ports 3 and 4 are its uplinks.
+
+sm_pid() { madbind status --json | jq 'first(.clients[] | select(.is_sm) | .pid)'; }
+
+case_trace_agrees_with_ibtracert() {
+  on_fabric --fabric torus:4x3 --sm --sm-arg '-l 1'
+  local lids from to
+  mapfile -t lids < <(madbind sa nodes --json | jq '.[].lid')
+  for from in "${lids[1]}" "${lids[0]}" "${lids[20]}"; do
+    for to in "${lids[7]}" "${lids[22]}" $(($(lid_of host5) + 1)); do
+      exits 0 madbind trace "$from" "$to" --json
+      # Both as the port by which the packet leaves each switch, and the port by which it enters each.
+      ibtracert "$from" "$to" | sed -nE 's/^\[([0-9]+)\] -> (switch|ca) port \{0x[0-9a-f]+\}\[([0-9]+)\].*"(.*)"$/\1 \2 \3 \4/p' >theirs
+      has theirs switch
+      diff <(awk '$2 == "switch" { print $4, $3 }' theirs) <(jq -r '.[] | select(.in_port != 0) | "\(.description) \(.in_port)"' out)
+      diff <(cut -d ' ' -f 1 theirs | tail -n "$(jq 'map(select(.out_port != 0)) | length' out)") <(jq '.[].out_port | select(. != 0)' out)
+    done
+  done
+}
+
+case_trace_says_where_and_why_a_route_ends() {
+  on_fabric --fabric "$small" --sm
+  local exit
+  exit=$(madbind trace host1 host4 --json | jq '.[0].out_port')
+  kill -STOP "$(sm_pid)"
+  exits 1 madbind trace host1 4000
+  has err 'the route to LID 4000 fails: "leaf1" .* no route'
+  madbind fault unlink leaf1 "$exit"
+  exits 1 madbind trace host1 host4
+  has err "\"leaf1\" .* port $exit .*no link"
+  madbind fault relink leaf1 "$exit"
+  exits 1 madbind trace host1 host4
+  has err "\"leaf1\" .* port $exit .*not active"
+  exits 1 madbind trace host1 nobody
+  has err nobody
+}
+
+# What ibdmchk needs beyond opensm's dumps of links and routes: the SL of each path, and the SL-to-VL tables.
+lanes_for_ibdmchk() {
+  madbind sa nodes --json >nodes
+  madbind sa paths --json | jq -r --slurpfile nodes nodes \
+    '($nodes[0] | INDEX(.lid)) as $at | .[] | "\($at[.slid | tostring].node_guid) \(.dlid) \(.sl)"' >path-sl
+  awk '/^[A-Z]/ { guid = $1 == "Switch" ? $2 : ""; sub(",", "", guid) }
+    guid && $3 == ":" && $1 !~ /#/ { printf "%s %d %d", guid, $1, $2; for (n = 4; n < 20; n += 2) printf " 0x%x%x", $n, $(n + 1); print "" }' \
+    opensm-sl2vl.dump >sl2vl
+}
+
+# agrees_with_ibdmchk FABRIC ENGINE LOOPS [RUN-OPTION...]
+agrees_with_ibdmchk() {
+  export -f lanes_for_ibdmchk
+  rm -f opensm*
+  run --fabric "$1" --sm --sm-log sm.log --sm-arg "-R $2" --sm-arg -Q --sm-arg '-D 0x43' --sm-arg "--dump_files_dir $PWD" "${@:4}" -- \
+    bash -c 'lanes_for_ibdmchk; madbind audit --json >ours || true'
+  has sm.log "$2 tables configured"
+  # It crashes on its way out.
+  (ulimit -c 0 && ibdmchk -s opensm-subnet.lst -f opensm.fdbs -m opensm.mcfdbs -c path-sl -d sl2vl >theirs 2>&1 || true) 2>/dev/null
+  if [[ $3 == loops ]]; then
+    has theirs '^-E- credit loops in routing'
+    same "the findings for $2 on $1" "$(jq -c '.findings | map(.kind) | unique' ours)" '["credit_loop"]'
+  else
+    has theirs '^-I- no credit loops found'
+    lacks theirs '^-E-'
+    same "the findings for $2 on $1" "$(jq -c .findings ours)" '[]'
+  fi
+}
+
+case_audit_agrees_with_ibdmchk_on_credit_loops() {
+  agrees_with_ibdmchk torus:5x5 minhop loops
+  agrees_with_ibdmchk torus:5x5 dor loops
+  agrees_with_ibdmchk torus:6 sssp loops
+  agrees_with_ibdmchk torus:5x5 dfsssp none
+  agrees_with_ibdmchk torus:5x5 lash none
+  agrees_with_ibdmchk torus:4x4 nue none
+  echo 0x0200000002000001 >roots
+  agrees_with_ibdmchk torus:5x5 updn none --sm-arg "-a $PWD/roots"
+  agrees_with_ibdmchk fat-tree:72 minhop none
+  agrees_with_ibdmchk fat-tree:16,radix=4,levels=3 ftree none
+}
+
+case_audit_finds_the_loop_when_dfsssps_levels_share_one_lane() {
+  printf 'qos TRUE\nmax_op_vls 4\n' >opensm.conf
+  run --fabric torus:5x5 --sm --sm-arg '-R dfsssp' --sm-arg '-F opensm.conf' -- madbind save sound
+  exits 0 madbind audit --saved sound
+  exits 0 run --fabric sound -- madbind discover
+  sed -E 's/sl2vl .*/sl2vl 0000000000000000/; s/^end .*/end edited/' sound >one-lane
+  exits 1 madbind audit --saved one-lane
+  has out '^credit_loop: '
+  lacks out assumed
+}
+
+case_audit_is_clean_on_sound_fabrics() {
+  local engine file
+  for engine in minhop updn dnup ftree dfsssp; do
+    exits 0 run --fabric fat-tree:54,radix=6,levels=3 --sm --sm-arg "-R $engine" -- madbind audit
+  done
+  exits 0 run --fabric dragonfly+:4 --sm --sm-arg '-R dfsssp' --sm-arg -Q -- madbind audit
+  exits 0 run --sm --sm-arg '-l 2' -- madbind audit
+  for file in "$source_dir/test/interop/topologies/mixed.topo" ${MADBIND_TEST_TOPOLOGIES:+"$MADBIND_TEST_TOPOLOGIES"/{ufm-small,loginoff,topograph-example}.topo}; do
+    exits 0 run --fabric "$file" --sm -- madbind audit
+  done
+}
+
+case_audit_follows_the_multicast_trees_of_opensm() {
+  on_fabric --sm
+  local host
+  for host in 2 20 30; do
+    madbind run --node "host$host" -- madbind acm --socket "acm$host" --name "node$host" >"ready$host" &
+    eventually grep -qs ready "ready$host"
+  done
+  has_tree() { madbind save today && (($(grep -c '^  group' today) >= 4)); }
+  eventually has_tree
+  eventually madbind audit
+  madbind save today
+  awk '/^  group/ && NF > 4 && !done { NF -= 2; done = 1 } /^end/ { $2 = "edited" } 1' today >torn
+  exits 1 madbind audit --saved torn
+  has out '^unreachable: .*0xc00'
+}
+
+case_one_dead_link_is_one_finding_for_each_direction() {
+  on_fabric --fabric fat-tree:144 --sm
+  kill -STOP "$(sm_pid)"
+  madbind fault unlink leaf2 13
+  exits 1 madbind audit --json
+  same "the findings" "$(jq -c '.findings | map([.kind, .descriptions[0], .routes > 100]) | sort' out)" \
+    '[["unreachable","leaf2",true],["unreachable","spine1",true]]'
+}
+
+tables() { dump_fts && dump_fts -M && ibroute 2 && ibnetdiscover | records; }
+
+# keeps_its_tables FABRIC
+keeps_its_tables() {
+  export -f tables records
+  run --fabric "$1" --sm -- bash -c 'madbind save today && tables' >before
+  run --fabric today -- bash -c 'madbind save again && tables' >after
+  has before '^[1-9][0-9]* valid lids dumped'
+  cmp before after
+  # No SM runs on the copy.
+  diff <(sed 's/ is_sm//; $d' today) <(sed '$d' again)
+}
+
+case_a_saved_fabric_runs_with_the_same_tables() {
+  keeps_its_tables "$source_dir/test/interop/topologies/mixed.topo"
+  keeps_its_tables fat-tree:144
+  exits 0 run --fabric today --sm -- madbind audit
+  [[ -z ${MADBIND_TEST_TOPOLOGIES:-} || -n ${MADBIND_TEST_PRELOAD:-} ]] || keeps_its_tables "$MADBIND_TEST_TOPOLOGIES/ufm-selene-compute.topo"
+}
+
+kept=$source_dir/test/interop/topologies/format-1.fabric
+
+case_a_file_of_format_1_opens_whole() {
+  exits 0 madbind audit --saved "$kept"
+  on_fabric --fabric "$kept"
+  madbind save again
+  diff <(sed '/^ *sl /d; s/ is_sm//; $d' "$kept") <(sed '$d' again)
+  has <(ibtracert 4 "$(lid_of host4)") '^To ca .*"host4"'
+  has <(smpquery -D pkeys 0) '0x8001'
+  has <(ibroute -M -D 0,1) '^0xc00'
+}
+
+case_a_saved_fabric_survives_editors_and_says_when_it_is_damaged() {
+  local file
+  madbind audit --saved "$kept" --json >clean
+  sed 's/$/\r/' "$kept" >crlf
+  tr '\n' '\r' <"$kept" >cr
+  iconv -t UTF-16 crlf >utf16
+  { printf '\xef\xbb\xbf# Before the upgrade.\n' && sed 's/^ *//; s/ /\t/; G' "$kept"; } >marked
+  for file in crlf cr utf16 marked; do
+    exits 0 madbind audit --saved $file --json
+    cmp clean out
+  done
+  # refused SED-SCRIPT PATTERN
+  refused() {
+    sed -E "$1" "$kept" >bad
+    exits 1 run --fabric bad -- true
+    has err "$2"
+  }
+  refused '1s/1/2/' 'format 2.*newer madbind'
+  refused '30,$d' 'cut short'
+  refused 's/routes 0 255/routes 0 254/' 'damaged'
+  refused '0,/mtu 4096/s//mtu many/' 'bad:[0-9]+: .*MTU'
+}
+
+case_save_replaces_a_file_whole_or_not_at_all() {
+  on_fabric --sm
+  mkdir folder
+  echo yesterday >folder/today
+  (trap '' XFSZ && ulimit -f 4 && exits 1 madbind save folder/today)
+  same "the folder" "$(ls -A folder; cat folder/today)" $'today\nyesterday'
+  exits 1 madbind save no/such/folder
+  has err no/such/folder
+  madbind fault silence host9
+  exits 1 madbind save folder/today --timeout 100 --retries 2
+  exits 1 madbind audit --saved folder/today
+  has out '^unread: .*"leaf2".* port 3'
+}
+
+case_every_walk_takes_an_m_key_and_no_file_or_message_shows_it() {
+  printf 'm_key 0x5ec2e7c0ffee\nm_key_protection_level 2\nm_key_lease_period 0\n' >opensm.conf
+  on_fabric --fabric "$small" --sm --sm-arg '-F opensm.conf'
+  local subcommand
+  exits 1 madbind discover --retries 1
+  has err M_Key
+  printf '0x0200000001000003 0x00005ec2e7c0ffee\n\n0x0200000001000005 0x00005ec2e7c0ffee\n\n0x1 0x77\n' >guid2mkey
+  for subcommand in discover counters audit 'trace host1 host4' 'save today'; do
+    # shellcheck disable=SC2086 # A subcommand and its arguments.
+    madbind $subcommand --m-key 0x5ec2e7c0ffee && madbind $subcommand --m-key-file guid2mkey || fail "$subcommand has failed"
+  done >said 2>&1
+  echo '0x1 0x5ec2e7c0ffee more' >guid2mkey
+  exits 1 madbind discover --m-key-file guid2mkey
+  has err 'guid2mkey:1:'
+  cat today err >>said
+  lacks said "5ec2e7c0ffee|$((0x5ec2e7c0ffee))"
+  exits 2 madbind discover --m-key 1 --capture out.pcap
+}
+
+case_nodes_go_by_the_names_of_a_map() {
+  on_fabric --fabric "$small" --sm
+  printf '# Rack 7\r\n0x0200000002000001 "top of rack"\r\n\r\n0x0200000001000008 "db04" # The spare.\r\n' >names
+  has <(ibnetdiscover --node-name-map names) '"db04"'
+  diff <(ibnetdiscover --node-name-map names | records) <(madbind discover --node-name-map names | records)
+  has <(madbind trace host1 db04 --node-name-map names) 'top of rack'
+  has <(madbind counters --all --node-name-map names) 'top of rack'
+  has <(madbind sa nodes --node-name-map names) db04
+  madbind events --trap 65 --count 1 --node-name-map names >events 2>subscribing &
+  eventually grep -qs subscribed subscribing
+  madbind fault unlink host4 1
+  wait $!
+  has events 'fe80::200:0:100:9 .*"db04"'
+  echo 'rack7 "name"' >names
+  exits 1 madbind audit --node-name-map names
+  has err 'names:1: .*GUID'
+}
+
+run_case "$1"

@@ -95,6 +95,7 @@ case_each_json_field_is_listed_with_its_type() {
   has fields '^sa ports: '
   while IFS= read -r line; do
     subject=${line%%:*} field=${line% *} field=${field##*.}
+    [[ $field == *_bytes_* ]] || field=${field/%*_per_second/xmit_wait_per_second} # The page gives one for all.
     case $subject in
       resolve) grep "^| \`paths\`" "$source_dir/docs/json.md" ;;
       sa\ *) grep -E "^\| (\`paths\`, )?\`${subject#sa }\`" "$source_dir/docs/json.md" ;;

@@ -89,6 +89,7 @@ case_a_topology_that_was_saved_opens_whole() {
     exits 0 madbind run --fabric "$release/saved.topo" -- madbind discover
     same "the warnings" "$(cat err)" ""
     diff <(records <"$release/saved.topo") <(records <out)
+    [[ ! -f $release/saved.fabric ]] || exits 0 madbind run --fabric "$release/saved.fabric" -- madbind audit
   done
 }
 
