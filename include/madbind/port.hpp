@@ -68,7 +68,7 @@ struct port_event {
   bool pkeys_changed = false;
   bool reregister = false;  ///< The SM asks clients to subscribe and join again.
   bool gone = false;        ///< The device or fabric has vanished. Bind again when it is back.
-  /// It moved among Down, Init and Armed. With the first two flags, that covers every change of its state.
+  /// It moved among Down, Init and Armed, and neither of the first two flags is set. So any change of state is told.
   alignas(std::uint64_t) bool link_changed = false;
   detail::room<1> room{};
 

@@ -56,7 +56,7 @@ case_the_subnet_manager_serves_records_and_routes_around_a_cut() {
   same "the node records" "$(saquery -N | grep -c NodeRecord)" 90
   has <(saquery "$(lid_of host40)") 'NodeDescription\.+host40'
   exits 0 saquery --src-to-dst "$(lid_of host2):$(lid_of host40)"
-  same "the path" "$(grep -c PathRecord out) $(sed 's/^\s*//' out | field dlid)" "1 $(lid_of host40)"
+  same "the path" "$(grep -c PathRecord out) $(sed -nE 's/^\s*dlid\.+//p' out)" "1 $(lid_of host40)"
   has <(sminfo) 'SMINFO_MASTER'
   madbind fault unlink leaf3 7
   madbind fault unlink host72 1

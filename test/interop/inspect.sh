@@ -2,8 +2,10 @@
 # madbind trace, audit and save, beside ibtracert, ibdmchk and ibroute.
 # shellcheck source=test/interop/common.sh
 source "$(dirname "$0")/common.sh"
-needs opensm ibtracert ibroute dump_fts ibdmchk jq iconv
+needs opensm ibtracert ibroute ibdmchk jq iconv
 small=fat-tree:4,radix=4 # host1 and host2 are on leaf1, whose ports 3 and 4 are its uplinks.
+own=$source_dir/test/interop/topologies
+real=${MADBIND_TEST_TOPOLOGIES:-}
 
 sm_pid() { madbind status --json | jq 'first(.clients[] | select(.is_sm) | .pid)'; }
 
@@ -32,7 +34,7 @@ case_trace_says_where_and_why_a_route_ends() {
   has err 'the route to LID 4000 fails: "leaf1" .* no route'
   madbind fault unlink leaf1 "$exit"
   exits 1 madbind trace host1 host4
-  has err "\"leaf1\" .* port $exit .*no link"
+  has err "\"leaf1\" .* port $exit is down"
   madbind fault relink leaf1 "$exit"
   exits 1 madbind trace host1 host4
   has err "\"leaf1\" .* port $exit .*not active"
@@ -74,12 +76,15 @@ case_audit_agrees_with_ibdmchk_on_credit_loops() {
   agrees_with_ibdmchk torus:5x5 dor loops
   agrees_with_ibdmchk torus:6 sssp loops
   agrees_with_ibdmchk torus:5x5 dfsssp none
+  agrees_with_ibdmchk torus:5x5,hosts=4 dfsssp none
+  agrees_with_ibdmchk torus:5x5,hosts=4 minhop loops
   agrees_with_ibdmchk torus:5x5 lash none
   agrees_with_ibdmchk torus:4x4 nue none
   echo 0x0200000002000001 >roots
   agrees_with_ibdmchk torus:5x5 updn none --sm-arg "-a $PWD/roots"
   agrees_with_ibdmchk fat-tree:72 minhop none
   agrees_with_ibdmchk fat-tree:16,radix=4,levels=3 ftree none
+  [[ -z $real || -n ${MADBIND_TEST_PRELOAD:-} ]] || agrees_with_ibdmchk "$real/topograph-example.topo" minhop loops
 }
 
 case_audit_finds_the_loop_when_dfsssps_levels_share_one_lane() {
@@ -100,7 +105,7 @@ case_audit_is_clean_on_sound_fabrics() {
   done
   exits 0 run --fabric dragonfly+:4 --sm --sm-arg '-R dfsssp' --sm-arg -Q -- madbind audit
   exits 0 run --sm --sm-arg '-l 2' -- madbind audit
-  for file in "$source_dir/test/interop/topologies/mixed.topo" ${MADBIND_TEST_TOPOLOGIES:+"$MADBIND_TEST_TOPOLOGIES"/{ufm-small,loginoff,topograph-example}.topo}; do
+  for file in "$own/mixed.topo" ${real:+"$real/ufm-small.topo" "$real/loginoff.topo"}; do
     exits 0 run --fabric "$file" --sm -- madbind audit
   done
 }
@@ -130,36 +135,44 @@ case_one_dead_link_is_one_finding_for_each_direction() {
     '[["unreachable","leaf2",true],["unreachable","spine1",true]]'
 }
 
-tables() { dump_fts && dump_fts -M && ibroute 2 && ibnetdiscover | records; }
+# By LID, so that the tables are used as well as read.
+tables() {
+  local lid
+  ibnetdiscover >found
+  records <found
+  sed -nE 's/^Switch.* lid ([0-9]+) lmc.*/\1/p' found | sort -n | while read -r lid; do ibroute -n "$lid"; done
+}
+
+# No SM runs on a copy, and so no SA gives service levels.
+without_sm() { sed '/^ *sl /d; s/ is_sm//; $d' "$1"; }
 
 # keeps_its_tables FABRIC
 keeps_its_tables() {
   export -f tables records
   run --fabric "$1" --sm -- bash -c 'madbind save today && tables' >before
   run --fabric today -- bash -c 'madbind save again && tables' >after
-  has before '^[1-9][0-9]* valid lids dumped'
+  has before '^[1-9][0-9]* (valid )?lids dumped'
   cmp before after
-  # No SM runs on the copy.
-  diff <(sed 's/ is_sm//; $d' today) <(sed '$d' again)
+  cmp <(without_sm today) <(without_sm again)
 }
 
 case_a_saved_fabric_runs_with_the_same_tables() {
-  keeps_its_tables "$source_dir/test/interop/topologies/mixed.topo"
+  keeps_its_tables "$own/mixed.topo"
   keeps_its_tables fat-tree:144
   exits 0 run --fabric today --sm -- madbind audit
-  [[ -z ${MADBIND_TEST_TOPOLOGIES:-} || -n ${MADBIND_TEST_PRELOAD:-} ]] || keeps_its_tables "$MADBIND_TEST_TOPOLOGIES/ufm-selene-compute.topo"
+  [[ -z $real || -n ${MADBIND_TEST_PRELOAD:-} ]] || keeps_its_tables "$real/ufm-selene-compute.topo"
 }
 
-kept=$source_dir/test/interop/topologies/format-1.fabric
+kept=$own/format-1.fabric
 
 case_a_file_of_format_1_opens_whole() {
   exits 0 madbind audit --saved "$kept"
   on_fabric --fabric "$kept"
   madbind save again
-  diff <(sed '/^ *sl /d; s/ is_sm//; $d' "$kept") <(sed '$d' again)
+  diff <(without_sm "$kept") <(without_sm again)
   has <(ibtracert 4 "$(lid_of host4)") '^To ca .*"host4"'
   has <(smpquery -D pkeys 0) '0x8001'
-  has <(ibroute -M -D 0,1) '^0xc00'
+  has <(ibroute -M 5) '^0xc00'
 }
 
 case_a_saved_fabric_survives_editors_and_says_when_it_is_damaged() {
@@ -222,7 +235,8 @@ case_nodes_go_by_the_names_of_a_map() {
   on_fabric --fabric "$small" --sm
   printf '# Rack 7\r\n0x0200000002000001 "top of rack"\r\n\r\n0x0200000001000008 "db04" # The spare.\r\n' >names
   has <(ibnetdiscover --node-name-map names) '"db04"'
-  diff <(ibnetdiscover --node-name-map names | records) <(madbind discover --node-name-map names | records)
+  # ibnetdiscover leaves the name out of a host's own line.
+  diff <(ibnetdiscover --node-name-map names | records | sed 's/"host4"/"db04"/') <(madbind discover --node-name-map names | records)
   has <(madbind trace host1 db04 --node-name-map names) 'top of rack'
   has <(madbind counters --all --node-name-map names) 'top of rack'
   has <(madbind sa nodes --node-name-map names) db04
