@@ -92,8 +92,9 @@ public:
         reply.set_data(request.data());  // This TrapRepress stops the device from repeating it.
         if (smp::decode<smp::notice>(request).trap == sa::trap::link_state_changed) sweep_soon();
       } else if (request.attribute() == smp_attribute::sm_info) {
-        smp::encode(smp::sm_info{.guid = bind.port().guid, .activity_count = ++activity_, .state = smp::sm_state::master},
-                    reply);
+        smp::encode(
+            smp::sm_info{.guid = bind.port().guid, .activity_count = ++activity_, .state = smp::sm_state::master},
+            reply);
       } else {
         reply = make_reply(request, mad_status::unsupported_attribute);
       }
@@ -152,7 +153,8 @@ private:
     const std::vector<port_ref> ends = ports_of(fabric, true);
     for (const port_ref end : ends) {
       const snapshot::port& port = fabric.at(end);
-      if (!lids_.contains(port.guid) && is_unicast(port.lid) && taken_.insert(port.lid).second) lids_[port.guid] = port.lid;
+      if (!lids_.contains(port.guid) && is_unicast(port.lid) && taken_.insert(port.lid).second)
+        lids_[port.guid] = port.lid;
     }
     lid next{1};
     for (const port_ref end : ends) {

@@ -17,7 +17,7 @@ auto target_named(std::string_view name) {
                                                                   {"channel", fuzz::channel},
                                                                   {"topology", fuzz::topology},
                                                                   {"saved_fabric", fuzz::saved_fabric},
-{"sa_records", fuzz::sa_records},
+                                                                  {"sa_records", fuzz::sa_records},
                                                                   {"resolver_files", fuzz::resolver_files},
                                                                   {"resolver_socket", fuzz::resolver_socket},
                                                                   {"negotiation", fuzz::negotiation}};

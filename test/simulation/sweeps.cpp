@@ -41,8 +41,9 @@ public:
     fabric_.bring_up().value();
     limits_.smp_window = 2 + random_.below(15);
     limits_.port_smp_window = random_.chance(20) ? 128 : 1 + random_.below(24);
-    const test::wiretap::listeners checks{[this](const outgoing_packet& next) { check_sent(next); },
-                                    [this](const wire::mad& reply) { flying_.erase(reply.header.tid & 0xffffffffU); }};
+    const test::wiretap::listeners checks{
+        [this](const outgoing_packet& next) { check_sent(next); },
+        [this](const wire::mad& reply) { flying_.erase(reply.header.tid & 0xffffffffU); }};
     vendor_options options{.custom_transport = std::make_shared<test::wiretap>(fabric_.attach("host1").value(), checks),
                            .limits = limits_};
     smi_ = vendor::open(context_.get_executor(), std::move(options))

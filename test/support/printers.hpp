@@ -45,7 +45,9 @@ inline std::ostream& operator<<(std::ostream& out, const port_event& value) {
 inline std::ostream& operator<<(std::ostream& out, link_rate value) { return out << to_string(value); }
 
 namespace inspect {
-inline std::ostream& operator<<(std::ostream& out, port_ref value) { return test::print_all(out, value.node, +value.number); }
+inline std::ostream& operator<<(std::ostream& out, port_ref value) {
+  return test::print_all(out, value.node, +value.number);
+}
 }  // namespace inspect
 
 }  // namespace madbind

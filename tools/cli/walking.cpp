@@ -24,7 +24,8 @@ std::vector<std::uint64_t> keys_in(const std::string& path) {
   const auto take = [&uses](std::string_view line) {
     const std::vector<std::string_view> words = base::words_of(line);
     if (words.empty()) return;
-    const auto key = words.size() == 2 && parse_guid(words[0]) ? base::parse_number<std::uint64_t>(words[1]) : std::nullopt;
+    const auto key =
+        words.size() == 2 && parse_guid(words[0]) ? base::parse_number<std::uint64_t>(words[1]) : std::nullopt;
     if (!key) base::reject_line("expected a port's GUID and its M_Key, as in OpenSM's guid2mkey");
     ++uses[*key];
   };
@@ -35,7 +36,8 @@ std::vector<std::uint64_t> keys_in(const std::string& path) {
   keys.reserve(uses.size());
   for (const auto& [key, count] : uses) keys.push_back(key);
   std::ranges::stable_sort(keys, std::greater{}, [&uses](std::uint64_t key) { return uses[key]; });
-  if (keys.size() > most_keys) say(fmt::format("{} has {} keys, and only the {} commonest are tried", path, keys.size(), most_keys));
+  if (keys.size() > most_keys)
+    say(fmt::format("{} has {} keys, and only the {} commonest are tried", path, keys.size(), most_keys));
   keys.resize(std::min(keys.size(), most_keys));
   return keys;
 }
@@ -55,7 +57,8 @@ void add_walk_options(command& to, walk_arguments& into) {
     if (!into.m_key) throw usage_error{"--m-key takes a number of up to 64 bits, decimal or hexadecimal after 0x"};
     return true;
   };
-  to.checked("--m-key", "KEY", "The M_Key that protects the fabric. Other users of this machine can see it", "", take_key);
+  to.checked("--m-key", "KEY", "The M_Key that protects the fabric. Other users of this machine can see it", "",
+             take_key);
   to.text("--m-key-file", "FILE", "Take the M_Keys from OpenSM's guid2mkey", into.m_key_file);
   add_port_options(to, into.port);
 }
@@ -79,8 +82,9 @@ inspect::snapshot walk_fabric(const vendor& ports, const walk_arguments& given, 
   std::optional<result<inspect::snapshot>> outcome;
   inspect::async_walk(ports, options, [&outcome](result<inspect::snapshot> ended) { outcome = std::move(ended); });
   bind_handle clock = ports.bind({.watch_only = true}).value();
-  run_with_progress(clock, [&outcome] { return outcome.has_value(); },
-                    [&progress] { return fmt::format("{} nodes found, {} questions left", progress.first, progress.second); });
+  run_with_progress(
+      clock, [&outcome] { return outcome.has_value(); },
+      [&progress] { return fmt::format("{} nodes found, {} questions left", progress.first, progress.second); });
   inspect::snapshot found = std::move(*outcome).value();
   names.rename(found);
   return found;

@@ -44,15 +44,23 @@ int audit_fabric(const audit_arguments& given) {
   const std::vector<inspect::finding> findings = audit(fabric);
   const std::size_t links = cables_of(fabric).size();
   if (given.json) {
-    constexpr std::array<column, 8> columns{{{"kind", ""}, {"text", ""}, {"node_guids", ""}, {"descriptions", ""},
-                                             {"ports", ""}, {"vls", ""}, {"lids", ""}, {"routes", ""}}};
+    constexpr std::array<column, 8> columns{{{"kind", ""},
+                                             {"text", ""},
+                                             {"node_guids", ""},
+                                             {"descriptions", ""},
+                                             {"ports", ""},
+                                             {"vls", ""},
+                                             {"lids", ""},
+                                             {"routes", ""}}};
     json_document out;
     out.value("nodes", std::uint64_t{fabric.nodes.size()});
     out.value("links", std::uint64_t{links});
-    out.array("findings", columns, findings.size(), [&](std::size_t index) { return finding_cells(fabric, findings[index]); });
+    out.array("findings", columns, findings.size(),
+              [&](std::size_t index) { return finding_cells(fabric, findings[index]); });
     out.finish();
   } else {
-    for (const inspect::finding& found : findings) print_text(fmt::format("{}: {}\n", to_string(found.kind), found.text));
+    for (const inspect::finding& found : findings)
+      print_text(fmt::format("{}: {}\n", to_string(found.kind), found.text));
     finish_output();
     say(fmt::format("{} finding{} in {} nodes and {} links", findings.empty() ? "no" : std::to_string(findings.size()),
                     findings.size() == 1 ? "" : "s", fabric.nodes.size(), links));
@@ -63,8 +71,9 @@ int audit_fabric(const audit_arguments& given) {
 }  // namespace
 
 void add_audit(command& top) {
-  command own = top.add("audit", "Check every link, address and route, and look for credit loops; exit with 1 on any finding",
-                        "madbind audit\nmadbind audit --saved today.fabric --json");
+  command own =
+      top.add("audit", "Check every link, address and route, and look for credit loops; exit with 1 on any finding",
+              "madbind audit\nmadbind audit --saved today.fabric --json");
   auto& given = own.performs<audit_arguments>(audit_fabric);
   own.flag("--json", "Print one object, with an array of findings", given.json);
   add_saved(own, given);

@@ -34,7 +34,8 @@ struct events_arguments {
 class port_directory {
 public:
   port_directory(const vendor& ports, const events_arguments& given)
-      : names_{given.names}, sa_{sa::client::open(ports, {.sm_key = given.sm_key, .requests = {.retries = 1}}).value()} {}
+      : names_{given.names},
+        sa_{sa::client::open(ports, {.sm_key = given.sm_key, .requests = {.retries = 1}}).value()} {}
 
   /// Calls `then` once the SA has answered, or has failed to.
   void learn(const sa::node_query& which, const std::function<void()>& then) {
@@ -77,7 +78,8 @@ void print(const sa::notice& news, const cell& description, bool json) {
                                             {"gid", ""},
                                             {"lid", ""},
                                             {"port", ""},
-                                            {"details", ""}, {"description", ""}}};
+                                            {"details", ""},
+                                            {"description", ""}}};
   const auto now = std::chrono::system_clock::now();
   const std::string time =
       fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(std::chrono::system_clock::to_time_t(now)),
@@ -94,13 +96,15 @@ void print(const sa::notice& news, const cell& description, bool json) {
     std::string subject = news.subject_gid ? to_string(*news.subject_gid)
                                            : "LID " + to_string(news.subject_lid.value_or(news.issuer_lid));
     if (news.subject_port) subject += fmt::format(" port {}", *news.subject_port);
-    if (const auto* known = std::get_if<std::string>(&description)) subject += fmt::format("  \"{}\"", base::printable(*known));
+    if (const auto* known = std::get_if<std::string>(&description))
+      subject += fmt::format("  \"{}\"", base::printable(*known));
     fmt::print("{}  {:>5}  {:<20}  {}\n", time, raw(news.trap), name, subject);
   }
   finish_output();
 }
 
-void follow(sa::subscription& traps, port_directory& known, const events_arguments& given, std::uint64_t left, event_loop& loop) {
+void follow(sa::subscription& traps, port_directory& known, const events_arguments& given, std::uint64_t left,
+            event_loop& loop) {
   if (left == 0) return loop.stop();
   traps.async_next([&, left](const result<sa::notice>& news) {
     if (!news) return news.error().code() == errc::unbound ? void() : loop.fail(news.error());

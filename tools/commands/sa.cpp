@@ -100,7 +100,8 @@ void print_records(const common_arguments& given, const std::string& for_people,
 constexpr std::array<std::string_view, 2> port_word_keys{"link", "rate"};
 
 std::vector<cell> port_words(const sa::port_record& port) {
-  constexpr std::array<std::string_view, 8> physical{"unknown", "sleep", "polling", "disabled", "training", "up", "recovering", "test"};
+  constexpr std::array<std::string_view, 8> physical{"unknown",  "sleep", "polling",    "disabled",
+                                                     "training", "up",    "recovering", "test"};
   wire::port_info second{};
   second.speed_ext2 = port.speed_ext2;
   const link_rate rate = base::best_rate_in(port.width_active, port.speed_active, port.speed_ext_active,
@@ -123,7 +124,8 @@ int print(const table_arguments<Query>& given, const kind_text& kind, const sa::
     row.reserve(keys.size());
     const Record record = records[index];
     Record::for_each_field([&row](const sa::field&, const auto& value) { row.push_back(shown(value)); }, record);
-    if constexpr (std::is_same_v<Record, sa::node_record>) row.back() = names.name_of(record.node_guid, record.description.view());
+    if constexpr (std::is_same_v<Record, sa::node_record>)
+      row.back() = names.name_of(record.node_guid, record.description.view());
     if constexpr (std::is_same_v<Record, sa::port_record>) {
       if (in_words) std::ranges::move(port_words(record), std::back_inserter(row));
     }

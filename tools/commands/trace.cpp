@@ -43,8 +43,11 @@ int trace_route(const trace_arguments& given) {
   const lid to = destination_named(fabric, given.to);
   const inspect::route way = trace(fabric, from, to);
 
-  constexpr std::array<column, 5> columns{
-      {{"node_guid", "SWITCH GUID"}, {"description", "DESCRIPTION"}, {"lid", "LID"}, {"in_port", "IN"}, {"out_port", "OUT"}}};
+  constexpr std::array<column, 5> columns{{{"node_guid", "SWITCH GUID"},
+                                           {"description", "DESCRIPTION"},
+                                           {"lid", "LID"},
+                                           {"in_port", "IN"},
+                                           {"out_port", "OUT"}}};
   const auto row = [&](std::size_t index) -> std::vector<cell> {
     const inspect::route::hop& hop = way.hops[index];
     const inspect::snapshot::node& node = fabric.nodes[hop.node];

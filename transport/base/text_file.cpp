@@ -90,7 +90,8 @@ std::string plain_text(std::string bytes) {
   return decorated ? undecorated(bytes) : std::move(bytes);
 }
 
-result<void> read_lines(std::string_view text, std::string_view name, const std::function<void(std::string_view)>& take) {
+result<void> read_lines(std::string_view text, std::string_view name,
+                        const std::function<void(std::string_view)>& take) {
   std::size_t number = 1;
   try {
     for (; !text.empty(); ++number) {

@@ -19,7 +19,8 @@ std::string plain_text(std::string bytes);
 
 /// Calls `take` with each line, however it ends. If that calls reject_line, the error is errc::bad_file with the name,
 /// the line's number and the cause.
-result<void> read_lines(std::string_view text, std::string_view name, const std::function<void(std::string_view)>& take);
+result<void> read_lines(std::string_view text, std::string_view name,
+                        const std::function<void(std::string_view)>& take);
 [[noreturn]] void reject_line(const std::string& cause);
 
 /// The same for the plain text of a small file.

@@ -31,7 +31,8 @@ struct walk_options {
 }  // namespace madbind::inspect
 
 namespace madbind::detail {
-MADBIND_API void start_walk(const vendor& ports, const inspect::walk_options& options, result_handler<inspect::snapshot> done);
+MADBIND_API void start_walk(const vendor& ports, const inspect::walk_options& options,
+                            result_handler<inspect::snapshot> done);
 }
 
 namespace madbind::inspect {

@@ -31,8 +31,13 @@ double per_second(const reading& port, std::size_t kind) {
   return static_cast<double>(port.increases.at(kind)) * (counts_data(kind) ? 4 : 1) / seconds_of(port);
 }
 
-constexpr std::array<column, 7> place_columns{{{"node_guid", "NODE GUID"}, {"description", "DESCRIPTION"}, {"port", "PORT"},
-    {"lid", "LID"}, {"peer_guid", ""}, {"peer_description", "PEER"}, {"peer_port", "PEER PORT"}}};
+constexpr std::array<column, 7> place_columns{{{"node_guid", "NODE GUID"},
+                                               {"description", "DESCRIPTION"},
+                                               {"port", "PORT"},
+                                               {"lid", "LID"},
+                                               {"peer_guid", ""},
+                                               {"peer_description", "PEER"},
+                                               {"peer_port", "PEER PORT"}}};
 
 std::vector<cell> place_cells(const inspect::snapshot& fabric, inspect::port_ref port) {
   std::vector<cell> row = port_cells(fabric, port);
@@ -75,7 +80,8 @@ std::vector<std::string> errors_of(const reading& port) {
     if (port.saturated[kind]) {
       errors.push_back(fmt::format("{}={}(saturated)", counter_name(kind), port.values.at(kind)));
     } else if (port.increases.at(kind) != 0) {
-      errors.push_back(fmt::format("{}={}{}", counter_name(kind), port.interval == duration{} ? "" : "+", port.increases.at(kind)));
+      errors.push_back(
+          fmt::format("{}={}{}", counter_name(kind), port.interval == duration{} ? "" : "+", port.increases.at(kind)));
     }
   }
   return errors;
@@ -91,7 +97,8 @@ void print_readings_as_table(const inspect::snapshot& fabric, const std::vector<
     const reading& next = readings[index];
     std::vector<cell> row = place_cells(fabric, next.port);
     for (const auto& [counter, unit] : std::span{rates}.first(with_rates ? rates.size() : 0))
-      row.push_back(next.saturated[raw(counter)] ? cell{} : std::round(per_second(next, raw(counter)) / unit * 10) / 10);
+      row.push_back(next.saturated[raw(counter)] ? cell{}
+                                                 : std::round(per_second(next, raw(counter)) / unit * 10) / 10);
     row.emplace_back(errors_of(next));
     return row;
   });
@@ -100,7 +107,9 @@ void print_readings_as_table(const inspect::snapshot& fabric, const std::vector<
 std::string nothing_to_show(const counters_arguments& given, bool is_complete) {
   const bool has_thresholds = !given.thresholds.empty() || !given.threshold_file.empty();
   return fmt::format("no port {}{}", is_complete ? "" : "that answered ",
-                     has_thresholds ? "is over its thresholds" : given.interval ? "has new errors" : "has errors");
+                     has_thresholds   ? "is over its thresholds"
+                     : given.interval ? "has new errors"
+                                      : "has errors");
 }
 
 int sweep_counters(const counters_arguments& given) {
@@ -150,14 +159,16 @@ void add_counters(command& top) {
   const option json = own.flag("--json", "Print one array, with an object for each port", given.json);
   const option prometheus = own.flag("--prometheus", "Print Prometheus's text format", given.prometheus).excludes(json);
   own.flag("--all", "Show the ports without errors too", given.all);
-  own.checked("--interval", "TIME", "Read twice, this long apart, and show the increases and rates. In seconds, or with a unit",
-              "a time of up to an hour, such as 10s", [&given](const std::string& text) {
+  own.checked("--interval", "TIME",
+              "Read twice, this long apart, and show the increases and rates. In seconds, or with a unit",
+              "a time of up to an hour, such as 10s",
+              [&given](const std::string& text) {
                 given.interval = parse_time(text, std::chrono::seconds{1});
                 return given.interval > duration{};
               })
       .excludes(prometheus);
-  own.texts("--threshold", "NAME=N", "Pass over up to N of that counter, and exit with 1 if any is over; may be repeated",
-            given.thresholds);
+  own.texts("--threshold", "NAME=N",
+            "Pass over up to N of that counter, and exit with 1 if any is over; may be repeated", given.thresholds);
   own.text("--threshold-file", "FILE", "The same, from a file of ibqueryerrors", given.threshold_file);
   own.flag("--reset", "Afterwards, set all counters of all ports to zero", given.reset);
   add_node_name_map(own, given.names);

@@ -13,14 +13,28 @@
 namespace madbind::tools {
 namespace {
 
-constexpr std::array<unsigned, counter_kinds> basic_widths{16, 8, 8, 16, 16, 16, 16, 8, 8, 4, 4, 16, 32, 32, 32, 32, 32};
+constexpr std::array<unsigned, counter_kinds> basic_widths{16, 8, 8,  16, 16, 16, 16, 8, 8,
+                                                           4,  4, 16, 32, 32, 32, 32, 32};
 
 counter_values values_in(const wire::port_counters& read) {
   const unsigned nibbles = read.link_integrity_buffer_overruns;
-  return {read.symbol_errors, read.link_error_recoveries, read.link_downed, read.rcv_errors,
-          read.rcv_remote_physical_errors, read.rcv_switch_relay_errors, read.xmit_discards,
-          read.xmit_constraint_errors, read.rcv_constraint_errors, nibbles >> 4U, nibbles & 0xfU, read.vl15_dropped,
-          read.xmit_data, read.rcv_data, read.xmit_packets, read.rcv_packets, read.xmit_wait};
+  return {read.symbol_errors,
+          read.link_error_recoveries,
+          read.link_downed,
+          read.rcv_errors,
+          read.rcv_remote_physical_errors,
+          read.rcv_switch_relay_errors,
+          read.xmit_discards,
+          read.xmit_constraint_errors,
+          read.rcv_constraint_errors,
+          nibbles >> 4U,
+          nibbles & 0xfU,
+          read.vl15_dropped,
+          read.xmit_data,
+          read.rcv_data,
+          read.xmit_packets,
+          read.rcv_packets,
+          read.xmit_wait};
 }
 
 struct counter_question {
@@ -33,7 +47,11 @@ class counter_sweep final : public service::sweep<counter_question> {
 public:
   counter_sweep(bind_handle& agents, std::size_t window, inspect::snapshot& fabric, method asking,
                 std::function<bool(const reading&)> wants_traffic)
-      : sweep{agents, window}, agents_{agents}, fabric_{fabric}, asking_{asking}, wants_traffic_{std::move(wants_traffic)},
+      : sweep{agents, window},
+        agents_{agents},
+        fabric_{fabric},
+        asking_{asking},
+        wants_traffic_{std::move(wants_traffic)},
         given_up_(fabric.nodes.size()) {}
 
   /// Throws if the local port goes away.
@@ -43,8 +61,9 @@ public:
     for (std::size_t index = 0; index < readings_.size(); ++index) ask({index, performance_attribute::port_counters});
     std::optional<result<void>> outcome;
     start([&outcome](result<void> ended) { outcome = std::move(ended); });
-    run_with_progress(agents_, [&outcome] { return outcome.has_value(); },
-                      [this] { return fmt::format("{} of {} ports left", questions_left(), readings_.size()); });
+    run_with_progress(
+        agents_, [&outcome] { return outcome.has_value(); },
+        [this] { return fmt::format("{} of {} ports left", questions_left(), readings_.size()); });
     outcome->value();
     std::vector<reading> kept;
     for (std::size_t index = 0; index < readings_.size(); ++index) {
@@ -129,9 +148,10 @@ std::vector<reading> ports_with_own_lids(inspect::snapshot& fabric) {
         ports.push_back({port});
         continue;
       }
-      fabric.gaps.push_back({port, inspect::gap::subject::port,
-                             is_unicast(own) ? fmt::format("another port has LID {} too, so its counters cannot be told apart", raw(own))
-                                             : "it has no LID"});
+      fabric.gaps.push_back(
+          {port, inspect::gap::subject::port,
+           is_unicast(own) ? fmt::format("another port has LID {} too, so its counters cannot be told apart", raw(own))
+                           : "it has no LID"});
       if (node.is_switch()) break;
     }
   }
@@ -146,15 +166,18 @@ counter_reader::counter_reader(bind_handle agents, std::size_t window, inspect::
     : agents_{std::move(agents)}, window_{window}, fabric_{fabric} {}
 
 std::vector<reading> counter_reader::read_all(const std::function<bool(const reading&)>& wants_traffic) {
-  return std::make_shared<counter_sweep>(agents_, window_, fabric_, method::get, wants_traffic)->run(ports_with_own_lids(fabric_));
+  return std::make_shared<counter_sweep>(agents_, window_, fabric_, method::get, wants_traffic)
+      ->run(ports_with_own_lids(fabric_));
 }
 
 std::vector<reading> counter_reader::read_again(std::vector<reading> earlier, duration after) {
   if (earlier.empty()) return earlier;
   bool due = false;
-  agents_.async_wait_until(std::ranges::min(earlier, {}, &reading::time).time + after, [&due](error_code) { due = true; });
+  agents_.async_wait_until(std::ranges::min(earlier, {}, &reading::time).time + after,
+                           [&due](error_code) { due = true; });
   agents_.run_until([&due] { return due; }).value();
-  std::vector<reading> later = std::make_shared<counter_sweep>(agents_, window_, fabric_, method::get, always)->run(earlier);
+  std::vector<reading> later =
+      std::make_shared<counter_sweep>(agents_, window_, fabric_, method::get, always)->run(earlier);
   for (reading& now : later) {
     const reading& before = *std::ranges::lower_bound(earlier, now.port, {}, &reading::port);
     now.interval = now.time - before.time;

@@ -10,10 +10,23 @@ namespace madbind::tools {
 namespace {
 
 /// As the specification and infiniband-diags have them. Traffic has no threshold.
-constexpr std::array<std::string_view, counter_kinds> stock_names{
-    "SymbolErrorCounter", "LinkErrorRecoveryCounter", "LinkDownedCounter", "PortRcvErrors", "PortRcvRemotePhysicalErrors",
-    "PortRcvSwitchRelayErrors", "PortXmitDiscards", "PortXmitConstraintErrors", "PortRcvConstraintErrors",
-    "LocalLinkIntegrityErrors", "ExcessiveBufferOverrunErrors", "VL15Dropped", "", "", "", "", "PortXmitWait"};
+constexpr std::array<std::string_view, counter_kinds> stock_names{"SymbolErrorCounter",
+                                                                  "LinkErrorRecoveryCounter",
+                                                                  "LinkDownedCounter",
+                                                                  "PortRcvErrors",
+                                                                  "PortRcvRemotePhysicalErrors",
+                                                                  "PortRcvSwitchRelayErrors",
+                                                                  "PortXmitDiscards",
+                                                                  "PortXmitConstraintErrors",
+                                                                  "PortRcvConstraintErrors",
+                                                                  "LocalLinkIntegrityErrors",
+                                                                  "ExcessiveBufferOverrunErrors",
+                                                                  "VL15Dropped",
+                                                                  "",
+                                                                  "",
+                                                                  "",
+                                                                  "",
+                                                                  "PortXmitWait"};
 
 }  // namespace
 
@@ -33,9 +46,12 @@ std::string thresholds::take(std::string_view setting) {
   const std::size_t sign = setting.find('=');
   const std::string_view name = base::trim(setting.substr(0, sign));
   const auto most = base::parse_number<std::uint64_t>(base::trim(setting.substr(sign + 1)));
-  if (sign == std::string_view::npos || !most) return "expected NAME=N, as in symbol_errors=10, but found " + base::quote(setting);
+  if (sign == std::string_view::npos || !most)
+    return "expected NAME=N, as in symbol_errors=10, but found " + base::quote(setting);
   for (std::size_t kind = 0; kind < counter_kinds; ++kind) {
-    if (stock_names.at(kind).empty() || (!boost::iequals(name, stock_names.at(kind)) && !boost::iequals(name, counter_name(kind)))) continue;
+    if (stock_names.at(kind).empty() ||
+        (!boost::iequals(name, stock_names.at(kind)) && !boost::iequals(name, counter_name(kind))))
+      continue;
     most_.at(kind) = most;
     return {};
   }

@@ -94,8 +94,7 @@ void print_json(const snapshot& fabric) {
 
 std::vector<cell> cable_cells(const snapshot& fabric, const std::optional<cable>& link) {
   if (!link) return std::vector<cell>(7);
-  return one_row(port_cells(fabric, link->one), port_cells(fabric, link->other),
-                 std::vector<cell>{rate_text(*link)});
+  return one_row(port_cells(fabric, link->one), port_cells(fabric, link->other), std::vector<cell>{rate_text(*link)});
 }
 
 cell cable_text(const snapshot& fabric, const std::optional<cable>& link) {
@@ -130,7 +129,8 @@ bool print_differences(const snapshot& expected, const snapshot& found, bool jso
                      cable_cells(found, next.found));
     });
   } else if (changes.empty()) {
-    say(found.gaps.empty() ? "every link is as expected" : "the links that could be read are as expected, but there may be others");
+    say(found.gaps.empty() ? "every link is as expected"
+                           : "the links that could be read are as expected, but there may be others");
   } else {
     print_table(for_people, changes.size(), [&](std::size_t index) -> std::vector<cell> {
       const difference& next = changes[index];

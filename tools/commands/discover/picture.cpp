@@ -188,9 +188,9 @@ private:
     std::map<std::tuple<std::string, std::string, std::string>, bundle> bundles;
     for (const cable& link : cables_) {
       if (!shown_[link.one.node] || !shown_[link.other.node]) continue;
-      const auto [lower, upper] = std::minmax(link.other, link.one, [this](inspect::port_ref one, inspect::port_ref other) {
-        return tiers_[one.node] < tiers_[other.node];
-      });
+      const auto [lower, upper] = std::minmax(
+          link.other, link.one,
+          [this](inspect::port_ref one, inspect::port_ref other) { return tiers_[one.node] < tiers_[other.node]; });
       bundle& same = bundles[{is_slow(link) ? to_string(*link.rate) : "", id_of(upper.node), id_of(lower.node)}];
       same.upper_ports.push_back(upper.number);
       same.lower_ports.push_back(lower.number);
@@ -209,8 +209,9 @@ private:
       } else if (count > 1 && bundles.size() <= most_labelled_cables + most_hosts_drawn) {
         style = fmt::format("penwidth=2.5, xlabel=\"{}\"", times);
       }
-      out += fmt::format("  {} -- {} [taillabel=\"{}\", headlabel=\"{}\"{}{}];\n", upper, lower, fmt::join(ports.upper_ports, ","),
-                         fmt::join(ports.lower_ports, ","), style.empty() ? "" : ", ", style);
+      out += fmt::format("  {} -- {} [taillabel=\"{}\", headlabel=\"{}\"{}{}];\n", upper, lower,
+                         fmt::join(ports.upper_ports, ","), fmt::join(ports.lower_ports, ","),
+                         style.empty() ? "" : ", ", style);
     }
     return out;
   }

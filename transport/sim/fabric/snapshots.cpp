@@ -98,7 +98,8 @@ void restore_lanes(const std::vector<lane_map>& tables, port& exit) {
 }
 
 void restore_link(const snapshot::port& from, port& end) {
-  if (from.rate && *from.rate != end.rate && end.peer->rate == end.rate) end.cable.at_most = end.peer->cable.at_most = from.rate;
+  if (from.rate && *from.rate != end.rate && end.peer->rate == end.rate)
+    end.cable.at_most = end.peer->cable.at_most = from.rate;
   if (const auto mtu = sa::mtu_of(from.mtu)) port_bits::neighbor_mtu.set(end.info, raw(*mtu));
   for (std::uint8_t code = 1; base::data_lanes_in(code) != 0; ++code) {
     if (base::data_lanes_in(code) != from.data_lanes) continue;
@@ -126,14 +127,17 @@ void restore_port(const snapshot::port& from, port& end) {
 
 void restore_switch(const snapshot::node& from, node& into) {
   into.linear_table = from.routes;
-  into.linear_table.resize((from.routes.size() + wire::smp_data_size - 1) / wire::smp_data_size * wire::smp_data_size, no_route);
+  into.linear_table.resize((from.routes.size() + wire::smp_data_size - 1) / wire::smp_data_size * wire::smp_data_size,
+                           no_route);
   into.switch_info.linear_top = static_cast<std::uint16_t>(std::max<std::size_t>(from.routes.size(), 1) - 1);
   into.switch_info.multicast_top = raw(from.multicast_top);
   for (const auto& [group, exits] : from.groups) {
     const unsigned entry = raw(group) - first_multicast_lid;
     for (const std::uint8_t exit : exits) {
-      table_block& block = into.tables[table_key(smp_attribute::multicast_forwarding_table, exit / 16, entry / groups_in_block)];
-      wire::view<group_masks>(std::span<std::byte>{block})[entry % groups_in_block] |= static_cast<std::uint16_t>(1U << exit % 16);
+      table_block& block =
+          into.tables[table_key(smp_attribute::multicast_forwarding_table, exit / 16, entry / groups_in_block)];
+      wire::view<group_masks>(std::span<std::byte>{block})[entry % groups_in_block] |=
+          static_cast<std::uint16_t>(1U << exit % 16);
     }
   }
 }
@@ -148,7 +152,8 @@ snapshot take_snapshot(const topology& layout, const std::vector<node>& nodes) {
     for (std::size_t number = from.is_switch() ? 0 : 1; number < from.ports.size(); ++number) {
       describe_port(from.ports[number], into.ports[number]);
       // Only an SA knows these, and a saved fabric has none.
-      if (layout.saved) into.ports[number].service_levels = layout.saved->nodes[from.index].ports[number].service_levels;
+      if (layout.saved)
+        into.ports[number].service_levels = layout.saved->nodes[from.index].ports[number].service_levels;
     }
     if (from.is_switch()) describe_switch(from, into);
   }

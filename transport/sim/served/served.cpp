@@ -58,7 +58,8 @@ public:
     const auto answer = link ? link->ask({.verb = verb::snapshot}, &memory) : link.error();
     if (!answer) return answer.error();
     std::string text(answer->number, '\0');
-    if (::pread(memory.get(), text.data(), text.size(), 0) < 0) return base::errno_error("cannot read the fabric's snapshot");
+    if (::pread(memory.get(), text.data(), text.size(), 0) < 0)
+      return base::errno_error("cannot read the fabric's snapshot");
     return parse_saved(text, "the fabric's snapshot", {.topology_bytes = SIZE_MAX, .topology_nodes = SIZE_MAX});
   }
 

@@ -26,7 +26,9 @@ topology::node node_to_build(const snapshot& saved, const snapshot::node& from) 
     const bool is_end_port = from.is_switch() == made.ports.empty();
     // A walk learns nothing of a port that it cannot reach. Its number goes where no vendor counts.
     const guid made_up{raw(from.guid) ^ std::uint64_t{made.ports.size()} << 32};
-    made.ports.push_back({.guid = !is_end_port ? guid{} : end.guid != guid{} ? end.guid : std::max(made_up, guid{1}),
+    made.ports.push_back({.guid = !is_end_port         ? guid{}
+                                  : end.guid != guid{} ? end.guid
+                                                       : std::max(made_up, guid{1}),
                           .peer = end.peer,
                           .lid = end.lid,
                           .lmc = end.lmc,
@@ -46,9 +48,11 @@ topology topology_of(snapshot saved) {
   }
   made.vantage = saved.vantage;
   if (!saved.gaps.empty())
-    made.warnings.push_back(fmt::format("{} parts of this fabric could not be read when it was saved", saved.gaps.size()));
+    made.warnings.push_back(
+        fmt::format("{} parts of this fabric could not be read when it was saved", saved.gaps.size()));
   if (loses_pkeys)
-    made.warnings.push_back(fmt::format("a simulated port holds {} P_Keys, so those after them are left out", pkeys_per_port));
+    made.warnings.push_back(
+        fmt::format("a simulated port holds {} P_Keys, so those after them are left out", pkeys_per_port));
   made.saved = std::make_shared<const snapshot>(std::move(saved));
   return made;
 }

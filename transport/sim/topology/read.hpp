@@ -7,7 +7,8 @@
 
 namespace madbind::sim {
 
-/// Reads ibnetdiscover's output, its ports report, an ibsim net file or a saved fabric. An error gives the file, line and cause.
+/// Reads ibnetdiscover's output, its ports report, an ibsim net file or a saved fabric. An error gives the file, line
+/// and cause.
 result<topology> read_topology(const std::string& path, const limits& bounds);
 
 /// The same for text in memory. `name` stands for the file in messages, and includes are found beside it.

@@ -87,7 +87,8 @@ private:
     close_node();
     ended_ = true;
     if (!line.take("edited") && line.number<std::uint32_t>("a checksum") != sum_.value())
-      reject_line("the checksum does not fit, so the file is damaged; if you have changed it, make this line \"end edited\"");
+      reject_line(
+          "the checksum does not fit, so the file is damaged; if you have changed it, make this line \"end edited\"");
   }
 
   void read_fact(saved::words& line) {
@@ -103,7 +104,8 @@ private:
     } else if (line.take("vantage")) {
       fabric_.vantage = resolved(take_port(line));
     } else if (line.take("unread")) {
-      fabric_.gaps.push_back({resolved(take_port(line)), line.one_of<inspect::gap::subject>(saved::subjects), line.text()});
+      fabric_.gaps.push_back(
+          {resolved(take_port(line)), line.one_of<inspect::gap::subject>(saved::subjects), line.text()});
     } else {
       line.complain("a word such as switch, port or routes");
     }
@@ -225,7 +227,8 @@ private:
     std::vector<std::uint8_t>& routes = a_switch().routes;
     if (line.number<std::uint16_t>("a LID") != routes.size())
       reject_line(fmt::format("expected the routes from LID {} here", routes.size()));
-    while (!line.at_end() && routes.size() <= last_unicast_lid) routes.push_back(line.number<std::uint8_t>("a port number"));
+    while (!line.at_end() && routes.size() <= last_unicast_lid)
+      routes.push_back(line.number<std::uint8_t>("a port number"));
   }
 
   void read_group(saved::words& line) {
@@ -284,7 +287,8 @@ private:
 }  // namespace
 
 bool is_saved_fabric(std::string_view text) {
-  while (!(text = base::trim(text)).empty() && text.front() == '#') text.remove_prefix(std::min(text.find_first_of("\r\n"), text.size()));
+  while (!(text = base::trim(text)).empty() && text.front() == '#')
+    text.remove_prefix(std::min(text.find_first_of("\r\n"), text.size()));
   return saved::words{text.substr(0, saved::magic.size())}.take(saved::magic);
 }
 

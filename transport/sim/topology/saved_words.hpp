@@ -85,7 +85,8 @@ public:
   }
 
   [[noreturn]] void complain(std::string_view expected) const {
-    base::reject_line("expected " + std::string{expected} + ", but " + (at_end() ? "the line ends" : "found " + base::quote(word_)));
+    base::reject_line("expected " + std::string{expected} + ", but " +
+                      (at_end() ? "the line ends" : "found " + base::quote(word_)));
   }
 
 private:
@@ -99,7 +100,8 @@ public:
   void add(std::string_view line) {
     for (words rest{line}; !rest.at_end(); rest.skip()) {
       const bool is_text = rest.peek().starts_with('"');
-      for (const char letter : rest.peek()) sum_.process_byte(static_cast<unsigned char>(is_text ? letter : lower_case(letter)));
+      for (const char letter : rest.peek())
+        sum_.process_byte(static_cast<unsigned char>(is_text ? letter : lower_case(letter)));
       sum_.process_byte(' ');
     }
   }
