@@ -44,8 +44,8 @@ case_trace_says_where_and_why_a_route_ends() {
 
 # What ibdmchk needs beyond opensm's dumps of links and routes: the SL of each path, and the SL-to-VL tables.
 lanes_for_ibdmchk() {
-  madbind sa nodes --json >nodes
-  madbind sa paths --json | jq -r --slurpfile nodes nodes \
+  madbind sa nodes --json >nodes.json
+  madbind sa paths --json | jq -r --slurpfile nodes nodes.json \
     '($nodes[0] | INDEX(.lid)) as $at | .[] | "\($at[.slid | tostring].node_guid) \(.dlid) \(.sl)"' >path-sl
   awk '/^[A-Z]/ { guid = $1 == "Switch" ? $2 : ""; sub(",", "", guid) }
     guid && $3 == ":" && $1 !~ /#/ { printf "%s %d %d", guid, $1, $2; for (n = 4; n < 20; n += 2) printf " 0x%x%x", $n, $(n + 1); print "" }' \
@@ -60,7 +60,7 @@ agrees_with_ibdmchk() {
     bash -c 'lanes_for_ibdmchk; madbind audit --json >ours || true'
   has sm.log "$2 tables configured"
   # It crashes on its way out.
-  (ulimit -c 0 && ibdmchk -s opensm-subnet.lst -f opensm.fdbs -m opensm.mcfdbs -c path-sl -d sl2vl >theirs 2>&1 || true) 2>/dev/null
+  (ulimit -c 0; ibdmchk -s opensm-subnet.lst -f opensm.fdbs -m opensm.mcfdbs -c path-sl -d sl2vl >theirs 2>&1 || true) 2>/dev/null
   if [[ $3 == loops ]]; then
     has theirs '^-E- credit loops in routing'
     same "the findings for $2 on $1" "$(jq -c '.findings | map(.kind) | unique' ours)" '["credit_loop"]'
@@ -91,11 +91,20 @@ case_audit_finds_the_loop_when_dfsssps_levels_share_one_lane() {
   printf 'qos TRUE\nmax_op_vls 4\n' >opensm.conf
   run --fabric torus:5x5 --sm --sm-arg '-R dfsssp' --sm-arg '-F opensm.conf' -- madbind save sound
   exits 0 madbind audit --saved sound
-  exits 0 run --fabric sound -- madbind discover
+  exits 0 run --fabric sound -- madbind audit
   sed -E 's/sl2vl .*/sl2vl 0000000000000000/; s/^end .*/end edited/' sound >one-lane
   exits 1 madbind audit --saved one-lane
   has out '^credit_loop: '
   lacks out assumed
+}
+
+case_audit_is_not_clean_when_opensm_gives_paths_a_level_that_is_dropped() {
+  printf 'qos TRUE\nqos_sl2vl 0,15,2,3,4,5,6,7,0,1,2,3,4,5,6,7\n' >opensm.conf
+  echo 'Default=0x7fff : ALL=full;' >partitions
+  exits 0 run --fabric "$small" --sm --sm-arg '-F opensm.conf' --sm-arg '-P partitions' -- madbind audit
+  echo 'Default=0x7fff,ipoib,sl=1 : ALL=full;' >partitions
+  exits 1 run --fabric "$small" --sm --sm-arg '-F opensm.conf' --sm-arg '-P partitions' -- madbind audit
+  has out 'the SA has no path to'
 }
 
 case_audit_is_clean_on_sound_fabrics() {
@@ -105,6 +114,9 @@ case_audit_is_clean_on_sound_fabrics() {
   done
   exits 0 run --fabric dragonfly+:4 --sm --sm-arg '-R dfsssp' --sm-arg -Q -- madbind audit
   exits 0 run --sm --sm-arg '-l 2' -- madbind audit
+  echo 'Default=0x7fff : ALL=limited, SELF=full; a=0x1 : 0x0200000001000005=full, 0x0200000001000007=limited;' >partitions
+  printf 'qos TRUE\nmax_op_vls 2\nqos_sl2vl 0,1,15,15,15,15,15,15,15,15,15,15,15,15,15,15\n' >opensm.conf
+  exits 0 run --sm --sm-arg '-P partitions' --sm-arg '-F opensm.conf' --node host2 -- madbind audit
   for file in "$own/mixed.topo" ${real:+"$real/ufm-small.topo" "$real/loginoff.topo"}; do
     exits 0 run --fabric "$file" --sm -- madbind audit
   done
@@ -143,8 +155,8 @@ tables() {
   sed -nE 's/^Switch.* lid ([0-9]+) lmc.*/\1/p' found | sort -n | while read -r lid; do ibroute -n "$lid"; done
 }
 
-# No SM runs on a copy, and so no SA gives service levels.
-without_sm() { sed '/^ *sl /d; s/ is_sm//; $d' "$1"; }
+# same_but_for_the_sm ORIGINAL COPY
+same_but_for_the_sm() { cmp <(sed 's/ is_sm//; $d' "$1") <(sed '$d' "$2"); }
 
 # keeps_its_tables FABRIC
 keeps_its_tables() {
@@ -153,7 +165,7 @@ keeps_its_tables() {
   run --fabric today -- bash -c 'madbind save again && tables' >after
   has before '^[1-9][0-9]* (valid )?lids dumped'
   cmp before after
-  cmp <(without_sm today) <(without_sm again)
+  same_but_for_the_sm today again
 }
 
 case_a_saved_fabric_runs_with_the_same_tables() {
@@ -169,7 +181,7 @@ case_a_file_of_format_1_opens_whole() {
   exits 0 madbind audit --saved "$kept"
   on_fabric --fabric "$kept"
   madbind save again
-  diff <(without_sm "$kept") <(without_sm again)
+  same_but_for_the_sm "$kept" again
   has <(ibtracert 4 "$(lid_of host4)") '^To ca .*"host4"'
   has <(smpquery -D pkeys 0) '0x8001'
   has <(ibroute -M 5) '^0xc00'
@@ -193,7 +205,7 @@ case_a_saved_fabric_survives_editors_and_says_when_it_is_damaged() {
     has err "$2"
   }
   refused '1s/1/2/' 'format 2.*newer madbind'
-  refused '30,$d' 'cut short'
+  refused 30q 'cut short'
   refused 's/routes 0 255/routes 0 254/' 'damaged'
   refused '0,/mtu 4096/s//mtu many/' 'bad:[0-9]+: .*MTU'
 }
@@ -215,14 +227,17 @@ case_save_replaces_a_file_whole_or_not_at_all() {
 case_every_walk_takes_an_m_key_and_no_file_or_message_shows_it() {
   printf 'm_key 0x5ec2e7c0ffee\nm_key_protection_level 2\nm_key_lease_period 0\n' >opensm.conf
   on_fabric --fabric "$small" --sm --sm-arg '-F opensm.conf'
-  local subcommand
+  local subcommand key
   exits 1 madbind discover --retries 1
   has err M_Key
   printf '0x0200000001000003 0x00005ec2e7c0ffee\n\n0x0200000001000005 0x00005ec2e7c0ffee\n\n0x1 0x77\n' >guid2mkey
   for subcommand in discover counters audit 'trace host1 host4' 'save today'; do
-    # shellcheck disable=SC2086 # A subcommand and its arguments.
-    madbind $subcommand --m-key 0x5ec2e7c0ffee && madbind $subcommand --m-key-file guid2mkey || fail "$subcommand has failed"
-  done >said 2>&1
+    for key in --m-key=0x5ec2e7c0ffee --m-key-file=guid2mkey; do
+      # shellcheck disable=SC2086 # A subcommand and its arguments.
+      exits 0 madbind $subcommand $key
+      cat out err >>said
+    done
+  done
   echo '0x1 0x5ec2e7c0ffee more' >guid2mkey
   exits 1 madbind discover --m-key-file guid2mkey
   has err 'guid2mkey:1:'
@@ -238,13 +253,16 @@ case_nodes_go_by_the_names_of_a_map() {
   # ibnetdiscover leaves the name out of a host's own line.
   diff <(ibnetdiscover --node-name-map names | records | sed 's/"host4"/"db04"/') <(madbind discover --node-name-map names | records)
   has <(madbind trace host1 db04 --node-name-map names) 'top of rack'
+  has <(madbind trace leaf1 host4 --node-name-map names) '^to "db04"'
+  madbind discover | sed -E '/^[a-z]+guid=/d; s/"([SH])-0/"\1/g; s/\([0-9a-f]+\)//g' >plan
+  exits 0 madbind discover --diff plan --node-name-map names
   has <(madbind counters --all --node-name-map names) 'top of rack'
   has <(madbind sa nodes --node-name-map names) db04
-  madbind events --trap 65 --count 1 --node-name-map names >events 2>subscribing &
+  madbind events --trap 65 --count 1 --node-name-map names >traps 2>subscribing &
   eventually grep -qs subscribed subscribing
   madbind fault unlink host4 1
   wait $!
-  has events 'fe80::200:0:100:9 .*"db04"'
+  has traps 'fe80::200:0:100:9 .*"db04"'
   echo 'rack7 "name"' >names
   exits 1 madbind audit --node-name-map names
   has err 'names:1: .*GUID'

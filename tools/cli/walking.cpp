@@ -6,6 +6,7 @@
 #include <map>
 
 #include <madbind/inspect/walk.hpp>
+#include <madbind/sim.hpp>
 
 #include "tools/cli/node_names.hpp"
 #include "tools/cli/progress.hpp"
@@ -40,6 +41,27 @@ std::vector<std::uint64_t> keys_in(const std::string& path) {
     say(fmt::format("{} has {} keys, and only the {} commonest are tried", path, keys.size(), most_keys));
   keys.resize(std::min(keys.size(), most_keys));
   return keys;
+}
+
+/// The copy of a saved fabric has no SA, so the simulator says which service levels were saved.
+void add_saved_levels(inspect::snapshot& walked) {
+  for (const inspect::snapshot::node& node : walked.nodes) {
+    if (std::ranges::any_of(node.ports, &inspect::snapshot::port::is_sm)) return;
+  }
+  const result<sim::fabric> simulator = sim::fabric::connect();
+  const result<inspect::snapshot> whole = simulator ? simulator->snapshot() : simulator.error();
+  if (!whole) return;  // A finding that depends on them says that they are assumed.
+  std::map<guid, const std::vector<std::uint16_t>*> levels;
+  for (const inspect::snapshot::node& node : whole->nodes) {
+    for (const inspect::snapshot::port& end : node.ports) {
+      if (!end.service_levels.empty()) levels[end.guid] = &end.service_levels;
+    }
+  }
+  for (inspect::snapshot::node& node : walked.nodes) {
+    for (inspect::snapshot::port& end : node.ports) {
+      if (const auto known = levels.find(end.guid); known != levels.end()) end.service_levels = *known->second;
+    }
+  }
 }
 
 const port_arguments& without_leak(const walk_arguments& given) {
@@ -86,6 +108,7 @@ inspect::snapshot walk_fabric(const vendor& ports, const walk_arguments& given, 
       clock, [&outcome] { return outcome.has_value(); },
       [&progress] { return fmt::format("{} nodes found, {} questions left", progress.first, progress.second); });
   inspect::snapshot found = std::move(*outcome).value();
+  if (how_deep == inspect::depth::everything && ports.transport_name() == "sim") add_saved_levels(found);
   names.rename(found);
   return found;
 }

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <utility>
 
 #include <madbind/inspect/checks.hpp>
 #include <madbind/smp/attributes.hpp>
@@ -37,8 +38,15 @@ lid destination_named(const inspect::snapshot& fabric, const std::string& text) 
   return fabric.at(port).lid;
 }
 
-int trace_route(const trace_arguments& given) {
-  const inspect::snapshot fabric = walk_or_load(given, inspect::depth::routes);
+int trace_route(trace_arguments given) {
+  const node_names names{std::exchange(given.names, {})};
+  inspect::snapshot fabric = walk_or_load(given, inspect::depth::routes);
+  // A node's own description still finds it after it is renamed.
+  for (std::string* end : {&given.from, &given.to}) {
+    const result<inspect::port_ref> port = fabric.find(*end);
+    if (port && fabric.nodes[port->node].description == *end) *end = names.name_of(fabric.nodes[port->node].guid, *end);
+  }
+  names.rename(fabric);
   const inspect::port_ref from = end_named(fabric, given.from);
   const lid to = destination_named(fabric, given.to);
   const inspect::route way = trace(fabric, from, to);

@@ -25,7 +25,7 @@ struct route {
   detail::room<4> room{};
 };
 
-/// The way of a packet from an end port to a unicast LID, by the forwarding tables.
+/// The way of a packet from an end port to a unicast LID, by the forwarding tables alone.
 [[nodiscard]] MADBIND_API route trace(const snapshot& fabric, port_ref from, lid to);
 
 enum class finding_kind : std::uint8_t {
@@ -36,7 +36,8 @@ enum class finding_kind : std::uint8_t {
   duplicate_guid,
   inactive_link,
   slow_link,
-  unread,  ///< Something could not be looked at.
+  unread,         ///< Something could not be looked at.
+  misconfigured,  ///< A port's MTU, lanes, P_Keys or SM address stop traffic.
 };
 
 /// The enumerator's name. Empty for a value that is none.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
+#include <utility>
 
 #include <madbind/inspect/checks.hpp>
 
@@ -143,16 +145,32 @@ bool print_differences(const snapshot& expected, const snapshot& found, bool jso
   return std::ranges::none_of(changes, [](const difference& next) { return next.expected.has_value(); });
 }
 
-int discover(const discover_arguments& given) {
-  std::optional<snapshot> expected;
-  if (!given.expected.empty()) {
-    expected = inspect::load(given.expected).value();
-    std::ranges::for_each(expected->warnings, say);
-    node_names{given.names}.rename(*expected);
+/// A plan with no GUIDs may call a node by its own description, or by its name in the map.
+void rename_plan(snapshot& plan, const node_names& names, const snapshot& unnamed) {
+  std::multimap<std::string_view, guid> described;
+  for (const snapshot::node& node : unnamed.nodes) described.emplace(node.description, node.guid);
+  for (snapshot::node& node : plan.nodes) {
+    const guid known = described.count(node.description) == 1 ? described.find(node.description)->second : node.guid;
+    node.description = names.name_of(known, node.description);
   }
+}
+
+int check_against_plan(discover_arguments given) {
+  const node_names names{std::exchange(given.names, {})};
+  snapshot plan = inspect::load(given.expected).value();
+  std::ranges::for_each(plan.warnings, say);
+  if (!plan.gaps.empty()) say(given.expected + " was saved from an incomplete walk, so it may lack links");
+  snapshot found = walk_or_load(given, inspect::depth::links);
+  rename_plan(plan, names, found);
+  names.rename(found);
+  const bool is_complete = say_gaps(found);
+  return print_differences(plan, found, given.json) && is_complete ? 0 : 1;
+}
+
+int discover(const discover_arguments& given) {
+  if (!given.expected.empty()) return check_against_plan(given);
   const snapshot found = walk_or_load(given, inspect::depth::links);
   const bool is_complete = say_gaps(found);
-  if (expected) return print_differences(*expected, found, given.json) && is_complete ? 0 : 1;
   if (given.json) {
     print_json(found);
   } else if (given.dot) {

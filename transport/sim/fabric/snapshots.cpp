@@ -86,6 +86,18 @@ void describe_switch(const node& from, snapshot::node& into) {
   }
 }
 
+/// Only an SA knows the service levels of paths. The saved ones hold until the routes are changed.
+void keep_levels(const snapshot& saved, snapshot& now) {
+  const auto same_routes = [](const snapshot::node& one, const snapshot::node& other) {
+    return one.routes == other.routes && one.ports.size() == other.ports.size();
+  };
+  if (!std::ranges::equal(saved.nodes, now.nodes, same_routes)) return;
+  for (std::size_t index = 0; index < now.nodes.size(); ++index) {
+    for (std::size_t number = 0; number < now.nodes[index].ports.size(); ++number)
+      now.nodes[index].ports[number].service_levels = saved.nodes[index].ports[number].service_levels;
+  }
+}
+
 void restore_lanes(const std::vector<lane_map>& tables, port& exit) {
   const std::size_t inputs = exit.node->is_switch() ? exit.node->ports.size() : 1;
   for (std::size_t in_port = 0; !tables.empty() && in_port < inputs; ++in_port) {
@@ -151,12 +163,10 @@ snapshot take_snapshot(const topology& layout, const std::vector<node>& nodes) {
     snapshot::node& into = made.nodes.emplace_back(bare_node(*from.description));
     for (std::size_t number = from.is_switch() ? 0 : 1; number < from.ports.size(); ++number) {
       describe_port(from.ports[number], into.ports[number]);
-      // Only an SA knows these, and a saved fabric has none.
-      if (layout.saved)
-        into.ports[number].service_levels = layout.saved->nodes[from.index].ports[number].service_levels;
     }
     if (from.is_switch()) describe_switch(from, into);
   }
+  if (layout.saved) keep_levels(*layout.saved, made);
   return made;
 }
 
