@@ -36,7 +36,7 @@ std::vector<std::uint64_t> keys_in(const std::string& path) {
   std::vector<std::uint64_t> keys;
   keys.reserve(uses.size());
   for (const auto& [key, count] : uses) keys.push_back(key);
-  std::ranges::stable_sort(keys, std::greater{}, [&uses](std::uint64_t key) { return uses[key]; });
+  std::ranges::sort(keys, std::greater{}, [&uses](std::uint64_t key) { return std::pair{uses[key], key}; });
   if (keys.size() > most_keys)
     say(fmt::format("{} has {} keys, and only the {} commonest are tried", path, keys.size(), most_keys));
   keys.resize(std::min(keys.size(), most_keys));

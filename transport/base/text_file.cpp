@@ -143,7 +143,7 @@ result<void> replace_file(const std::string& path, std::string_view text) {
       ::fsync(file.get()) == 0 && ::rename(partial.c_str(), target.c_str()) == 0) {
     return {};
   }
-  const error cause = errno_error(doing);
+  error cause = errno_error(doing);
   ::unlink(partial.c_str());
   return cause;
 }

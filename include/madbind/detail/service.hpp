@@ -18,8 +18,8 @@ concept result_token = asio::completion_token_for<Token, void(result<Value>)>;
 template <class Handler, class Convert>
 struct converting_handler : homing_handler<Handler> {
   template <class Outcome>
-  void operator()(Outcome outcome) {
-    homing_handler<Handler>::operator()(Convert{}(std::move(outcome)));
+  void operator()(Outcome&& outcome) {
+    homing_handler<Handler>::operator()(Convert{}(std::forward<Outcome>(outcome)));
   }
 };
 
