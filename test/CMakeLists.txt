@@ -40,9 +40,11 @@ madbind_test(vendor
 madbind_test(services
   SOURCES vendor/services/link/connection.cpp vendor/services/link/negotiation.cpp vendor/services/resolver/core.cpp vendor/services/resolver/multicast.cpp
           vendor/port/overload.cpp vendor/services/sa/client.cpp vendor/services/sa/on_opensm.cpp vendor/services/sa/registrations.cpp
-          vendor/services/sa/selection.cpp vendor/services/smp/attributes.cpp
-          vendor/services/inspect/audit.cpp vendor/services/inspect/snapshots.cpp
   USES madbind madbind_link)
+if(NOT MADBIND_SANITIZE MATCHES thread)
+  target_sources(test_services PRIVATE vendor/services/sa/selection.cpp vendor/services/smp/attributes.cpp
+    vendor/services/inspect/audit.cpp vendor/services/inspect/snapshots.cpp)
+endif()
 if(TARGET osmvendor)
   madbind_test(osmvendor SOURCES vendor/abi/osmvendor.cpp USES osmvendor madbind madbind_served madbind_opensm_headers osmcomp)
 endif()

@@ -55,12 +55,14 @@ lanes_for_ibdmchk() {
 # agrees_with_ibdmchk FABRIC ENGINE LOOPS [RUN-OPTION...]
 agrees_with_ibdmchk() {
   export -f lanes_for_ibdmchk
+  local lanes=(-c path-sl -d sl2vl)
+  [[ $2 != minhop ]] || lanes=() # It uses one level, and a large fabric has many paths.
   rm -f opensm*
   run --fabric "$1" --sm --sm-log sm.log --sm-arg "-R $2" --sm-arg -Q --sm-arg '-D 0x43' --sm-arg "--dump_files_dir $PWD" "${@:4}" -- \
-    bash -c 'lanes_for_ibdmchk; madbind audit --json >ours || true'
+    bash -c "${lanes:+lanes_for_ibdmchk;} madbind audit --json >ours || true"
   has sm.log "$2 tables configured"
   # It crashes on its way out.
-  (ulimit -c 0; ibdmchk -s opensm-subnet.lst -f opensm.fdbs -m opensm.mcfdbs -c path-sl -d sl2vl >theirs 2>&1 || true) 2>/dev/null
+  (ulimit -c 0; ibdmchk -s opensm-subnet.lst -f opensm.fdbs -m opensm.mcfdbs "${lanes[@]}" >theirs 2>&1 || true) 2>/dev/null
   if [[ $3 == loops ]]; then
     has theirs '^-E- credit loops in routing'
     same "the findings for $2 on $1" "$(jq -c '.findings | map(.kind) | unique' ours)" '["credit_loop"]'
@@ -84,7 +86,7 @@ case_audit_agrees_with_ibdmchk_on_credit_loops() {
   agrees_with_ibdmchk torus:5x5 updn none --sm-arg "-a $PWD/roots"
   agrees_with_ibdmchk fat-tree:72 minhop none
   agrees_with_ibdmchk fat-tree:16,radix=4,levels=3 ftree none
-  [[ -z $real || -n ${MADBIND_TEST_PRELOAD:-} ]] || agrees_with_ibdmchk "$real/topograph-example.topo" minhop loops
+  [[ -z $real ]] || agrees_with_ibdmchk "$real/topograph-example.topo" minhop loops
 }
 
 case_audit_finds_the_loop_when_dfsssps_levels_share_one_lane() {
@@ -172,7 +174,7 @@ case_a_saved_fabric_runs_with_the_same_tables() {
   keeps_its_tables "$own/mixed.topo"
   keeps_its_tables fat-tree:144
   exits 0 run --fabric today --sm -- madbind audit
-  [[ -z $real || -n ${MADBIND_TEST_PRELOAD:-} ]] || keeps_its_tables "$real/ufm-selene-compute.topo"
+  [[ -z $real ]] || keeps_its_tables "$real/ufm-selene-compute.topo"
 }
 
 kept=$own/format-1.fabric
