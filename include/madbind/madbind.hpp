@@ -32,7 +32,6 @@
 #include <madbind/types.hpp>
 #include <madbind/vendor.hpp>
 #include <madbind/wire/bits.hpp>
-#include <madbind/wire/grh.hpp>
 #include <madbind/wire/mad.hpp>
 #include <madbind/wire/notice.hpp>
 #include <madbind/wire/performance.hpp>

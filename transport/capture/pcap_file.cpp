@@ -5,8 +5,7 @@
 #include <chrono>
 #include <utility>
 
-#include <madbind/wire/grh.hpp>
-
+#include "transport/base/grh.hpp"
 #include "transport/base/text.hpp"
 
 namespace madbind::capture {

@@ -9,8 +9,7 @@
 #include <thread>
 #include <utility>
 
-#include <madbind/wire/grh.hpp>
-
+#include "transport/base/grh.hpp"
 #include "transport/base/posix.hpp"
 #include "transport/rdma/verbs_devices.hpp"
 
