@@ -31,10 +31,12 @@ if(NOT MADBIND_SANITIZE)
 endif()
 madbind_test(sim
   SOURCES transport/sim/fabric/fabric.cpp transport/sim/fabric/keys.cpp transport/sim/fabric/multicast.cpp transport/sim/fabric/performance.cpp
+          transport/sim/fabric/strictness.cpp transport/sim/fabric/violations.cpp
           transport/sim/served/server.cpp transport/sim/topology/read.cpp transport/base/text_and_settings.cpp
   USES madbind_served madbind_txn)
 madbind_test(vendor
-  SOURCES vendor/backends/faults.cpp vendor/port/binds.cpp vendor/port/executors.cpp vendor/port/fairness.cpp
+  SOURCES vendor/backends/cabling.cpp vendor/backends/faults.cpp vendor/backends/scripts.cpp
+          vendor/port/binds.cpp vendor/port/executors.cpp vendor/port/fairness.cpp
           vendor/port/forks.cpp vendor/port/operations.cpp vendor/port/pacing.cpp vendor/port/transports.cpp
   USES madbind madbind_served)
 madbind_test(services
@@ -80,13 +82,14 @@ add_executable(madbind_peer guest/madbind_peer.cpp)
 target_link_libraries(madbind_peer PRIVATE madbind)
 
 if(NOT MADBIND_SANITIZE)
+  add_executable(timed_waits vendor/abi/timed_waits.cpp)
   add_executable(ib_bridge guest/ib_bridge.cpp)
   target_link_libraries(ib_bridge PRIVATE madbind_served)
   target_sources(test_transports PRIVATE guest/infiniband.cpp)
   add_executable(umad_rules guest/umad_rules.cpp)
   target_compile_options(umad_rules PRIVATE -O0)
   target_link_libraries(umad_rules PRIVATE madbind_api fmt::fmt ${MADBIND_UMAD_LIBRARY})
-  add_custom_target(for_ib_guest DEPENDS ib_bridge madbind_command ibumad_drop_in $<TARGET_NAME_IF_EXISTS:osmvendor>)
+  add_custom_target(for_ib_guest DEPENDS ib_bridge madbind_command ibumad_drop_in fast_clocks $<TARGET_NAME_IF_EXISTS:osmvendor>)
 endif()
 
 add_subdirectory(interop)

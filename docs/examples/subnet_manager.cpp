@@ -1,7 +1,8 @@
 // A small subnet manager. It gives out LIDs, programs shortest paths, activates the links, and sweeps again when a trap
 // says that a link has changed. It also serves node and path records. With --once, it exits after the first sweep.
-//     madbind run -- sh -c './subnet_manager & sleep 1; saquery; madbind audit'
+//     madbind run -- sh -c './subnet_manager & madbind wait; saquery; madbind audit'
 #include <algorithm>
+#include <bit>
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/steady_timer.hpp>
@@ -57,6 +58,14 @@ void route_to(snapshot& fabric, port_ref end) {
     }
     if (!exits.empty()) here.routes[to] = exits[to % exits.size()];
   }
+}
+
+/// Both ends of a link must use an MTU and a number of lanes that both can do.
+void agree_with_neighbor(const snapshot& fabric, port_ref port, smp::port_info& info) {
+  const snapshot::port& far = fabric.at(fabric.at(port).peer);
+  info.neighbor_mtu = std::min(info.neighbor_mtu, sa::mtu_of(far.mtu).value_or(info.neighbor_mtu));
+  const auto far_lanes = static_cast<std::uint8_t>(std::bit_width(far.data_lanes - 1U) + 1);  // PortInfo's code.
+  info.operational_vls = std::min(info.operational_vls, far_lanes);
 }
 
 class manager {
@@ -203,6 +212,7 @@ private:
       const smp::target there{fabric.end_port(port).route};
       smp::port_info info = co_await smp::async_get(smi_, there, smp::port_info{.port = port.number});
       if (info.state != from) continue;
+      if (to == port_state::armed && port.number != 0) agree_with_neighbor(fabric, port, info);
       info.state = to;
       co_await smp::async_set(smi_, there, info);
     }

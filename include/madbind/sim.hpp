@@ -1,7 +1,9 @@
 // A simulated fabric, and the faults that can be put into it.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,6 +14,7 @@
 #include <madbind/error.hpp>
 #include <madbind/inspect/snapshot.hpp>
 #include <madbind/limits.hpp>
+#include <madbind/message.hpp>
 #include <madbind/sim_report.hpp>
 #include <madbind/transport.hpp>
 #include <madbind/types.hpp>
@@ -36,21 +39,42 @@ struct fabric_options {
 
 /// Which packets a fault applies to. The default is all of them, each once for its whole path.
 struct scope {
-  /// With these two, the link at that port: each time that a packet crosses it, in either direction.
+  /// With these two, the link at that port: each time that a packet crosses it, in either direction. With a node
+  /// alone, the packets that it sends, and those that are for it.
   std::string_view node{};
   std::uint8_t port = 0;
   /// Either class of SMP stands for both.
   std::optional<madbind::mgmt_class> mgmt_class{};
-  detail::room<2> room{};
+  alignas(8) std::optional<madbind::attribute> attribute{};
+  std::optional<madbind::method> method{};
+  std::uint32_t skip = 0;   ///< The fault begins after this many packets that match,
+  std::uint32_t count = 0;  ///< and ends when it has hit this many, unless that is 0.
+};
+
+/// A MAD at a node that has a hook. Unless the hook changes something here, it goes on as usual.
+struct sighting {
+  std::string node{};       ///< Its description.
+  std::uint8_t port = 0;    ///< The port that it has come in by, or the end port that sends it.
+  bool is_leaving = false;  ///< The node sends it. Otherwise it is for the node, which has yet to look at it.
+  /// One MAD, which may be an RMPP segment. Its peer() is where it comes from or goes to. The hook may change it.
+  message mad{};
+
+  bool drop = false;
+  /// It is held up for this long; or, if there is an answer, that is.
+  duration delay{};
+  /// For a MAD that arrives: the node does not get it, and this goes back. Start it with make_reply.
+  std::optional<message> answer{};
+  detail::room<4> room{};
 };
 
 /// Copies refer to the same fabric. A node is given by its name, description or GUID; empty text is the node on
 /// which the topology file was saved, else the first channel adapter.
 class MADBIND_API fabric {
 public:
-  /// A new fabric inside this process, which lasts as long as anything is attached. `spec` is a topology file, or a
-  /// generator such as "fat-tree:648". Its ports start as after power-on: only directed-route SMPs pass until a
-  /// subnet manager, or bring_up(), has done its work. A saved fabric starts in the state that it was saved in.
+  /// A new fabric inside this process, which lasts as long as anything is attached. `spec` is a topology file, a
+  /// generator such as "fat-tree:648", or the lines of a topology themselves. Its ports start as after power-on: only
+  /// directed-route SMPs pass until a subnet manager, or bring_up(), has done its work. A saved fabric starts in the
+  /// state that it was saved in.
   [[nodiscard]] static result<fabric> open(std::string_view spec);
   [[nodiscard]] static result<fabric> open(std::string_view spec, const fabric_options& options);
 
@@ -67,6 +91,15 @@ public:
   /// Pulls the cable at that port, and puts it back.
   result<void> unlink(std::string_view node, std::uint8_t port) const;
   result<void> relink(std::string_view node, std::uint8_t port) const;
+  /// The same for all of the node's cables.
+  result<void> unlink(std::string_view node) const;
+  result<void> relink(std::string_view node) const;
+  /// A new cable between two ports that have none. A cable that has been pulled from either is gone for good.
+  result<void> link(std::string_view node, std::uint8_t port, std::string_view other_node,
+                    std::uint8_t other_port) const;
+  /// The nodes and cables of `spec` join the fabric. It may name nodes that are there, and list a cable at one end
+  /// only. Returns what was skipped or settled while it was read.
+  result<std::vector<std::string>> add(std::string_view spec) const;
   /// Has the link train again, to at most a rate such as "1xSDR". With an empty one, to the best that it can do.
   result<void> degrade(std::string_view node, std::uint8_t port, std::string_view rate) const;
 
@@ -76,7 +109,17 @@ public:
   /// Turns the node off and on: it forgets its LIDs, tables and counters, and its links train again.
   result<void> reset(std::string_view node) const;
 
-  /// Each takes a probability, and replaces its own earlier setting for the same scope. Scopes add up.
+  /// Another card takes the node's place. Each is a reset, after which it has other GUIDs or capacities.
+  result<void> set_guid(std::string_view node, guid node_guid) const;
+  result<void> set_capacities(std::string_view node, const capacities& changes) const;
+  /// Overwrites one entry of a switch's linear table, and raises the table's top to it if need be. 255 is no route.
+  result<void> set_route(std::string_view node, lid destination, std::uint8_t port) const;
+  /// The node sends the SM that trap, until it is repressed. Traps 129 to 131 are about `port`, or else about its
+  /// first.
+  result<void> raise_trap(std::string_view node, std::uint16_t number, std::uint8_t port = 0) const;
+
+  /// Each takes a probability, and replaces its own earlier setting for the same scope. Scopes add up. Zero ends it,
+  /// whatever its skip and count were. An SMP of no hops reaches no wire, and is spared.
   result<void> set_loss(double probability, const scope& where = {}) const;
   result<void> set_duplication(double probability, const scope& where = {}) const;
   /// The packet is held for up to a millisecond, so that later ones overtake it.
@@ -101,8 +144,26 @@ public:
   /// Sets what PerfMgt reports, from which it goes on counting.
   result<void> set_counter(std::string_view node, std::uint8_t port, port_counter which, std::uint64_t value) const;
 
-  /// Undoes every fault that lasts. Counters stay as they are.
+  /// Undoes every fault that lasts. Counters, routes, hooks, and new cables and cards stay as they are.
   result<void> heal() const;
+
+  /// `hook` sees each MAD that is for that node or sent by it. With an empty `node` it is for every node that has no
+  /// hook of its own, and an empty hook takes one away. The fabric must be in this process, and stands still meanwhile.
+  /// So the hook may put in faults, but not wait for anything. It should hold the fabric by reference, or that never
+  /// ends. If it throws, the MAD is dropped, and statistics(), violations() and wait() fail with its words from then
+  /// on.
+  result<void> set_hook(std::function<void(sighting&)> hook, std::string_view node = {}) const;
+
+  /// Returns once each link that an SM can reach is Active, and each LID there reaches every other. It sends no packet.
+  /// If the time runs out, it fails with errc::timed_out and the first reason. The second form runs `context`
+  /// meanwhile.
+  result<void> wait(duration timeout = std::chrono::minutes{2}) const;
+  result<void> wait(boost::asio::io_context& context, duration timeout = std::chrono::minutes{2}) const;
+
+  /// The kinds that have happened so far.
+  [[nodiscard]] result<std::vector<violation>> violations() const;
+  /// Whether a write to a linear table is a violation if a route then loops, even for a moment. At first it is not.
+  result<void> check_loops(bool on = true) const;
 
   /// Fails too if the capture could not be written.
   [[nodiscard]] result<sim::statistics> statistics() const;

@@ -30,6 +30,9 @@ enum class drop_cause : std::uint8_t {
   client_overrun,  ///< Its client had stopped reading.
   congestion,      ///< Too many delayed packets were on their way.
   smp_overrun,     ///< A device's queue of SMPs was full.
+  no_lane,         ///< An SL-to-VL table put it on a virtual lane that is not in operation.
+  wrong_grh,       ///< Of a reply and its request, only one had a GRH.
+  hook,
 };
 
 /// The enumerator's name. Empty for a value that is none.
@@ -42,6 +45,39 @@ struct statistics {
   detail::room<6> room{};
 
   [[nodiscard]] std::uint64_t dropped(drop_cause cause) const { return drops.at(raw(cause)); }
+};
+
+/// Something that a subnet manager, or any other program, should not do to a fabric.
+enum class violation_kind : std::uint8_t {
+  illegal_state_change,  ///< Such as from Init to Active. The port refuses it.
+  early_activation,      ///< A port is made Active before its neighbor is Armed.
+  duplicate_lid,
+  table_overflow,       ///< A table is written past its capacity.
+  unsupported_setting,  ///< An MTU, a number of lanes, a width, a speed or a LID that the port cannot have.
+  unrepressed_trap,
+  directed_route_dlid,  ///< An SMP that starts by its directed route is not sent to the permissive LID.
+  counter_value,        ///< A Set gives a counter a value. Hardware can only clear it.
+  routing_loop,         ///< See fabric::check_loops.
+};
+
+/// The enumerator's name. Empty for a value that is none.
+[[nodiscard]] MADBIND_API std::string_view to_string(violation_kind kind) noexcept;
+
+struct violation {
+  violation_kind kind{};
+  std::uint64_t count = 0;
+  std::string first{};  ///< Where it first happened, and what.
+  detail::room<4> room{};
+};
+
+/// What a device can do. Zero leaves a value as it is.
+struct capacities {
+  std::uint16_t data_lanes = 0;       ///< 1, 2, 4, 8 or 15. At first 8.
+  std::uint16_t mtu = 0;              ///< 256, 512, 1024, 2048 or 4096 bytes. At first 4096.
+  std::uint16_t pkeys = 0;            ///< At each port, up to 128. At first 64.
+  std::uint16_t linear_table = 0;     ///< A switch's entries, up to 49152, which it has at first.
+  std::uint16_t multicast_table = 0;  ///< The same, up to 16383.
+  detail::room<2> room{};
 };
 
 /// One opening of a port.

@@ -13,7 +13,7 @@
 namespace madbind::sim {
 namespace {
 
-static_assert(VIB_GUIDS == guids_per_port && VIB_PKEYS == pkeys_per_port);
+static_assert(VIB_GUIDS == guids_per_port && VIB_PKEYS == usual_capacities.pkeys);
 
 void require(bool worked, std::string_view doing) {
   if (!worked) throw failure{base::errno_error(doing)};

@@ -83,6 +83,7 @@ struct agent_wanted {
   std::uint32_t flags = 0;
   std::uint32_t oui = our_oui;
   std::uint8_t version = 1;
+  std::uint64_t methods = 0;
 };
 
 /// Each rule gets a newly opened device, with agents that are numbered from 0.
@@ -96,7 +97,7 @@ public:
   ~device() { umad_close_port(id_); }
 
   std::string add(const agent_wanted& wanted) const {  // NOLINT(modernize-use-nodiscard)
-    umad_reg_attr attributes{raw(wanted.of), wanted.version, wanted.flags, {wanted.serves ? 0b110U : 0U, 0},
+    umad_reg_attr attributes{raw(wanted.of), wanted.version, wanted.flags, {wanted.serves ? 0b110U : wanted.methods, 0},
                              wanted.oui,     wanted.rmpp};
     std::uint32_t agent = 0;
     return error_name(umad_register2(id_, &attributes, &agent));
@@ -220,8 +221,36 @@ void asking() {
   both.write(request.as_reply(), 0, 0, 1);
   say("a reply with a GRH to a request with none", describe(both.read(short_ms)));
 
+  record global{plain, method::get, 9};
+  global.address() = request.address();
+  both.write(global, long_ms);
+  request = both.read();
+  request.address().grh_present = 0;
+  both.write(request.as_reply(), 0, 0, 1);
+  say("a reply with no GRH to a request with one", describe(both.read(short_ms)));
+  request.address() = global.address();
+  both.write(request, 0, 0, 1);
+  say("that reply with a GRH", describe(both.read()));
+
   both.write({plain, method::get_response, 8}, 20);
   say("a response that is sent with a timeout", describe(both.read(short_ms)));
+}
+
+void classes_with_owners() {
+  constexpr mgmt_class cm = mgmt_class::communication;
+  say("the Sends of the connection manager", device{}.add({.of = cm, .version = 2, .methods = 0b1000}));
+  const device both{{.of = cm, .version = 2}, {.of = cm, .serves = true, .version = 2}};
+  record question{cm, method::get, 1};
+  question.mad().header.class_version = 2;
+  both.write(question, 20);
+  say("a Get of the connection manager", describe(both.read()));
+  question.mad().header.attribute = raw(attribute::class_port_info);
+  both.write(question, long_ms);
+  say("a Get of its ClassPortInfo", describe(both.read()));
+
+  const device firmware{{.of = mgmt_class{0x0a}}, {.of = mgmt_class{0x0a}, .serves = true}};
+  firmware.write({mgmt_class{0x0a}, method::get, 2}, long_ms);
+  say("a Get that is the firmware's", describe(firmware.read()));
 }
 
 void transfers() {
@@ -256,6 +285,16 @@ void managing() {
   by_lid.mad().header.attribute = raw(smp_attribute::node_info);
   smi.write(by_lid, short_ms, 0, 1);
   say("an SMP from an agent on QP1", describe(smi.read()));
+  smi.write(directed_get(smp_attribute::node_info, 1), short_ms, 0, 1);
+  say("a one-hop SMP from an agent on QP1", describe(smi.read()));
+  smi.write(directed_get(smp_attribute::node_info, 0), long_ms, 0, 1);
+  say("a zero-hop SMP from an agent on QP1", describe(smi.read()));
+  record general{mgmt_class::performance, method::get, 3};
+  general.mad().header.attribute = raw(attribute::class_port_info);
+  smi.write(general, short_ms);
+  say("another class from an agent on QP0", describe(smi.read()));
+  smi.write(directed_get(smp_attribute::sm_info, 1), long_ms);
+  say("a one-hop SMInfo with no SM", describe(smi.read()));
 
   std::array<char, PATH_MAX> path{};
   umad_get_issm_path(nullptr, 0, path.data(), path.size());
@@ -276,6 +315,7 @@ int main() {
   registering();
   writing();
   asking();
+  classes_with_owners();
   transfers();
   managing();
 }

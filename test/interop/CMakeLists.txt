@@ -38,6 +38,7 @@ endif()
 if(MADBIND_SANITIZE MATCHES address)
   madbind_script_tests(inspect a_file_of_format_1_opens_whole audit_finds_the_loop_when_dfsssps_levels_share_one_lane
     every_walk_takes_an_m_key_and_no_file_or_message_shows_it nodes_go_by_the_names_of_a_map)
+  madbind_script_tests(scripting opensm_follows_new_cables_cards_and_switches wrong_input_to_a_fault_changes_nothing)
   madbind_script_tests(guest conformance)
   set_tests_properties(guest.conformance PROPERTIES COST 100)
 endif()
@@ -55,6 +56,7 @@ if(NOT MADBIND_SANITIZE)
   madbind_script_tests(layers)
   madbind_script_tests(manual)
   madbind_script_tests(releases)
+  madbind_script_tests(scripting)
   madbind_script_tests(topologies)
   # The longest start first, or one core would stand idle at the end.
   set_tests_properties(guest.kernel_peer_with_faults guest.kernel_peer_clean guest.conformance

@@ -96,9 +96,19 @@ sa paths --slid 65536|whole number from 0 to 65535
 run --transport umad --sm -- true|do not apply
 run --fabric fat-tree:4 --attach lab -- true|leave one of them out
 sim|--name is required
-fault unlink leaf1|PORT is required
+run --up --sm -- true|excludes
+run --time-scale 0 -- true|whole number from 1 to 1000
+run -- madbind run --up -- true|add --fabric
+run --time-scale 2 -- madbind run --fabric fat-tree:4 --time-scale 2 -- true|fast already
+wait --timeout soon|whole number
+fault unlink|NODE is required
+fault unlink leaf1 0|whole number from 1
+fault link leaf1 1 leaf2|PEER_PORT is required
+fault guid host1 zero|a GUID, such as
+fault loss 1 --method 256|whole number from 0 to 255
+fault loss 1 --count 0|whole number from 1
 fault loss 1.5|a probability from 0 to 1
-fault loss 0.1 --node leaf1|requires --port
+fault loss 0.1 --port 1|requires --node
 fault delay soon|a time of up to an hour
 fault counter leaf1 1 errors 5|one of symbol_errors
 echo|either --serve or

@@ -61,7 +61,8 @@ case_the_subnet_manager_serves_records_and_routes_around_a_cut() {
   madbind fault unlink leaf3 7
   madbind fault unlink host72 1
   eventually grep -qs '^89 LIDs' sweeps
-  eventually madbind audit >/dev/null
+  madbind wait
+  exits 0 madbind audit
   madbind fault relink host72 1
   is_back() { [[ $(tail -n 1 sweeps) == '90 LIDs are up' ]] && madbind audit >/dev/null; }
   eventually is_back
@@ -71,6 +72,35 @@ case_the_subnet_manager_serves_records_and_routes_around_a_cut() {
 case_link_cut_test() {
   exits 0 "$examples/link_cut_test"
   has err 'No errors detected'
+}
+
+case_scripted_device_test() {
+  exits 0 "$examples/scripted_device_test"
+  has err 'No errors detected'
+}
+
+case_the_subnet_manager_suits_devices_that_differ() {
+  on_fabric --fabric fat-tree:8
+  madbind fault device leaf1 --mtu 1024 --vls 2
+  "$examples/subnet_manager" --once
+  exits 0 madbind audit
+}
+
+case_the_subnet_manager_bears_the_loss_of_each_mad() {
+  exits 0 bash "$source_dir/docs/examples/lose_each_mad.sh" "$examples/subnet_manager"
+  has out '^passed: the scenario has [0-9]{3} MADs, and [0-9]{3} runs lost one$'
+}
+
+case_losing_each_mad_fails_an_sm_that_sweeps_only_once() {
+  exits 1 env TIME_SCALE=100 bash "$source_dir/docs/examples/lose_each_mad.sh" "$examples/subnet_manager" --once
+  has err 'the subnet is not up: '
+  has err '^FAILED with no MAD lost'
+}
+
+case_pytest() {
+  needs pytest-3
+  exits 0 env PYTHONDONTWRITEBYTECODE=1 pytest-3 -p no:cacheprovider "$source_dir/docs/examples/test_fabric.py"
+  has out ' 1 passed'
 }
 
 case_own_transport() {

@@ -26,7 +26,8 @@ case_opensm_brings_up_a_large_dump_whose_table_survives_loss() {
 
 # comes_up FILE SWITCHES ADAPTERS
 comes_up() {
-  exits 0 madbind run --fabric "$1" --sm --sm-log sm.log -- madbind sa nodes --json
+  exits 0 madbind run --fabric "$1" --sm --sm-log sm.log -- sh -c 'madbind wait --timeout 0 && madbind sa nodes --json && madbind status --json >status'
+  same "the violations on $1" "$(jq -c .violations status)" '[]'
   same "the nodes of $1" "$(jq -r 'unique_by(.node_guid) | group_by(.type) | map(length) | join(" ")' out)" "$3 $2"
   lacks sm.log 'ERR '
 }

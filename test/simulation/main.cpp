@@ -85,8 +85,9 @@ int main(int argc, char** argv) {
   }
   std::cout << count << " seeds: " << seen.whole << " whole, " << seen.failed << " failed, " << seen.cancelled
             << " cancelled, " << seen.refused << " refused, " << seen.link_messages << " messages on links, "
-            << seen.lookups << " lookups, " << seen.paced << " SMPs paced, " << seen.abandoned << " abandoned\n";
+            << seen.lookups << " lookups, " << seen.paced << " SMPs paced, " << seen.abandoned << " abandoned, "
+            << seen.scripted << " scripted faults\n";
   const bool exercised = std::min({seen.whole, seen.failed, seen.cancelled, seen.refused, seen.link_messages,
-                                   seen.lookups, seen.paced, seen.abandoned}) > 0;
+                                   seen.lookups, seen.paced, seen.abandoned, seen.scripted}) > 0;
   return exercised || count < 100 ? 0 : 1;
 }

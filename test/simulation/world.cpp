@@ -4,6 +4,7 @@
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/cancellation_signal.hpp>
 
+#include "recabler.hpp"
 #include "rogue.hpp"
 #include "services.hpp"
 
@@ -60,7 +61,9 @@ public:
       if (random_.chance(50)) fabric_.run_for(context_, random_.any_pause());
     }
     if (stormy) fabric_.heal().value();
+    recabler_.calm_down();
     fabric_.bring_up().value();
+    check_fabric();
     calm_ = true;
     fabric_.run_for(context_, 10min);
     check_nothing_is_open();
@@ -71,6 +74,12 @@ public:
   }
 
 private:
+  /// The simulator's own judgement, and the audit's, which knows nothing of it.
+  void check_fabric() const {
+    fabric_.wait(0s).value();
+    for (const inspect::finding& found : inspect::audit(fabric_.snapshot().value())) require(false, found.text);
+  }
+
   void check_nothing_is_open() const {
     for (const auto& [what, count] : open_) require(count == 0, std::string{what} + " did not complete exactly once");
   }
@@ -262,7 +271,7 @@ private:
   void strike() {
     const std::size_t host = random_.below(host_count);
     const double likelihood = static_cast<double>(random_.below(31)) / 100;
-    switch (random_.below(10)) {
+    switch (random_.below(15)) {
       case 0:
       case 1: return fabric_.set_loss(likelihood).value();
       case 2: return fabric_.set_duplication(likelihood).value();
@@ -272,13 +281,17 @@ private:
         return fabric_.set_loss(1, {.node = "leaf1", .port = static_cast<std::uint8_t>(3 + random_.below(2))}).value();
       case 6: return fabric_.unlink(node_name(host), 1).value();
       case 7: return restart(host);
-      default: fabric_.heal().value(); return fabric_.bring_up().value();
+      case 8:
+      case 9:
+      case 10: fabric_.heal().value(); return fabric_.bring_up().value();
+      default: ++seen_.scripted; return recabler_.strike(host);
     }
   }
 
   dice random_;
   tally& seen_;
   sim::fabric fabric_;
+  recabler recabler_{fabric_, random_};
   std::deque<job> jobs_;  ///< Their signals outlast the context, which may hold their handlers.
   boost::asio::io_context context_{1};
   std::optional<rogue> rogue_;

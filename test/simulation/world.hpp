@@ -15,6 +15,7 @@ struct tally {
   std::uint64_t lookups = 0;
   std::uint64_t paced = 0;
   std::uint64_t abandoned = 0;
+  std::uint64_t scripted = 0;
 };
 
 /// Both throw std::logic_error for a promise that is broken.

@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "tools/cli/common_options.hpp"
+#include "tools/cli/output.hpp"
 #include "tools/commands/subcommands.hpp"
 
 namespace madbind::tools {
@@ -15,17 +16,27 @@ using sim::fabric;
 struct fault_arguments {
   std::string node;
   std::uint8_t port = 0;
-  std::optional<std::uint8_t> only;
+  std::string other_node;
+  std::uint8_t other_port = 0;
+  sim::scope packets;
   std::optional<double> probability;
   duration time{};
   bool undetected = false;
   std::string rate;
+  std::string spec;
+  guid node_guid{};
+  lid destination{};
+  std::uint16_t trap = 0;
+  sim::capacities capacities;
   sim::port_counter counter{};
   std::uint64_t value = 0;
   std::uint32_t depth = 0;
 
   [[nodiscard]] sim::scope scope() const {
-    return {node, port, only ? std::optional{mgmt_class{*only}} : std::nullopt};
+    sim::scope placed = packets;
+    placed.node = node;
+    placed.port = port;
+    return placed;
   }
 };
 
@@ -60,13 +71,32 @@ public:
     at_node().own.number<std::uint8_t>("PORT", "", "The port's number", given.port).required();
     return *this;
   }
-  fault_command& with_scope() {
-    option node =
-        own.text("--node", "NODE", "With --port: only on that link, each time that it is crossed", given.node);
-    node.needs(
-        own.number<std::uint8_t>("--port", "PORT", "The port at either end of the link", given.port, 1).needs(node));
-    own.number<std::uint8_t>("--class", "CLASS", "Only in this management class, such as 0x03 for the SA", given.only);
+  fault_command& at_port_or_all() {
+    at_node().own.number<std::uint8_t>("PORT", "", "The port's number. Without it, all of the node's cables",
+                                       given.port, 1);
     return *this;
+  }
+  fault_command& with_scope() {
+    const option node = own.text("--node", "NODE", "Only what this node sends, and what is for it", given.node);
+    own.number<std::uint8_t>("--port", "PORT",
+                             "With --node: only on the link at this port, each time that it is crossed", given.port, 1)
+        .needs(node);
+    narrow("--class", "CLASS", "Only in this management class, such as 0x03 for the SA", given.packets.mgmt_class);
+    narrow("--attribute", "N", "Only with this attribute, such as 0x15 for PortInfo", given.packets.attribute);
+    narrow("--method", "N", "Only with this method, such as 0x02 for Set or 0x81 for GetResp", given.packets.method);
+    own.number<std::uint32_t>("--skip", "N", "Begin after N packets that match", given.packets.skip);
+    own.number<std::uint32_t>("--count", "N", "End after N packets have been hit", given.packets.count, 1);
+    return *this;
+  }
+  template <class Choice>
+  void narrow(const std::string& name, const std::string& kind, const std::string& help, std::optional<Choice>& into) {
+    using number = std::underlying_type_t<Choice>;
+    const std::string wanted = fmt::format("a whole number from 0 to {}", std::numeric_limits<number>::max());
+    own.checked(name, kind, help, wanted, [&into](const std::string& text) {
+      const std::optional<number> value = base::parse_number<number>(text);
+      if (value) into = Choice{*value};
+      return value.has_value();
+    });
   }
   fault_command& with_node() {
     own.text("--node", "NODE", "Only at this node. Default: at every node that has no setting of its own", given.node);
@@ -91,29 +121,66 @@ public:
   fault_arguments& given;
 };
 
-}  // namespace
+using adder = std::function<fault_command(const std::string& name, const std::string& help, const std::string& example,
+                                          fault_command::job apply)>;
+using given = const fault_arguments&;
 
-void add_fault(command& top) {
-  command faults = top.add("fault", "Change a running simulated fabric",
-                           "madbind run --sm -- sh -c 'madbind fault unlink leaf1 7; iblinkinfo --down'");
-  const auto attach = std::make_shared<std::string>();
-  add_attach(faults, *attach);
-  const auto add = [&](const std::string& name, const std::string& help, const std::string& example,
-                       fault_command::job apply) { return fault_command{faults, attach, name, help, example, apply}; };
-  using given = const fault_arguments&;
+result<void> add_part(const fabric& on, given a) {
+  const result<std::vector<std::string>> warnings = on.add(a.spec);
+  if (!warnings) return warnings.error();
+  for (const std::string& warning : *warnings) say("warning: " + warning);
+  return {};
+}
 
-  add("unlink", "Pull a cable", "leaf1 7", [](const fabric& on, given a) {
-    return on.unlink(a.node, a.port);
-  }).at_port();
-  add("relink", "Put a pulled cable back", "leaf1 7", [](const fabric& on, given a) {
-    return on.relink(a.node, a.port);
-  }).at_port();
+void add_cable_faults(const adder& add) {
+  add("unlink", "Pull a cable, or all of a node's", "leaf1 7", [](const fabric& on, given a) {
+    return a.port == 0 ? on.unlink(a.node) : on.unlink(a.node, a.port);
+  }).at_port_or_all();
+  add("relink", "Put pulled cables back", "leaf1 7", [](const fabric& on, given a) {
+    return a.port == 0 ? on.relink(a.node) : on.relink(a.node, a.port);
+  }).at_port_or_all();
+  fault_command link =
+      add("link", "Put a new cable between two free ports", "host5 1 leaf2 3", [](const fabric& on, given a) {
+        return on.link(a.node, a.port, a.other_node, a.other_port);
+      }).at_port();
+  link.own.text("PEER", "", "The node at the other end", link.given.other_node).required();
+  link.own.number<std::uint8_t>("PEER_PORT", "", "Its port", link.given.other_port).required();
+  fault_command part = add("add", "Have the nodes and cables of a topology join the fabric", "new-rack.topo", add_part);
+  part.own.text("SPEC", "", "A topology file, or its lines. It may name nodes that are there", part.given.spec)
+      .required();
   fault_command degrade =
       add("degrade", "Have a link train to a lower rate", "leaf1 7 1xSDR", [](const fabric& on, given a) {
         return on.degrade(a.node, a.port, a.rate);
       }).at_port();
   degrade.own.text("RATE", "", "Such as 1xSDR. Without it, the best that the link can do", degrade.given.rate);
+}
 
+void add_card_faults(const adder& add) {
+  fault_command card = add("guid", "Swap a node's card for one with other GUIDs", "host5 0x0002c90300001230",
+                           [](const fabric& on, given a) { return on.set_guid(a.node, a.node_guid); })
+                           .at_node();
+  card.own
+      .checked("GUID", "", "The new node GUID. Those of its ports follow from it", "a GUID, such as 0x0002c90300001230",
+               [&into = card.given.node_guid](const std::string& text) {
+                 into = guid{base::parse_guid_digits(text).value_or(0)};
+                 return into != guid{};
+               })
+      .required();
+  fault_command device = add("device", "Swap a node's card for one with other capacities", "leaf1 --vls 2 --mtu 2048",
+                             [](const fabric& on, given a) { return on.set_capacities(a.node, a.capacities); })
+                             .at_node();
+  const auto capacity = [&device](const std::string& name, const std::string& help, std::uint16_t& into) {
+    device.own.number<std::uint16_t>(name, "N", help, into, 1);
+  };
+  sim::capacities& wanted = device.given.capacities;
+  capacity("--vls", "Data lanes: 1, 2, 4, 8 or 15", wanted.data_lanes);
+  capacity("--mtu", "256, 512, 1024, 2048 or 4096", wanted.mtu);
+  capacity("--pkeys", "P_Keys at each port, up to 128", wanted.pkeys);
+  capacity("--linear-table", "A switch's unicast entries, up to 49152", wanted.linear_table);
+  capacity("--multicast-table", "A switch's multicast entries, up to 16383", wanted.multicast_table);
+}
+
+void add_node_faults(const adder& add) {
   add("silence", "Have a node hang, with its links up", "host5", [](const fabric& on, given a) {
     return on.silence(a.node);
   }).at_node();
@@ -123,7 +190,19 @@ void add_fault(command& top) {
   add("reset", "Turn a node off and on", "spine1", [](const fabric& on, given a) {
     return on.reset(a.node);
   }).at_node();
+  fault_command route = add("route", "Overwrite one entry of a switch's forwarding table", "leaf1 12 7",
+                            [](const fabric& on, given a) { return on.set_route(a.node, a.destination, a.port); });
+  route.own.text("SWITCH", "", "Its name, description or GUID", route.given.node).required();
+  route.own.number<std::uint16_t>("LID", "", "The destination", route.given.destination).required();
+  route.own.number<std::uint8_t>("PORT", "", "The exit; 255 is none", route.given.port).required();
+  fault_command trap = add("trap", "Have a node raise a trap", "leaf1 129 --port 7", [](const fabric& on, given a) {
+                         return on.raise_trap(a.node, a.trap, a.port);
+                       }).at_node();
+  trap.own.number<std::uint16_t>("NUMBER", "", "128 to 131, 144, 145, or 256 to 259", trap.given.trap).required();
+  trap.own.number<std::uint8_t>("--port", "PORT", "The port that it is about. Default: the first", trap.given.port, 1);
+}
 
+void add_packet_faults(const adder& add) {
   add("loss", "Drop packets", "0.05 --class 0x03", [](const fabric& on, given a) {
     return on.set_loss(a.probability.value(), a.scope());
   }).with_chance();
@@ -148,7 +227,9 @@ void add_fault(command& top) {
   add("packet-time", "Have each port take this long to send a packet", "1us", [](const fabric& on, given a) {
     return on.set_packet_time(a.time);
   }).with_time();
+}
 
+void add_agent_faults(const adder& add) {
   add("service-time", "Have a device take this long for each SMP, one at a time", "250us",
       [](const fabric& on, given a) { return on.set_service_time(a.time, a.node); })
       .with_time()
@@ -177,7 +258,19 @@ void add_fault(command& top) {
                })
       .required();
   counter.own.number<std::uint64_t>("VALUE", "", "It goes on counting from there", counter.given.value).required();
+}
 
+}  // namespace
+
+void add_fault(command& top) {
+  command faults = top.add("fault", "Change a running simulated fabric",
+                           "madbind run --sm -- sh -c 'madbind fault unlink leaf1 7; iblinkinfo --down'");
+  const auto attach = std::make_shared<std::string>();
+  add_attach(faults, *attach);
+  const adder add = [&](const std::string& name, const std::string& help, const std::string& example,
+                        fault_command::job apply) { return fault_command{faults, attach, name, help, example, apply}; };
+  for (const auto group : {add_cable_faults, add_card_faults, add_node_faults, add_packet_faults, add_agent_faults})
+    group(add);
   add("heal", "Undo every fault that lasts", "", [](const fabric& on, given) { return on.heal(); });
 }
 

@@ -8,7 +8,6 @@
 #include "tools/commands/subcommands.hpp"
 #include "tools/launch/fabric_host.hpp"
 #include "transport/base/environment.hpp"
-#include "transport/sim/served/connection.hpp"
 
 namespace madbind::tools {
 namespace {
@@ -23,7 +22,8 @@ struct run_arguments {
 
 void check_usage(const run_arguments& given, bool joins) {
   const fabric_arguments& fabric = given.fabric;
-  const bool shapes_fabric = fabric.embedded || fabric.loss || fabric.seed || !fabric.capture.empty();
+  const bool shapes_fabric = fabric.embedded || fabric.loss || fabric.seed || !fabric.capture.empty() ||
+                             fabric.starts_up || fabric.time_scale || fabric.checks_loops;
   if (given.command.empty()) {
     throw usage_error{"there is no command to run; it goes after --, as in: madbind run --sm -- osmtest -f c"};
   }
@@ -41,15 +41,10 @@ void check_usage(const run_arguments& given, bool joins) {
   }
   if (joins && shapes_fabric) {
     throw usage_error{
-        "--embedded, --loss, --seed and --capture need a fabric of this run's own; add --fabric, or give them to the "
-        "command that started the fabric. `madbind fault loss` changes one that is running"};
+        "--embedded, --up, --time-scale, --check-loops, --loss, --seed and --capture need a fabric of this run's own; "
+        "add --fabric, or give them to the command that started the fabric. `madbind fault loss` changes one that is "
+        "running"};
   }
-}
-
-void check_node(const std::string& fabric_name, const std::string& node) {
-  sim::protocol::request question{.verb = sim::protocol::verb::find_node};
-  question.name.assign(node);
-  (void)sim::connection::open(fabric_name).value().ask(question).value();
 }
 
 int supervise(supervisor& processes, const launch& command, subnet_manager* sm) {
@@ -75,13 +70,12 @@ int run(const run_arguments& given) {
     supervisor processes;
     return supervise(processes, {given.command, environment_on_umad()}, nullptr);
   }
-  if (joins) check_node(name, given.node);
   // The random part keeps it apart from runs in other PID namespaces, and from what an earlier one left in a variable.
   if (!joins) name = fmt::format("run-{}-{:08x}", ::getpid(), std::random_device{}());
   // Before signals are taken over, so that Ctrl-C ends a wait for a pipe at once.
   std::optional<fabric_host> fabric;
   if (!joins) fabric.emplace(given.fabric, name, given.node);
-  variables environment = environment_on_fabric(name, given.fabric.keep_osmvendor);
+  variables environment = environment_on_fabric(name, given.fabric.keep_osmvendor, given.node);
 
   supervisor processes;
   std::optional<subnet_manager> sm;

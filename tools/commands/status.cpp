@@ -30,6 +30,8 @@ constexpr std::array<column, 11> client_columns{{{"pid", "PID"},
                                                  {"received", "RECEIVED"},
                                                  {"dropped", "DROPPED"}}};
 
+constexpr std::array<column, 3> violation_columns{{{"kind", "VIOLATION"}, {"count", "COUNT"}, {"first", "FIRST"}}};
+
 std::vector<cell> row_of(const sim::client_info& client) {
   std::string program;
   std::getline(std::ifstream{fmt::format("/proc/{}/comm", client.process)}, program);
@@ -53,6 +55,11 @@ int status(const status_arguments& given) {
   const sim::statistics counts = fabric.statistics().value();
   const std::vector<sim::client_info> clients = fabric.clients().value();
   const row_maker make_row = [&clients](std::size_t index) { return row_of(clients[index]); };
+  const std::vector<sim::violation> violations = fabric.violations().value();
+  const row_maker violation_row = [&violations](std::size_t index) {
+    const sim::violation& kind = violations[index];
+    return std::vector<cell>{std::string{to_string(kind.kind)}, kind.count, kind.first};
+  };
   std::vector<column> causes;
   std::vector<cell> dropped;
   std::string drops;
@@ -67,12 +74,16 @@ int status(const status_arguments& given) {
     out.value("packets", counts.packets);
     out.value("smps", counts.smps);
     out.object("drops", causes, dropped);
+    out.array("violations", violation_columns, violations.size(), violation_row);
     out.array("clients", client_columns, clients.size(), make_row);
     out.finish();
     return 0;
   }
   fmt::print("{} packets sent, of which {} SMPs. {}\n{}\n", counts.packets, counts.smps,
              drops.empty() ? "None dropped." : "Dropped:", drops);
+  if (violations.empty()) fmt::print("No violations.\n");
+  if (!violations.empty()) print_table(violation_columns, violations.size(), violation_row);
+  fmt::print("\n");
   if (clients.empty()) fmt::print("No clients.\n");
   if (!clients.empty()) print_table(client_columns, clients.size(), make_row);
   return 0;
@@ -82,7 +93,8 @@ int status(const status_arguments& given) {
 
 void add_status(command& top) {
   command own =
-      top.add("status", "Show a simulated fabric's clients, and its drops by cause", "madbind status --attach lab");
+      top.add("status", "Show a simulated fabric's clients, its drops by cause, and what an SM has done wrong",
+              "madbind status --attach lab");
   auto& given = own.performs<status_arguments>(status);
   own.flag("--json", "Print one object", given.json);
   add_attach(own, given.attach);

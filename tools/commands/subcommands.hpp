@@ -8,6 +8,7 @@ namespace madbind::tools {
 void add_run(command& top);
 void add_sim(command& top);
 void add_fault(command& top);
+void add_wait(command& top);
 void add_status(command& top);
 void add_ports(command& top);
 void add_discover(command& top);
@@ -23,8 +24,9 @@ void add_resolve(command& top);
 void add_bench(command& top);
 
 inline void add_subcommands(command& top) {
-  for (const auto add : {add_run, add_sim, add_fault, add_status, add_ports, add_discover, add_counters, add_save,
-                         add_trace, add_audit, add_sa, add_events, add_echo, add_acm, add_resolve, add_bench}) {
+  for (const auto add :
+       {add_run, add_sim, add_fault, add_wait, add_status, add_ports, add_discover, add_counters, add_save, add_trace,
+        add_audit, add_sa, add_events, add_echo, add_acm, add_resolve, add_bench}) {
     add(top);
   }
 }

@@ -7,6 +7,7 @@
 
 #include "tools/cli/output.hpp"
 #include "transport/base/environment.hpp"
+#include "transport/sim/served/connection.hpp"
 #include "transport/sim/topology/generate.hpp"
 
 namespace madbind::tools {
@@ -63,10 +64,29 @@ std::string sanitizer_options() {
 
 // The command reads the file for itself, perhaps from another folder.
 std::string spec_to_embed(const std::string& spec) {
-  if (sim::is_generator(spec)) return spec;
+  if (sim::is_topology_text(spec) && spec.size() > sizeof(sim::protocol::embedding::spec))
+    throw usage_error{"with --embedded, a topology of that length must be in a file"};
+  if (sim::is_topology_text(spec) || sim::is_generator(spec)) return spec;
   if (!fs::is_regular_file(spec))
     throw usage_error{"--embedded reads the topology twice, so it must be a regular file"};
   return fs::canonical(spec);
+}
+
+base::time_scale clock_for(const fabric_arguments& given) {
+  if (given.time_scale.value_or(1) == 1) return {};
+  if (base::time_scale::of_this_process().factor != 1)
+    throw usage_error{
+        "the clocks of the enclosing run are fast already, and so will this fabric's be; leave --time-scale out"};
+  return {given.time_scale.value_or(1), time_point{std::chrono::steady_clock::now()}.time_since_epoch().count()};
+}
+
+void speed_up(variables& environment, const base::time_scale& clock) {
+  const fs::path library = drop_in_folder("clock") / "libmadbind_clock.so";
+  if (!fs::exists(library)) throw std::runtime_error{library.native() + " is missing, so clocks cannot run fast"};
+  environment[base::time_scale::variable] = fmt::format("{} {}", clock.factor, clock.start);
+  environment["LD_PRELOAD"] = preloading(environment["LD_PRELOAD"], library);
+  environment["LD_LIBRARY_PATH"] =
+      joined(without(environment["LD_LIBRARY_PATH"], library.parent_path()), library.parent_path());
 }
 
 }  // namespace
@@ -80,6 +100,10 @@ void add_fabric_options(command& to, fabric_arguments& into) {
       to.flag("--sm", "First start opensm at the default node, and wait until the subnet is up", into.sm.wanted);
   to.text("--sm-log", "FILE", "Keep opensm's log", into.sm.log).needs(sm);
   to.texts("--sm-arg", "ARG", "Pass an option to opensm; may be repeated", into.sm.options).needs(sm);
+  to.flag("--up", "Start with LIDs and routes, and no SM", into.starts_up).excludes(sm);
+  to.number<std::uint32_t>("--time-scale", "N", "Run the clocks of the fabric and its programs N times as fast",
+                           into.time_scale, 1, base::time_scale::highest_factor);
+  to.flag("--check-loops", "Count it as a violation if a route loops after any write to a table", into.checks_loops);
   to.probability("--loss", "Drop each packet with this probability; with --sm, once the subnet is up", into.loss);
   to.number<std::uint64_t>("--seed", "N", "Decides which packets a fault hits", into.seed);
   to.text("--capture", "FILE", "Write every packet to a pcap file", into.capture);
@@ -101,7 +125,10 @@ fabric_host::fabric_host(const fabric_arguments& given, const std::string& name,
                                 .seed = given.seed.value_or(1),
                                 .most_clients = bounds.fabric_clients,
                                 .embed_spec = given.embedded ? spec_to_embed(spec) : "",
-                                .capture = given.capture.empty() ? "" : fs::absolute(given.capture).native()})
+                                .capture = given.capture.empty() ? "" : fs::absolute(given.capture).native(),
+                                .starts_up = given.starts_up,
+                                .checks_loops = given.checks_loops,
+                                .clock = clock_for(given)})
                 .value();
 }
 
@@ -124,7 +151,10 @@ bool fabric_host::finish() {
   return counts.has_value();
 }
 
-variables environment_on_fabric(const std::string& name, bool keep_osmvendor) {
+variables environment_on_fabric(const std::string& name, bool keep_osmvendor, const std::string& node) {
+  sim::protocol::request question{.verb = sim::protocol::verb::find_node};
+  question.name.assign(node);
+  const base::time_scale clock = sim::connection::open(name).value().ask(question).value().clock;
   const fs::path ibumad = drop_in("ibumad", "libibumad.so.3", "libibumad-dev");
   // An enclosing run may have put the drop-in libosmvendor there.
   std::string path =
@@ -133,8 +163,11 @@ variables environment_on_fabric(const std::string& name, bool keep_osmvendor) {
   // Preloading gets past a program's RPATH.
   const std::string preload =
       preloading(preloading(base::environment("LD_PRELOAD"), ibumad), witness(), !keep_osmvendor);
-  return {{base::fabric_variable, name}, {base::node_variable, ""}, {base::transport_variable, ""},
-          {"LD_LIBRARY_PATH", path},     {"LD_PRELOAD", preload},   {"ASAN_OPTIONS", sanitizer_options()}};
+  variables environment{{base::fabric_variable, name},  {base::node_variable, ""},
+                        {base::transport_variable, ""}, {"LD_LIBRARY_PATH", path},
+                        {"LD_PRELOAD", preload},        {"ASAN_OPTIONS", sanitizer_options()}};
+  if (clock.factor != 1) speed_up(environment, clock);
+  return environment;
 }
 
 variables environment_on_umad() {

@@ -18,6 +18,9 @@ struct fabric_arguments {
   std::optional<double> loss;
   std::optional<std::uint64_t> seed;
   std::string capture;
+  std::optional<std::int64_t> time_scale;
+  bool starts_up = false;
+  bool checks_loops = false;
   bool embedded = false;
   bool keep_osmvendor = false;
   manager_arguments sm;
@@ -42,8 +45,8 @@ private:
 
 using variables = std::map<std::string, std::string>;
 
-/// For a program at the default node of that fabric.
-variables environment_on_fabric(const std::string& name, bool keep_osmvendor);
+/// For a program at the default node of that running fabric. Throws if the fabric has no `node`.
+variables environment_on_fabric(const std::string& name, bool keep_osmvendor, const std::string& node = {});
 /// For one that gets our libosmvendor over whatever libibumad it would have had.
 variables environment_on_umad();
 

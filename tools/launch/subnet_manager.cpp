@@ -8,7 +8,6 @@
 #include <sstream>
 
 #include <madbind/sim.hpp>
-#include <madbind/vendor.hpp>
 
 #include "tools/cli/output.hpp"
 #include "transport/base/environment.hpp"
@@ -148,28 +147,29 @@ void subnet_manager::give_up(const std::string& cause) const {
 }
 
 void subnet_manager::wait_until_up(const std::string& fabric_name) {
-  vendor_options options;
-  options.custom_transport = sim::fabric::connect(fabric_name).value().attach().value();
-  bind_handle sa = vendor::open(options).value().bind({.mgmt_class = mgmt_class::subnet_admin}).value();
-  if (sa.port().state == port_state::down) {
+  const sim::fabric fabric = sim::fabric::connect(fabric_name).value();
+  if (fabric.attach().value()->ports().value().front().state == port_state::down) {
     throw std::runtime_error{"the port of the fabric's default node has no link, so opensm has no subnet to bring up"};
   }
-  // The SA starts to answer a moment before the log says so, and at some log levels it never will.
-  const message probe{mgmt_class::subnet_admin, method::get, attribute::class_port_info};
-  time_point answered_at = never;
-  while (std::chrono::steady_clock::now() - 2s < answered_at) {
+  // opensm ignores SA queries until a moment after the subnet is up, and only its log tells when that is over. At some
+  // log levels it never will, and then it is taken to be over when opensm has sent nothing for a while.
+  time_point up_since = never;
+  std::uint64_t smps = 0;
+  while (std::chrono::steady_clock::now() - 1s < up_since) {
     const std::optional<int> code = processes_.exit_code(process_);
     read_output();
     read_log();
-    if (up_ || has_said("Entering STANDBY state")) return;
+    if (up_ || has_said("Entering STANDBY state")) break;
     if (code) give_up(fmt::format("opensm ended with status {} before the subnet was up", *code));
     if (has_said("Entering NOTACTIVE state")) give_up("opensm is inactive, and will not bring the subnet up");
     if (failed_sweeps_ >= most_failed_sweeps) give_up("opensm cannot bring the subnet up");
-    if (answered_at == never && sa.request(sa.port().sm_address(), probe, {.timeout = 20ms, .retries = 0})) {
-      answered_at = std::chrono::steady_clock::now();
-    }
+    const std::uint64_t earlier = std::exchange(smps, fabric.statistics().value().smps);
+    const bool is_up = smps != 0 && smps == earlier && fabric.wait(0s).has_value();
+    up_since = is_up ? std::min<time_point>(up_since, std::chrono::steady_clock::now()) : never;
     processes_.wait(output(), 5ms);
   }
+  if (const result<void> up = up_ ? fabric.wait(0s) : result<void>{}; !up)
+    say("warning: opensm has finished, but " + up.error().message());
 }
 
 }  // namespace madbind::tools

@@ -130,7 +130,7 @@ static bool is_for_an_agent(const struct ib_mad_hdr* header) {
   const u8 of = header->mgmt_class;
   return !(header->method & IB_MGMT_METHOD_RESP) &&
          (of == IB_MGMT_CLASS_SUBN_LID_ROUTED || of == IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE ||
-          of == IB_MGMT_CLASS_PERF_MGMT);
+          of == IB_MGMT_CLASS_PERF_MGMT || of == IB_MGMT_CLASS_CONG_MGMT || of == 0x09 || of == 0x0a);
 }
 
 // The fabric's agents stand for the firmware.

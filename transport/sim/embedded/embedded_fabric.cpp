@@ -14,12 +14,15 @@ embedded_fabric::embedded_fabric(topology layout, embedding_options options)
     model_.watch([this](time_point when, const packet& sent) { options_.capture->write(when, sent); });
 }
 
-embedded_fabric::locked::locked(embedded_fabric& fabric) : fabric_{fabric}, lock_{fabric.mutex_} {
+embedded_fabric::locked::locked(embedded_fabric& fabric) : fabric_{fabric}, lock_{fabric.mutex_, std::defer_lock} {
+  if (fabric_.thread_in_hook_.load(std::memory_order_relaxed) == std::this_thread::get_id()) return;
+  lock_.lock();
   const auto& time = fabric_.options_.time;
   fabric_.model_.advance(time ? time->now() : time_point{std::chrono::steady_clock::now()});
 }
 
 embedded_fabric::locked::~locked() {
+  if (!lock_.owns_lock()) return;
   // At once, since the program may end in any way.
   if (fabric_.options_.capture) fabric_.options_.capture->flush();
   if (fabric_.options_.mirror) *fabric_.options_.mirror = fabric_.report();
@@ -54,6 +57,15 @@ result<std::vector<flat_port>> embedded_fabric::inspect(std::string_view node) {
   std::vector<flat_port> found;
   for (const port* end : model->ports_at(*home)) found.push_back(flatten(*end));
   return found;
+}
+
+result<void> embedded_fabric::set_hook(std::string_view node, packet_hook hook) {
+  if (!hook) return lock()->set_hook(node, {});
+  return lock()->set_hook(node, [this, hook = std::move(hook)](interception& seen) {
+    thread_in_hook_.store(std::this_thread::get_id(), std::memory_order_relaxed);
+    hook(seen);
+    thread_in_hook_.store({}, std::memory_order_relaxed);
+  });
 }
 
 result<statistics> embedded_fabric::stats() {

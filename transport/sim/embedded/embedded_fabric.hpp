@@ -1,10 +1,12 @@
 // The fabric in the caller's own process: a send is carried on the sending thread.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <string_view>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -52,7 +54,11 @@ public:
   result<std::unique_ptr<node_channel>> open(std::string_view node, std::uint8_t port, const opening& as,
                                              std::function<void()> wake) override;
   result<void> apply(const fault& wanted) override { return lock()->apply(wanted); }
+  result<void> add(const topology& part, std::size_t most_nodes) override { return lock()->add(part, most_nodes); }
+  result<void> set_hook(std::string_view node, packet_hook hook) override;
   result<statistics> stats() override;
+  result<std::vector<violation>> violations() override { return lock()->violations(); }
+  result<sim::readiness> readiness() override { return lock()->readiness(); }
   result<std::vector<client_info>> clients() override;
   result<inspect::snapshot> snapshot() override { return lock()->snapshot(); }
   [[nodiscard]] std::shared_ptr<time_source> time() const override { return options_.time; }
@@ -62,6 +68,7 @@ private:
   [[nodiscard]] flat_report report() const noexcept;
 
   std::mutex mutex_;
+  std::atomic<std::thread::id> thread_in_hook_;  ///< It has the lock already.
   embedding_options options_;
   model model_;
   std::vector<wake_function> to_wake_;

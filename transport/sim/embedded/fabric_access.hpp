@@ -11,6 +11,8 @@
 #include "transport/sim/embedded/flat.hpp"
 #include "transport/sim/fabric/agent_table.hpp"
 #include "transport/sim/fabric/fault.hpp"
+#include "transport/sim/fabric/hook.hpp"
+#include "transport/sim/fabric/readiness.hpp"
 
 namespace madbind::sim {
 
@@ -40,7 +42,11 @@ public:
                                                      std::function<void()> wake) = 0;
 
   virtual result<void> apply(const fault& wanted) = 0;
+  virtual result<void> add(const topology& part, std::size_t most_nodes) = 0;
+  virtual result<void> set_hook(std::string_view node, packet_hook hook) = 0;
   virtual result<statistics> stats() = 0;
+  virtual result<std::vector<violation>> violations() = 0;
+  virtual result<sim::readiness> readiness() = 0;
   virtual result<std::vector<client_info>> clients() = 0;
   virtual result<inspect::snapshot> snapshot() = 0;
 

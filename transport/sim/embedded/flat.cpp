@@ -21,10 +21,11 @@ flat_port flatten(const port& end, queue_pair qp) noexcept {
                .capabilities = end.info.capabilities,
                .device_id = node.device_id,
                .mtu = static_cast<std::uint16_t>(128U << port_bits::neighbor_mtu.in(end.info)),
+               .pkey_count = static_cast<std::uint8_t>(node.capacities.pkeys),
                .node_type = raw(node.type),
                .physical_state = raw(end.physical()),
                .rate = end.active_rate()};
-  for (std::size_t index = 0; index < to.pkeys.size(); ++index) to.pkeys[index] = raw(end.pkey_at(index));
+  for (std::size_t index = 0; index < to.pkey_count; ++index) to.pkeys[index] = raw(end.pkey_at(index));
   return to;
 }
 
@@ -42,7 +43,7 @@ port_info restore(const flat_port& from) {
                .qp = queue_pair{from.qp},
                .mtu = from.mtu,
                .rate_gbps = gigabits(from.rate)};
-  for (const std::uint16_t key : from.pkeys) to.pkeys.push_back(pkey{key});
+  for (const std::uint16_t key : pkeys_of(from)) to.pkeys.push_back(pkey{key});
   return to;
 }
 

@@ -1,8 +1,10 @@
 // A port and a report as plain numbers, which can be copied between processes.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
+#include <span>
 
 #include <madbind/error.hpp>
 #include <madbind/port.hpp>
@@ -22,16 +24,22 @@ struct flat_port {
   std::uint8_t state;
   std::uint8_t lmc;
   std::uint8_t sm_service_level;
-  std::array<std::uint16_t, pkeys_per_port> pkeys;
+  std::array<std::uint16_t, most_pkeys> pkeys;
   std::uint64_t system_guid;
   std::uint32_t qp;
   std::uint32_t capabilities;
   std::uint16_t device_id;
   std::uint16_t mtu;
+  std::uint8_t pkey_count;
   std::uint8_t node_type;
   std::uint8_t physical_state;
   link_rate rate;
 };
+
+/// The entries that the port has.
+inline std::span<const std::uint16_t> pkeys_of(const flat_port& port) noexcept {
+  return std::span{port.pkeys}.first(std::min<std::size_t>(port.pkey_count, port.pkeys.size()));
+}
 
 struct flat_report {
   statistics stats;

@@ -10,6 +10,7 @@ namespace {
 constexpr std::size_t most_agents_per_client = 1024;
 constexpr std::size_t most_groups_per_client = 16384;
 constexpr std::uint32_t first_private_qp = 0x100;
+constexpr std::size_t grh_requests_kept = 32768;
 
 bool may_share(const client& one, const client& other) noexcept {
   return &one != &other &&
@@ -17,6 +18,24 @@ bool may_share(const client& one, const client& other) noexcept {
 }
 
 }  // namespace
+
+void grh_requests::note(const packet& request) {
+  const key which{request.mad.header.tid, raw(request.mad.header.mgmt_class)};
+  if (request.grh) {
+    if (recent_.size() == grh_requests_kept) older_ = std::exchange(recent_, {});
+    recent_.insert(which);
+  } else if (!recent_.empty() || !older_.empty()) {
+    recent_.erase(which);
+    older_.erase(which);
+  }
+}
+
+// RMPP runs in the clients, and the kernel passes such segments on unmatched.
+bool grh_requests::admits(const wire::mad& reply, bool has_grh) const {
+  if (!has_grh && recent_.empty() && older_.empty()) return true;
+  const key which{reply.header.tid, raw(reply.header.mgmt_class)};
+  return wire::is_rmpp(reply) || has_grh == (recent_.contains(which) || older_.contains(which));
+}
 
 result<void> agent_table::attach(client& joining, port& end, const opening& as, std::int32_t process) {
   if (end.host != nullptr) return error{errc::in_use, "the port belongs to a guest's kernel"};
@@ -73,6 +92,8 @@ result<agent_id> agent_table::add(client& owner, const agent_spec& spec) {
   if (owner.seat.as.private_partition && is_smp(spec.mgmt_class)) {
     return error{errc::unsupported, "SMPs need QP0, and this is a private queue pair"};
   }
+  if (!owner.seat.as.private_partition && spec.conflicts_with({mgmt_class::communication, 2, {method::send}}))
+    return error{errc::in_use, "the kernel's connection manager receives the Sends of that class"};
   std::vector<agent_id>& responders = ports_[owner.seat.end].responders;
   for (const agent_id id : responders) {
     if (const agent& other = agents_.at(id); other.spec.conflicts_with(spec) && !may_share(owner, *other.owner)) {

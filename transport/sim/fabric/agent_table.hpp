@@ -2,6 +2,7 @@
 #pragma once
 
 #include <boost/unordered/unordered_flat_map.hpp>
+#include <boost/unordered/unordered_flat_set.hpp>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -25,6 +26,19 @@ struct opening {
   std::uint64_t family = 0;
 };
 
+/// Which of a client's latest requests had a GRH. Linux takes a reply only if it is like its request in that.
+class grh_requests {
+public:
+  void note(const packet& request);
+  [[nodiscard]] bool admits(const wire::mad& reply, bool has_grh) const;
+
+private:
+  using key = std::pair<std::uint64_t, std::uint8_t>;  ///< TID and class.
+
+  boost::unordered_flat_set<key> recent_;
+  boost::unordered_flat_set<key> older_;
+};
+
 /// One opening of a port. Its functions only take note: they must not call the fabric.
 class client {
 public:
@@ -43,6 +57,7 @@ public:
     std::uint64_t sent = 0;
     std::uint64_t received = 0;
     std::uint64_t dropped = 0;
+    grh_requests with_grh{};
   } seat;
 
 protected:

@@ -1,25 +1,33 @@
 #include "transport/sim/fabric/bring_up.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <utility>
 
 namespace madbind::sim {
 namespace {
 
-bool is_up(const port& end) noexcept { return end.physical() == physical_state::link_up; }
+void activate(port& end) noexcept {
+  end.set_state(port_state::active);
+  if (end.peer == nullptr) return;
+  // Both ends come down to what both can do.
+  for (const wire::bits<wire::port_info> setting : {port_bits::neighbor_mtu, port_bits::operational_vls})
+    setting.set(end.info, std::min(setting.in(end.info), setting.in(end.peer->info)));
+}
 
 bool leads_to_switch(const port& exit) noexcept {
-  return exit.peer != nullptr && is_up(exit) && exit.peer->node->is_switch();
+  return exit.peer != nullptr && exit.is_up() && exit.peer->node->is_switch();
 }
 
 /// Returns the highest LID in use.
-result<std::uint16_t> assign_lids(std::vector<node>& nodes) {
+result<std::uint16_t> assign_lids(node_list& nodes) {
   std::vector<bool> taken(highest_unicast_lid + 1);
   std::vector<port*> lacking;
   unsigned highest = 0;
   for (node& owner : nodes) {
     for (port& end : owner.ports) {
-      if (end.is_end_port() && is_up(end) && end.info.lid == 0) lacking.push_back(&end);
+      if (end.is_end_port() && end.is_up() && end.info.lid == 0) lacking.push_back(&end);
       if (end.info.lid == 0) continue;
       const unsigned last = end.info.lid | ((1U << end.lmc()) - 1);
       std::fill(taken.begin() + (last >> end.lmc() << end.lmc()), taken.begin() + last + 1, true);
@@ -30,14 +38,21 @@ result<std::uint16_t> assign_lids(std::vector<node>& nodes) {
       std::cmp_greater(lacking.size(), std::count(taken.begin() + 1, taken.end(), false))) {
     return error{errc::unsupported, "the fabric has more ports than a subnet has LIDs"};
   }
-  auto next = taken.begin() + 1;
-  for (port* end : lacking) {
-    next = std::find(next, taken.end(), false);
-    *next = true;
-    end->info.lid = static_cast<std::uint16_t>(next - taken.begin());
-    port_bits::lmc.set(end->info, 0);
+  std::vector<std::uint16_t> chosen;
+  for (std::uint16_t next = 1; chosen.size() < lacking.size(); ++next) {
+    if (!taken[next]) chosen.push_back(next);
   }
-  return static_cast<std::uint16_t>(lacking.empty() ? highest : std::max<unsigned>(highest, lacking.back()->info.lid));
+  if (!chosen.empty()) highest = std::max<unsigned>(highest, chosen.back());
+  for (const node& owner : nodes) {
+    if (!owner.is_switch() || highest < owner.switch_info.linear_capacity) continue;
+    return error{errc::unsupported,
+                 fmt::format("the linear table of {} has no room for LID {}", owner.name(), highest)};
+  }
+  for (std::size_t index = 0; index < lacking.size(); ++index) {
+    lacking[index]->info.lid = chosen[index];
+    port_bits::lmc.set(lacking[index]->info, 0);
+  }
+  return static_cast<std::uint16_t>(highest);
 }
 
 /// Routes the LIDs of `target` and of its hosts, spread over the shortest paths.
@@ -45,7 +60,7 @@ void route_towards(node& target, std::vector<unsigned>& distances) {
   std::vector<std::uint16_t> lids;
   for (const port& exit : target.ports) {
     const port* end = exit.number == 0 ? &exit : exit.peer;
-    if (end == nullptr || !is_up(exit) || !end->is_end_port()) continue;
+    if (end == nullptr || !exit.is_up() || !end->is_end_port()) continue;
     for (unsigned path = 0; path < 1U << end->lmc(); ++path) {
       lids.push_back(static_cast<std::uint16_t>((unsigned{end->info.lid} >> end->lmc() << end->lmc()) + path));
       target.linear_table[lids.back()] = exit.number;
@@ -73,7 +88,7 @@ void route_towards(node& target, std::vector<unsigned>& distances) {
 
 }  // namespace
 
-result<void> bring_up(std::vector<node>& nodes, const port& sm, consequences& after) {
+result<void> bring_up(node_list& nodes, const port& sm, consequences& after) {
   const result<std::uint16_t> top = assign_lids(nodes);
   if (!top) return top.error();
   for (node& owner : nodes) {
@@ -82,7 +97,7 @@ result<void> bring_up(std::vector<node>& nodes, const port& sm, consequences& af
       owner.linear_table.assign(((*top / wire::smp_data_size) + 1) * wire::smp_data_size, no_route);
     }
     for (port& end : owner.ports) {
-      if (is_up(end)) end.set_state(port_state::active);
+      if (end.is_up()) activate(end);
       if (!end.is_end_port()) continue;
       end.info.sm_lid = sm.info.lid;
       after.changed_ports.push_back({&end, false});

@@ -8,6 +8,6 @@
 namespace madbind::sim {
 
 /// Leaves the hardware as a subnet manager at `sm` would, without a packet: see sim::fabric::bring_up.
-result<void> bring_up(std::vector<node>& nodes, const port& sm, consequences& after);
+result<void> bring_up(node_list& nodes, const port& sm, consequences& after);
 
 }  // namespace madbind::sim

@@ -30,10 +30,19 @@ public:
       : traveller_{traveller}, faults_{faults}, fate_{outcome.fate}, cause_{outcome.cause}, relays_{relays} {}
 
   port* depart(port& origin) {
+    if (is_zero_hop(traveller_)) return &origin;
     faults_.on_path(traveller_, fate_);
+    faults_.at_node(*origin.node, traveller_, fate_);
     if (fate_.lost) return drop(drop_cause::loss);
     if (!traveller_.is_smp() && origin.state() != port_state::active) return drop(drop_cause::port_not_active);
     return &origin;
+  }
+
+  port* reach(port* entry, const port& origin) {
+    if (entry == nullptr || entry->node == origin.node) return entry;
+    faults_.at_node(*entry->node, traveller_, fate_);
+    if (fate_.lost) return drop(drop_cause::loss);
+    return fate_.corrupt ? fail_crc(*entry) : entry;
   }
 
   port* unicast(port& origin) {
@@ -45,9 +54,9 @@ public:
   }
 
   // SMPs pass as soon as a link has trained. Everything else needs the SM's permission at both ends.
-  port* cross_link(port& exit) {
+  port* cross_link(port& exit, std::uint8_t in_port = 0) {
     const bool smp = traveller_.is_smp();
-    if (exit.physical() != physical_state::link_up) return discard(exit, drop_cause::link_down);
+    if (!exit.is_up()) return discard(exit, drop_cause::link_down);
     port& entry = *exit.peer;
     if (!smp && (exit.state() != port_state::active || entry.state() < port_state::armed)) {
       return discard(exit, drop_cause::port_not_active);
@@ -56,14 +65,15 @@ public:
       exit.counters.add(port_counter::xmit_constraint_errors);
       return drop(drop_cause::wrong_partition);
     }
+    const unsigned lane = smp ? 0 : lane_in(exit.lanes_from(in_port), traveller_.service_level);
+    if (!smp && lane >= exit.lanes_in_use()) return fail_to_map(exit, in_port);
     exit.counters.count_sent(traveller_);
     faults_.on_link(exit, traveller_, fate_);
     if (fate_.lost) return drop(drop_cause::loss);
-    if (fate_.corrupt) {
-      entry.counters.add(port_counter::symbol_errors);
+    if (fate_.corrupt) return fail_crc(entry);
+    if (lane != 0 && lane >= entry.lanes_in_use()) {
       entry.counters.add(port_counter::rcv_errors);
-      entry.counters.add(tally::local_physical_errors);
-      return drop(drop_cause::corruption);
+      return drop(drop_cause::no_lane);
     }
     entry.counters.count_received(traveller_);
     if (!smp && !admits_inbound(entry, traveller_.partition)) {
@@ -83,6 +93,22 @@ private:
   port* drop(drop_cause cause) noexcept {
     cause_ = cause;
     return nullptr;
+  }
+
+  port* fail_crc(port& entry) {
+    entry.counters.add(port_counter::symbol_errors);
+    entry.counters.add(port_counter::rcv_errors);
+    entry.counters.add(tally::local_physical_errors);
+    return drop(drop_cause::corruption);
+  }
+
+  port* fail_to_map(port& exit, std::uint8_t in_port) {
+    if (!exit.node->is_switch()) exit.counters.add(port_counter::xmit_discards);
+    if (exit.node->is_switch()) {
+      exit.node->ports[in_port].counters.add(port_counter::rcv_switch_relay_errors);
+      exit.node->ports[in_port].counters.add(tally::vl_mapping_errors);
+    }
+    return drop(drop_cause::no_lane);
   }
 
   // A directed route is often tried on ports that are down, and real switches do not hold that against them.
@@ -107,7 +133,7 @@ private:
       const std::uint8_t exit = here.route_to(destination);
       if (exit == 0) break;
       if (exit == no_route || exit >= here.ports.size()) return fail_to_relay(*at, drop_cause::no_route);
-      at = cross_link(here.ports[exit]);
+      at = cross_link(here.ports[exit], at->number);
     }
     if (at != nullptr && !at->node->end_port_for(*at).owns(destination)) return drop(drop_cause::wrong_destination);
     return at;
@@ -188,7 +214,7 @@ private:
 arrival forward(port& origin, packet& traveller, impairments& faults, std::vector<port*>* relays) {
   arrival outcome;
   journey way{traveller, faults, outcome, relays};
-  if (way.depart(origin) != nullptr) outcome.entry = way.unicast(origin);
+  if (way.depart(origin) != nullptr) outcome.entry = way.reach(way.unicast(origin), origin);
   return outcome;
 }
 
@@ -199,7 +225,9 @@ std::vector<multicast_copy> flood(port& origin, const packet& traveller, impairm
 
   std::vector<multicast_copy> at_switches;
   const auto send_on = [&](multicast_copy copy, port& exit) {
-    copy.at.entry = journey{copy.traveller, faults, copy.at}.cross_link(exit);
+    journey way{copy.traveller, faults, copy.at};
+    copy.at.entry = way.cross_link(exit, exit.node->is_switch() ? copy.at.entry->number : std::uint8_t{0});
+    if (copy.at.entry != nullptr && !copy.at.entry->node->is_switch()) copy.at.entry = way.reach(copy.at.entry, origin);
     (copy.at.entry != nullptr && copy.at.entry->node->is_switch() ? at_switches : ends).push_back(copy);
   };
   if (origin.node->is_switch()) at_switches.push_back(ends.front());

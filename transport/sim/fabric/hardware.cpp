@@ -1,16 +1,17 @@
 #include "transport/sim/fabric/hardware.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <bit>
 #include <utility>
 
 #include <madbind/detail/pkeys.hpp>
 
+#include "transport/base/text.hpp"
+
 namespace madbind::sim {
 namespace {
-
-constexpr std::uint8_t mtu_4096 = 5;
-constexpr std::uint8_t eight_data_vls = 4;
 
 namespace capability2 = wire::capability2;
 
@@ -44,8 +45,8 @@ void describe_link(port& end) noexcept {
 }
 
 void describe_capabilities(port& end, const topology::node& node) noexcept {
-  std::uint32_t first = capability::traps | capability::sl_mapping | capability::system_image_guid |
-                        capability::capability_notice | capability::vendor_classes;
+  std::uint32_t first =
+      capability::traps | capability::sl_mapping | capability::system_image_guid | capability::capability_notice;
   first |= node.is_switch() ? capability::multicast_top : capability::client_reregistration;
   std::uint16_t second = 0;
   for (const topology::port& link : node.ports) {
@@ -55,40 +56,49 @@ void describe_capabilities(port& end, const topology::node& node) noexcept {
     if (link.rate.speed >= link_speed::xdr) second |= capability2::extended_speeds2 | capability2::xdr;
     if (link.rate.lanes == 2) second |= capability2::width_2x;
   }
-  end.info.capabilities = first | (second == 0 ? 0 : capability::second_mask);
+  end.info.capabilities |= first | (second == 0 ? 0 : capability::second_mask);
   end.info.capabilities2 = second;
+}
+
+void describe_end_port(port& end, const topology::node& node) noexcept {
+  describe_capabilities(end, node);
   end.info.subnet_prefix = default_subnet_prefix;
   end.info.guid_capacity = guids_per_port;
   port_bits::response_time.set(end.info, 16);
 }
 
-link_rate fastest_link(const topology::node& node) noexcept {
-  link_rate best;
+bool has_rate(const topology::port& end) noexcept { return end.linked() || end.has_own_rate; }
+
+std::optional<link_rate> fastest_link(const topology::node& node) noexcept {
+  std::optional<link_rate> best;
   for (const topology::port& link : node.ports) {
-    if (link.linked()) best = {std::max(best.lanes, link.rate.lanes), std::max(best.speed, link.rate.speed)};
+    const link_rate so_far = best.value_or(link_rate{});
+    if (has_rate(link)) best = {std::max(so_far.lanes, link.rate.lanes), std::max(so_far.speed, link.rate.speed)};
   }
   return best;
 }
 
-void build(node& made, std::vector<node>& all) {
+void build(node& made, node_list& all) {
   const topology::node& spec = *made.description;
-  const link_rate fastest = fastest_link(spec);
+  const link_rate fastest = fastest_link(spec).value_or(link_rate{});
   for (unsigned number = spec.is_switch() ? 0 : 1; number < spec.ports.size(); ++number) {
     const topology::port& saved = spec.ports[number];
     port& end = made.ports[number];
     end.node = &made;
     end.number = static_cast<std::uint8_t>(number);
     end.guid = saved.guid;
-    end.rate = saved.linked() ? saved.rate : fastest;
+    end.rate = has_rate(saved) ? saved.rate : fastest;
+    end.has_own_rate = saved.has_own_rate;
     if (saved.linked()) end.peer = &all[saved.peer.node].ports[saved.peer.number];
 
     describe_link(end);
-    if (end.is_end_port()) describe_capabilities(end, spec);
+    if (end.is_end_port()) describe_end_port(end, spec);
     port_bits::link_down_default.set(end.info, physical_state::polling);
-    port_bits::neighbor_mtu.set(end.info, mtu_4096);
-    port_bits::mtu_capacity.set(end.info, mtu_4096);
-    port_bits::vl_capacity.set(end.info, eight_data_vls);
-    port_bits::operational_vls.set(end.info, eight_data_vls);
+    const std::uint8_t lanes = lanes_code(saved.data_lanes == 0 ? spec.capacities.data_lanes : saved.data_lanes);
+    port_bits::neighbor_mtu.set(end.info, mtu_code(spec.capacities.mtu));
+    port_bits::mtu_capacity.set(end.info, mtu_code(spec.capacities.mtu));
+    port_bits::vl_capacity.set(end.info, lanes);
+    port_bits::operational_vls.set(end.info, lanes);
     end.info.vl_arbitration_high_capacity = 8;
     end.info.vl_arbitration_low_capacity = 8;
     const bool up = saved.linked() || number == 0;
@@ -99,9 +109,9 @@ void build(node& made, std::vector<node>& all) {
     if (always_active) end.set_state(port_state::active);
   }
   if (!spec.is_switch()) return;
-  made.switch_info.linear_capacity = highest_unicast_lid + 1;
-  made.switch_info.multicast_capacity = 0x3fff;
-  made.switch_info.partition_enforcement_capacity = pkeys_per_port;
+  made.switch_info.linear_capacity = spec.capacities.linear_table;
+  made.switch_info.multicast_capacity = spec.capacities.multicast_table;
+  made.switch_info.partition_enforcement_capacity = spec.capacities.pkeys;
   switch_bits::port_state_change.set(made.switch_info, true);
   switch_bits::optimized_sl_to_vl.set(made.switch_info, 1);
   switch_bits::can_enforce_inbound.set(made.switch_info, true);
@@ -110,7 +120,7 @@ void build(node& made, std::vector<node>& all) {
 }
 
 // Saved LIDs are kept, so that an SM gives a replayed fabric the addresses of the real one, where they make sense.
-void restore_lids(std::vector<node>& nodes) {
+void restore_lids(node_list& nodes) {
   std::vector<bool> taken(highest_unicast_lid + 1);
   for (node& owner : nodes) {
     for (port& end : owner.ports) {
@@ -132,7 +142,7 @@ void restore_lids(std::vector<node>& nodes) {
 bool train(port& end) noexcept {
   wire::port_info& own = end.info;
   // Where a saved fabric had two ends that disagree, so does its replay.
-  const port& other = end.peer == nullptr || end.peer->rate != end.rate ? end : *end.peer;
+  const port& other = end.peer == nullptr || (end.peer->rate != end.rate && !end.has_own_rate) ? end : *end.peer;
   const link_rate most = end.cable.at_most.value_or(link_rate{12, link_speed::xdr});
   const unsigned widths = own.width_enabled & other.info.width_enabled & widths_up_to(most.lanes, true);
   const auto shared = [&](wire::bits<wire::port_info> enabled, link_speed first, unsigned count) {
@@ -150,26 +160,46 @@ bool train(port& end) noexcept {
   port_bits::speed_ext_active.set(own, std::bit_floor(extended));
   port_bits::speed_ext2_active.set(own, shared(port_bits::speed_ext2_enabled, link_speed::xdr, 1));
   end.fdr10_active = end.rate.speed == link_speed::fdr10 && most.speed >= link_speed::fdr10 && speeds >= 4 &&
-                     end.fdr10_enabled && other.fdr10_enabled;
+                     other.rate.speed == link_speed::fdr10 && end.fdr10_enabled && other.fdr10_enabled;
   return true;
 }
 
-std::vector<node> power_on(const topology& layout) {
-  std::vector<node> nodes(layout.nodes.size());
+node_list power_on(const topology& layout) {
+  node_list nodes;
+  power_on_more(layout, nodes);
+  restore_lids(nodes);
+  return nodes;
+}
+
+void power_on_more(const topology& layout, node_list& nodes) {
+  const std::size_t first = nodes.size();
+  nodes.resize(layout.nodes.size());
   for (node_index index = 0; index < nodes.size(); ++index) {
     nodes[index].index = index;
     nodes[index].description = &layout.nodes[index];
     nodes[index].ports.resize(layout.nodes[index].ports.size());
   }
-  for (node& made : nodes) build(made, nodes);
-  for (node& made : nodes) {
-    for (port& end : made.ports) train(end);
+  for (std::size_t index = first; index < nodes.size(); ++index) build(nodes[index], nodes);
+  for (std::size_t index = first; index < nodes.size(); ++index) {
+    for (port& end : nodes[index].ports) train(end);
   }
-  restore_lids(nodes);
-  return nodes;
 }
 
-void power_cycle(node& target, std::vector<node>& nodes) {
+std::optional<link_rate> ability_of(const topology::node& owner, std::uint8_t number) noexcept {
+  return has_rate(owner.ports[number]) ? owner.ports[number].rate : fastest_link(owner);
+}
+
+void recable(port& end, node_list& nodes) noexcept {
+  const topology::node& spec = *end.node->description;
+  const topology::port& saved = spec.ports[end.number];
+  end.peer = saved.linked() ? &nodes[saved.peer.node].ports[saved.peer.number] : nullptr;
+  end.cable = {};
+  end.has_own_rate = saved.has_own_rate;
+  if (std::exchange(end.rate, saved.rate) != saved.rate) describe_link(end);
+  describe_capabilities(end.node->end_port_for(end), spec);
+}
+
+void power_cycle(node& target, node_list& nodes) {
   for (port& end : target.ports) {
     const port before = std::exchange(end, {});
     end.cable = before.cable;
@@ -194,6 +224,25 @@ std::optional<std::uint16_t> port::index_admitting(pkey key) const noexcept {
   return index && (detail::is_full_member(key) || detail::is_full_member(pkey_at(*index))) ? index : std::nullopt;
 }
 
+table_block port::lanes_at_power_on() const noexcept {
+  const unsigned lanes = std::min<unsigned>(base::data_lanes_in(port_bits::vl_capacity.in(info)), 8);
+  table_block table{};
+  for (unsigned level = 0; level < 16; level += 2)
+    table[level / 2] = static_cast<std::byte>((level % lanes) << 4 | (level + 1) % lanes);
+  return table;
+}
+
+table_block port::lanes_from(std::uint8_t in_port) const {
+  const auto stored = node->tables.find(table_key(smp_attribute::sl_to_vl_table, number, in_port));
+  return stored == node->tables.end() ? lanes_at_power_on() : stored->second;
+}
+
+std::string port::name() const { return number == 0 ? node->name() : fmt::format("{} port {}", node->name(), number); }
+
+std::string node::name() const {
+  return fmt::format("{} ({:#018x})", base::quote(description->description), raw(description->guid));
+}
+
 link_rate port::active_rate() const noexcept {
   link_rate active = active_rate_in(info);
   if (fdr10_active) active.speed = std::max(active.speed, link_speed::fdr10);
@@ -205,6 +254,7 @@ std::bitset<256> node::multicast_exits(lid group) const {
   std::bitset<256> exits;
   if (switch_info.multicast_top != 0 && raw(group) > switch_info.multicast_top) return exits;
   const unsigned entry = raw(group) - (highest_unicast_lid + 1U);
+  if (entry >= switch_info.multicast_capacity) return exits;
   for (std::uint8_t position = 0; position * std::size_t{16} < ports.size(); ++position) {
     const auto block =
         tables.find(table_key(smp_attribute::multicast_forwarding_table, position, entry / groups_per_block));

@@ -4,8 +4,10 @@
 #include <array>
 #include <bitset>
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -31,10 +33,6 @@ inline constexpr std::uint16_t highest_unicast_lid = 0xbfff;
 
 using table_block = std::array<std::byte, wire::smp_data_size>;
 
-/// An SL-to-VL table that puts service level N on lane N modulo 8.
-inline constexpr table_block lanes_at_power_on{std::byte{0x01}, std::byte{0x23}, std::byte{0x45}, std::byte{0x67},
-                                               std::byte{0x01}, std::byte{0x23}, std::byte{0x45}, std::byte{0x67}};
-
 /// What has been done to a link. Both ends have the same.
 struct cable_fault {
   bool pulled = false;
@@ -55,7 +53,10 @@ struct port {
   bool disabled = false;
   bool fdr10_enabled = true;
   bool fdr10_active = false;
+  bool has_own_rate = false;
+  bool state_is_news = false;  ///< Its link has changed since its PortInfo was last asked for.
   cable_fault cable{};
+  std::optional<std::uint32_t> state_tid{};  ///< Of the last Set that named a state, by which a retry is known.
   time_point m_key_lease_ends = never;
   port_counters counters;
   std::vector<pkey> pkeys;  ///< Empty until the SM writes it: then only entry 0 is set, to the default key.
@@ -82,6 +83,17 @@ struct port {
   [[nodiscard]] link_rate active_rate() const noexcept;
   /// A CA's or router's port, or port 0 of a switch: one with a LID and agents.
   [[nodiscard]] bool is_end_port() const noexcept { return guid != madbind::guid{}; }
+  [[nodiscard]] bool is_up() const noexcept { return physical() == physical_state::link_up; }
+  [[nodiscard]] bool is_sm() const noexcept { return (info.capabilities & capability::is_sm) != 0; }
+  [[nodiscard]] unsigned lanes_in_use() const noexcept {
+    return base::data_lanes_in(port_bits::operational_vls.in(info));
+  }
+  /// Its SL-to-VL table for packets that came in by that port, which is 0 except on a switch.
+  [[nodiscard]] table_block lanes_from(std::uint8_t in_port) const;
+  /// Service level N is on lane N, modulo the lanes that the port has or 8.
+  [[nodiscard]] table_block lanes_at_power_on() const noexcept;
+  /// As in: "leaf1" (0x0200000002000001) port 3
+  [[nodiscard]] std::string name() const;
   [[nodiscard]] bool host_has_qp0() const noexcept { return host != nullptr && host->has_qp0; }
 };
 
@@ -104,17 +116,34 @@ struct node {
     return listed ? linear_table[raw(destination)] : no_route;
   }
   [[nodiscard]] std::bitset<256> multicast_exits(lid group) const;
+  [[nodiscard]] std::string name() const;
 };
+
+/// Nodes stay in place as more are added.
+using node_list = std::deque<node>;
+
+constexpr std::uint8_t lane_in(const table_block& table, unsigned service_level) noexcept {
+  return std::to_integer<std::uint8_t>(table[service_level / 2] >> (service_level % 2 == 0 ? 4 : 0) & std::byte{0xf});
+}
 
 constexpr std::uint64_t table_key(attribute table, std::uint8_t port, std::uint32_t block) noexcept {
   return std::uint64_t{raw(table)} << 40 | std::uint64_t{port} << 32 | block;
 }
 
 /// The nodes of `layout`, which must outlive them, as after power-on: links trained, and no routes.
-std::vector<node> power_on(const topology& layout);
+node_list power_on(const topology& layout);
+
+/// The same for the nodes that have been appended to `layout`, and have no cables.
+void power_on_more(const topology& layout, node_list& nodes);
+
+/// What the port can do, as far as its node's cables tell.
+std::optional<link_rate> ability_of(const topology::node& owner, std::uint8_t number) noexcept;
+
+/// Brings the port's cable and abilities into line with its node's description. Its link is left as it is.
+void recable(port& end, node_list& nodes) noexcept;
 
 /// Has one of `nodes` forget all that it was told. Its links are down until they are trained again.
-void power_cycle(node& target, std::vector<node>& nodes);
+void power_cycle(node& target, node_list& nodes);
 
 /// Sets a port's active width and speed from what both ends have enabled. False if they have nothing in common.
 bool train(port& end) noexcept;

@@ -15,18 +15,47 @@ const port* key_of(const port& either_end) noexcept {
 
 constexpr mgmt_class kind_of(mgmt_class of) noexcept { return is_smp(of) ? mgmt_class::subnet : of; }
 
+bool matches(const selection& only, const wire::mad_header& header) noexcept {
+  return (!only.of || *only.of == kind_of(header.mgmt_class)) &&
+         (!only.about || raw(*only.about) == header.attribute) && (!only.asking || *only.asking == header.method);
+}
+
 }  // namespace
 
-impairments::rule& impairments::rule_for(port* link, std::optional<mgmt_class> only) {
-  if (only) only = kind_of(*only);
-  std::vector<rule>& rules = link == nullptr ? of_paths_ : of_links_[key_of(*link)];
-  const auto found = std::ranges::find(rules, only, &rule::only);
-  return found == rules.end() ? rules.emplace_back(rule{only}) : *found;
+impairments::rule* impairments::arm(const place& where, selection which, std::size_t index, double chance) {
+  if (which.of) which.of = kind_of(*which.of);
+  const auto* const link = std::get_if<const port*>(&where);
+  const auto* const end = std::get_if<const node*>(&where);
+  std::vector<rule>& rules = link != nullptr ? of_links_[key_of(**link)] : end != nullptr ? of_nodes_[*end] : of_paths_;
+  for (rule& next : rules) {
+    const bool is_alike =
+        next.only.of == which.of && next.only.about == which.about && next.only.asking == which.asking;
+    if (chance == 0 && is_alike) next.triggers.at(index) = {};
+  }
+  std::erase_if(rules, [](const rule& next) {
+    return std::ranges::all_of(next.triggers, [](const trigger& one) { return one.chance == 0; });
+  });
+  if (chance == 0) return nullptr;
+  const auto found = std::ranges::find(rules, which, &rule::only);
+  rule& armed = found == rules.end() ? rules.emplace_back(rule{which}) : *found;
+  armed.triggers.at(index) = {chance};
+  return &armed;
 }
+
+void impairments::set_chance(const place& where, const selection& which, mishap what, double chance) {
+  arm(where, which, raw(what), chance);
+}
+
+void impairments::set_delay(const place& where, const selection& which, duration delay) {
+  if (rule* armed = arm(where, which, delaying, delay == duration{} ? 0 : 1)) armed->delay = delay;
+}
+
+void impairments::forget_link(const port& either_end) { of_links_.erase(key_of(either_end)); }
 
 void impairments::clear() noexcept {
   of_paths_.clear();
   of_links_.clear();
+  of_nodes_.clear();
 }
 
 void impairments::apply_to_link(const port& exit, packet& traveller, fate& so_far) {
@@ -34,20 +63,32 @@ void impairments::apply_to_link(const port& exit, packet& traveller, fate& so_fa
     apply(found->second, traveller, so_far);
 }
 
+void impairments::apply_to_node(const node& end, packet& traveller, fate& so_far) {
+  if (const auto found = of_nodes_.find(&end); found != of_nodes_.end()) apply(found->second, traveller, so_far);
+}
+
 // No distribution of the standard library's is used, so that a seed does the same with any of them.
-void impairments::apply(const std::vector<rule>& rules, packet& traveller, fate& so_far) {
-  for (const rule& next : rules) {
-    if (next.only && *next.only != kind_of(traveller.mad.header.mgmt_class)) continue;
-    const auto strikes = [this, &next](mishap what) {
-      const double chance = next.chances[raw(what)];
-      return chance > 0 && static_cast<double>(random_() >> 11) * 0x1p-53 < chance;
-    };
-    so_far.lost = strikes(mishap::loss) || so_far.lost;
-    so_far.corrupt = strikes(mishap::corruption) || so_far.corrupt;
-    so_far.doubled = strikes(mishap::duplication) || so_far.doubled;
-    so_far.delay += next.delay;
-    if (strikes(mishap::reordering)) so_far.delay += duration{1 + (random_() % longest_reordering_ns)};
-    if (strikes(mishap::undetected_corruption)) {
+bool impairments::strikes(rule& next, std::size_t index) {
+  trigger& own = next.triggers[index];
+  if (own.chance == 0) return false;
+  if (own.skipped < next.only.skip) {
+    ++own.skipped;
+    return false;
+  }
+  if (index != delaying && static_cast<double>(random_() >> 11) * 0x1p-53 >= own.chance) return false;
+  if (next.only.count != 0 && ++own.hits == next.only.count) own = {};
+  return true;
+}
+
+void impairments::apply(std::vector<rule>& rules, packet& traveller, fate& so_far) {
+  for (rule& next : rules) {
+    if (!matches(next.only, traveller.mad.header)) continue;
+    so_far.lost = strikes(next, raw(mishap::loss)) || so_far.lost;
+    so_far.corrupt = strikes(next, raw(mishap::corruption)) || so_far.corrupt;
+    so_far.doubled = strikes(next, raw(mishap::duplication)) || so_far.doubled;
+    if (strikes(next, delaying)) so_far.delay += next.delay;
+    if (strikes(next, raw(mishap::reordering))) so_far.delay += duration{1 + (random_() % longest_reordering_ns)};
+    if (strikes(next, raw(mishap::undetected_corruption))) {
       const std::uint64_t bit = random_() % (wire::mad_size * 8);
       wire::bytes_of(traveller.mad)[bit / 8] ^= std::byte{1} << (bit % 8);
     }

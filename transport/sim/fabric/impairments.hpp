@@ -4,8 +4,8 @@
 #include <array>
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
-#include <optional>
 #include <random>
+#include <variant>
 #include <vector>
 
 #include "transport/sim/fabric/fault.hpp"
@@ -23,33 +23,55 @@ struct fate {
 
 class impairments {
 public:
-  struct rule {
-    std::optional<mgmt_class> only{};
-    std::array<double, 5> chances{};  ///< By mishap.
-    duration delay{};
-  };
+  /// Whole paths, the link at a port, or a node at which packets start or end.
+  using place = std::variant<std::monostate, const port*, const node*>;
 
   explicit impairments(std::uint64_t seed) : random_{seed} {}
 
-  /// The rule for the link at a port, or with none for whole paths. It is made if there is none yet.
-  rule& rule_for(port* link, std::optional<mgmt_class> only);
+  /// Each starts its skip and count afresh. Zero ends the fault there, whatever skip and count it was set with.
+  void set_chance(const place& where, const selection& which, mishap what, double chance);
+  void set_delay(const place& where, const selection& which, duration delay);
+  /// For a cable that is about to be taken away.
+  void forget_link(const port& either_end);
   void clear() noexcept;
 
-  /// Both add to `so_far`, and may flip a bit of the packet.
+  /// All three add to `so_far`, and may flip a bit of the packet.
   void on_path(packet& traveller, fate& so_far) {
     if (!of_paths_.empty()) apply(of_paths_, traveller, so_far);
   }
   void on_link(const port& exit, packet& traveller, fate& so_far) {
     if (!of_links_.empty()) apply_to_link(exit, traveller, so_far);
   }
+  void at_node(const node& end, packet& traveller, fate& so_far) {
+    if (!of_nodes_.empty()) apply_to_node(end, traveller, so_far);
+  }
 
 private:
+  static constexpr std::size_t delaying = raw(mishap::undetected_corruption) + 1;
+
+  struct trigger {
+    double chance = 0;
+    std::uint32_t skipped = 0;
+    std::uint32_t hits = 0;
+  };
+
+  struct rule {
+    selection only{};
+    std::array<trigger, delaying + 1> triggers{};  ///< By mishap, and last for the delay.
+    duration delay{};
+  };
+
+  /// Null if the fault has ended.
+  rule* arm(const place& where, selection which, std::size_t index, double chance);
+  bool strikes(rule& next, std::size_t index);
   void apply_to_link(const port& exit, packet& traveller, fate& so_far);
-  void apply(const std::vector<rule>& rules, packet& traveller, fate& so_far);
+  void apply_to_node(const node& end, packet& traveller, fate& so_far);
+  void apply(std::vector<rule>& rules, packet& traveller, fate& so_far);
 
   std::mt19937_64 random_;
   std::vector<rule> of_paths_;
   boost::unordered_flat_map<const port*, std::vector<rule>> of_links_;
+  boost::unordered_flat_map<const node*, std::vector<rule>> of_nodes_;
 };
 
 }  // namespace madbind::sim

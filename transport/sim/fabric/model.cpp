@@ -37,6 +37,19 @@ model::model(topology layout, std::uint64_t seed)
 
 inspect::snapshot model::snapshot() const { return take_snapshot(layout_, nodes_); }
 
+std::vector<violation> model::violations() const {
+  violation_log so_far = log_;
+  lids_.report(so_far);
+  traps_.report(so_far);
+  return so_far.list();
+}
+
+const readiness& model::readiness() {
+  if (readiness_) return *readiness_;
+  const port_ref usual = layout_.find("").value();
+  return readiness_.emplace(assess(nodes_, nodes_[usual.node].ports[usual.number]));
+}
+
 port* model::end_port(port_ref at) noexcept {
   if (at.node >= nodes_.size() || at.number >= nodes_[at.node].ports.size()) return nullptr;
   port& found = nodes_[at.node].ports[at.number];
@@ -63,6 +76,7 @@ result<void> model::set_sm(client& asking, bool is_sm) {
 }
 
 void model::change_sm_bit(port& end, bool is_sm) {
+  readiness_.reset();
   end.info.capabilities =
       is_sm ? end.info.capabilities | capability::is_sm : end.info.capabilities & ~capability::is_sm;
   // A master that is leaving has nobody to tell.
@@ -78,27 +92,47 @@ bool model::send(client& sender, agent_id agent, const address& to, const wire::
   if (const auto& partition = sender.seat.as.private_partition) {
     if (traveller.is_smp()) return false;
     traveller.source_qp = sender.seat.qp;
-    traveller.partition = origin.pkey_at(origin.index_of(*partition).value_or(pkeys_per_port));
+    traveller.partition = origin.pkey_at(origin.index_of(*partition).value_or(most_pkeys));
   }
   wire::mad_header& header = traveller.mad.header;
-  if (!wire::is_response(header)) header.tid = std::uint64_t{raw(agent)} << 32 | (header.tid & 0xffffffffU);
+  if (!wire::is_response(header)) {
+    header.tid = std::uint64_t{raw(agent)} << 32 | (header.tid & 0xffffffffU);
+    if (!sender.seat.as.private_partition) sender.seat.with_grh.note(traveller);
+  }
   ++sender.seat.sent;
+  launch(origin, traveller, is_smp(from->spec.mgmt_class));
+  return true;
+}
+
+void model::launch(port& origin, packet& traveller, bool by_qp0) {
+  // A MAD leaves by its agent's queue pair, and QP0 talks only to QP0.
+  if (traveller.is_smp() != by_qp0 && !is_zero_hop(traveller)) {
+    ++stats_.packets;
+    return drop(drop_cause::malformed);
+  }
+  check_address(origin, traveller);
   carry(origin, traveller);
   run();
-  return true;
+}
+
+void model::check_address(const port& origin, const packet& traveller) {
+  const wire::smp& smp = traveller.smp();
+  if (smp.header.mgmt_class != mgmt_class::subnet_directed || traveller.destination == permissive_lid) return;
+  if (((smp.header.status & wire::direction_bit) == 0 ? smp.dr_slid : smp.dr_dlid) != raw(permissive_lid)) return;
+  log_.note(violation_kind::directed_route_dlid, "{} sends a directed-route SMP to LID {}, not to 0xffff",
+            origin.name(), raw(traveller.destination));
 }
 
 void model::set_host(port& end, raw_host* host) {
   end.host = host;
-  if (host == nullptr && (end.info.capabilities & capability::is_sm) != 0) change_sm_bit(end, false);
+  if (host == nullptr && end.is_sm()) change_sm_bit(end, false);
 }
 
 void model::send_raw(port& origin, queue_pair own, const address& to, const wire::mad& mad) {
   packet traveller = wrap(origin, to, mad, own == queue_pair{0});
   traveller.source_qp = own;
   traveller.destination_qp = to.qp;
-  carry(origin, traveller);
-  run();
+  launch(origin, traveller, own == queue_pair{0});
 }
 
 time_point model::next_deadline() const noexcept {
@@ -114,7 +148,7 @@ void model::advance(time_point now) {
       finish(agent_queues_.take_next());
     } else if (!delayed_.empty() && delayed_.begin()->first == due) {
       auto next = delayed_.extract(delayed_.begin());
-      arrive(*next.mapped().at, next.mapped().traveller);
+      arrive(*next.mapped().at, next.mapped().traveller, next.mapped().is_past_hook);
     } else if (const trap_table::trap* again = traps_.take_due(now_)) {
       send_trap(*again);
     }
@@ -124,26 +158,27 @@ void model::advance(time_point now) {
 }
 
 void model::run() {
+  if (is_in_hook_) return;  // Whoever has brought the hook its packet goes on with this.
   do {
     while (!departures_.empty()) {
       in_transit next = departures_.front();
       departures_.pop_front();
-      carry(*next.at, next.traveller);
+      carry(*next.at, next.traveller, next.is_past_hook, next.delay);
     }
     act_on_consequences();
   } while (!departures_.empty());
 }
 
-void model::carry(port& origin, packet& traveller) {
+void model::carry(port& origin, packet& traveller, bool is_past_hook, duration queued) {
   ++stats_.packets;
   if (traveller.is_smp()) ++stats_.smps;
   if (origin.node->silent) return drop(drop_cause::silent_node);
+  if (!hooks_.empty() && !is_past_hook && !passes_hook_leaving(origin, traveller, queued)) return;
   if (watcher_) watcher_(now_, traveller);
-  duration queued{};
-  if (packet_time_ != duration{}) {
+  if (packet_time_ != duration{} && !is_zero_hop(traveller)) {
     time_point& until = sending_until_[&origin];
     until = std::max(until, now_) + packet_time_;
-    queued = until - now_;
+    queued += until - now_;
   }
   if (agent_queues_.relays_slowly() && traveller.is_smp()) return carry_through_agents(origin, traveller, queued);
   if (traveller.is_smp() || !is_multicast(traveller.destination)) {
@@ -181,25 +216,26 @@ void model::finish(agent_queues::job&& done) {
 }
 
 void model::complete(const arrival& at, packet& traveller, duration queued) {
-  if (at.entry == nullptr) return drop(at.cause);
-  if (at.fate.corrupt) return drop(drop_cause::corruption);  // It has crossed no link.
+  if (at.entry == nullptr || at.fate.corrupt) {
+    if (traveller.mad.header.method == method::trap_repress) traps_.repress_was_dropped(traveller.mad.header.tid);
+    return drop(at.entry == nullptr ? at.cause : drop_cause::corruption);
+  }
   const duration delay = queued + at.fate.delay;
   if (delay == duration{} && !at.fate.doubled) return arrive(*at.entry, traveller);
   for (unsigned copies = at.fate.doubled ? 2 : 1; copies > 0; --copies) {
     in_transit copy{at.entry, traveller};
-    if (delay == duration{}) {
-      arrive(*copy.at, copy.traveller);
-    } else if (delayed_.size() < most_delayed_packets) {
-      delayed_.emplace_hint(delayed_.end(), now_ + delay, copy);
-    } else {
-      drop(drop_cause::congestion);
-    }
+    delay == duration{} ? arrive(*copy.at, copy.traveller) : hold(copy, delay);
   }
+}
+
+void model::hold(const in_transit& held, duration delay) {
+  if (delayed_.size() >= most_delayed_packets) return drop(drop_cause::congestion);
+  delayed_.emplace_hint(delayed_.end(), now_ + delay, held);
 }
 
 void model::raise_trap(port& end, const wire::smp& trap) {
   if (!is_unicast(lid{end.info.sm_lid.value()}) || !is_unicast(end.lid())) return;
-  if (const trap_table::trap* fresh = traps_.raise(end, trap, now_)) send_trap(*fresh);
+  if (const trap_table::trap* fresh = traps_.raise(end, trap, now_, log_)) send_trap(*fresh);
 }
 
 void model::send_trap(const trap_table::trap& trap) {
@@ -207,8 +243,16 @@ void model::send_trap(const trap_table::trap& trap) {
   departures_.push_back({trap.issuer, wrap(*trap.issuer, sm, wire::view<wire::mad>(wire::bytes_of(trap.smp)), true)});
 }
 
+void model::train_link(port& end) {
+  retrain_link(end, after_);
+  lids_.links_changed();
+  readiness_.reset();
+}
+
 void model::act_on_consequences() {
-  for (port* end : after_.links_to_retrain) retrain_link(*end, after_);
+  for (port* end : after_.links_to_retrain) train_link(*end);
+  for (const auto& [end, is_new] : after_.given_lids) lids_.given(*end, is_new, now_);
+  for (const auto& [start, to] : after_.changed_routes) check_for_loop(*start, to, nodes_.size(), log_);
   for (node* reporting : after_.switches_to_report) {
     raise_trap(reporting->ports[0], link_state_trap(reporting->ports[0]));
   }
@@ -219,6 +263,8 @@ void model::act_on_consequences() {
   after_.links_to_retrain.clear();
   after_.switches_to_report.clear();
   after_.changed_ports.clear();
+  after_.given_lids.clear();
+  after_.changed_routes.clear();
 }
 
 }  // namespace madbind::sim

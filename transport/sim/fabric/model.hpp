@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -15,8 +16,11 @@
 #include "transport/sim/fabric/fault.hpp"
 #include "transport/sim/fabric/forwarding.hpp"
 #include "transport/sim/fabric/hardware.hpp"
+#include "transport/sim/fabric/hook.hpp"
 #include "transport/sim/fabric/impairments.hpp"
+#include "transport/sim/fabric/lid_register.hpp"
 #include "transport/sim/fabric/port_control.hpp"
+#include "transport/sim/fabric/readiness.hpp"
 #include "transport/sim/fabric/traps.hpp"
 #include "transport/sim/topology/topology.hpp"
 
@@ -34,6 +38,8 @@ public:
   [[nodiscard]] const topology& layout() const noexcept { return layout_; }
   [[nodiscard]] const statistics& stats() const noexcept { return stats_; }
   [[nodiscard]] inspect::snapshot snapshot() const;
+  [[nodiscard]] std::vector<violation> violations() const;
+  [[nodiscard]] const sim::readiness& readiness();
 
   /// Call it before anything else that happens at a later time, and by next_deadline().
   void advance(time_point now);
@@ -55,7 +61,11 @@ public:
   /// False if the agent is not the sender's.
   bool send(client& sender, agent_id agent, const address& to, const wire::mad& mad);
 
+  /// Each changes nothing if it fails.
   result<void> apply(const fault& wanted);
+  result<void> add(const topology& part, std::size_t most_nodes);
+  /// For that node, or with no name for all that have none of their own. An empty hook takes it away.
+  result<void> set_hook(std::string_view node_name, packet_hook hook);
 
   /// Gives the port to a raw host, or with null takes it back. The next three functions are that host's.
   void set_host(port& end, raw_host* host);
@@ -68,24 +78,31 @@ private:
   struct in_transit {
     port* at;
     packet traveller;
+    bool is_past_hook = false;
+    duration delay{};  ///< Of a hook's answer.
   };
 
   void drop(drop_cause cause) noexcept { ++stats_.drops[raw(cause)]; }
   void run();
-  void carry(port& origin, packet& traveller);
+  void carry(port& origin, packet& traveller, bool is_past_hook = false, duration queued = {});
+  void launch(port& origin, packet& traveller, bool by_qp0);
+  void check_address(const port& origin, const packet& traveller);
+  void hold(const in_transit& held, duration delay);
   void carry_through_agents(port& origin, packet& traveller, duration queued);
   void relay(agent_queues::job&& next);
   void enqueue(agent_queues::job&& next);
   void finish(agent_queues::job&& done);
   void complete(const arrival& at, packet& traveller, duration queued);
   void act_on_consequences();
+  void train_link(port& end);
   void raise_trap(port& end, const wire::smp& trap);
   void send_trap(const trap_table::trap& trap);
 
   // In model_delivery.cpp.
-  void arrive(port& entry, packet& traveller);
+  void arrive(port& entry, packet& traveller, bool is_past_hook = false);
   void arrive_at_qp0(port& entry, packet& traveller);
   void serve_at_qp0(port& entry, packet& traveller);
+  std::optional<mad_status> serve_in_agent(port& entry, packet& traveller);
   void arrive_at_host(port& end, packet& traveller);
   bool checks_m_key(port& end, const packet& traveller);
   void arrive_at_group(port& end, packet& traveller);
@@ -94,17 +111,33 @@ private:
   bool hand_over(const port& end, queue_pair qp, const address& source, const wire::mad& mad);
   void answer(port& end, packet& request, mad_status status);
 
+  // In model_hooks.cpp. Each returns whether the packet goes on now.
+  bool passes_hook_arriving(port& entry, packet& traveller);
+  bool passes_hook_leaving(port& origin, packet& traveller, duration& delay);
+  bool call_hook(interception& seen);
+
+  // In model_cabling.cpp.
+  result<void> link(const fault& wanted);
+  void join(port& one, port& other);
+  void set_cable(port& end, const port* peer, link_rate own);
+  result<void> swap_card(node& target, const fault& wanted);
+
   // In model_faults.cpp.
   result<void> apply_to_packets(const fault& wanted);
   result<void> apply_to_agents(const fault& wanted);
   result<void> apply_to_link(const fault& wanted);
   result<void> apply_to_node(const fault& wanted);
-  result<port*> port_of(const fault& wanted, bool needs_cable);
+  result<void> pull_cables(node& target, bool pulled);
+  result<void> set_route(node& target, const fault& wanted);
+  result<void> force_trap(port& usual, const fault& wanted);
+  enum class port_use : std::uint8_t { any, socket, cable };
+  result<port*> port_of(std::string_view node_name, std::uint8_t number, port_use use);
+  void set_cable_fault(port& end, const cable_fault& next);
   void reset(node& target);
   void heal();
 
   topology layout_;
-  std::vector<node> nodes_;
+  node_list nodes_;
   agent_table agents_;
   statistics stats_;
   impairments impairments_;
@@ -112,6 +145,12 @@ private:
   trap_table traps_;
   std::function<void(time_point, const packet&)> watcher_;
   consequences after_;
+  violation_log log_;
+  lid_register lids_{nodes_};
+  std::optional<sim::readiness> readiness_;  ///< Kept until something changes.
+  /// By node, and under null for the rest. Shared, so that a hook can replace itself.
+  boost::unordered_flat_map<const node*, std::shared_ptr<const packet_hook>> hooks_;
+  bool is_in_hook_ = false;
 
   time_point now_{};
   boost::circular_buffer_space_optimized<in_transit> departures_{{std::size_t{1} << 24, 16}};

@@ -16,12 +16,25 @@ bool is_get_or_set(const wire::mad_header& header) noexcept {
 }
 
 bool is_for_subnet_agent(const wire::mad_header& header) noexcept {
-  return is_get_or_set(header) && header.attribute != raw(smp_attribute::sm_info);
+  return header.method == method::trap_repress ||
+         (is_get_or_set(header) && header.attribute != raw(smp_attribute::sm_info));
 }
 
-// Clients' TIDs have their agent's number in the upper half, and the nodes' own have none.
-bool represses_own_trap(const wire::mad_header& header) noexcept {
-  return header.method == method::trap_repress && header.tid >> 32 == 0;
+/// An adapter's firmware takes these before any program can. It serves PerfMgt, and refuses the rest.
+bool is_for_firmware(const wire::mad_header& header) noexcept {
+  const mgmt_class of = header.mgmt_class;
+  return is_get_or_set(header) && (of == mgmt_class::performance || of == mgmt_class{0x09} || of == mgmt_class{0x0a} ||
+                                   of == mgmt_class::congestion_control);
+}
+
+mad_status serve_in_firmware(port& entry, wire::mad& mad, violation_log& log) {
+  const bool is_served = mad.header.mgmt_class == mgmt_class::performance;
+  return is_served ? serve_performance(entry, mad, log) : mad_status::unsupported_attribute;
+}
+
+bool is_invalid_cm_mad(const wire::mad_header& header) noexcept {
+  return header.mgmt_class == mgmt_class::communication && header.method != method::send &&
+         header.attribute != raw(attribute::class_port_info);
 }
 
 void make_response(wire::mad_header& header, mad_status status) noexcept {
@@ -31,7 +44,7 @@ void make_response(wire::mad_header& header, mad_status status) noexcept {
 }
 
 std::optional<std::uint8_t> gid_index(const port& end, const gid& wanted) {
-  if (wanted.guid == wire::sa_guid && (end.info.capabilities & capability::is_sm) != 0) return 0;
+  if (wanted.guid == wire::sa_guid && end.is_sm()) return 0;
   for (std::uint8_t index = 0; index < guids_per_port; ++index) {
     const gid own = gid_at(end, index);
     if (own != gid{} && own.guid == wanted.guid && (own == wanted || wanted.prefix == default_subnet_prefix)) {
@@ -41,30 +54,26 @@ std::optional<std::uint8_t> gid_index(const port& end, const gid& wanted) {
   return std::nullopt;
 }
 
-address source_of(const packet& traveller, const port& end) noexcept {
-  const unsigned path_bits = end.owns(traveller.destination) ? raw(traveller.destination) & ((1U << end.lmc()) - 1) : 0;
-  return {.lid = traveller.source,
-          .qp = traveller.source_qp,
-          .qkey = traveller.qkey,
-          .service_level = traveller.service_level,
-          .path_bits = static_cast<std::uint8_t>(path_bits)};
-}
-
 void count_violation(wire::be16& violations) noexcept {
   if (violations != 0xffff) ++violations;
 }
 
 }  // namespace
 
-void model::arrive(port& entry, packet& traveller) {
+void model::arrive(port& entry, packet& traveller, bool is_past_hook) {
   port& end = entry.node->end_port_for(entry);
   const wire::mad_header& header = traveller.mad.header;
   if (entry.node->silent) return drop(drop_cause::silent_node);
   // A delayed packet dies with its link. One that a port sends to itself needs none.
-  if (entry.physical() != physical_state::link_up && traveller.source != permissive_lid &&
-      !end.owns(traveller.source)) {
+  if (!entry.is_up() && traveller.source != permissive_lid && !end.owns(traveller.source)) {
     return drop(drop_cause::link_down);
   }
+  if (!hooks_.empty() && !is_past_hook) {
+    // The hook may have changed the node or its link.
+    if (passes_hook_arriving(entry, traveller)) arrive(entry, traveller, true);
+    return;
+  }
+  if (header.method == method::trap && traveller.is_smp() && end.is_sm()) traps_.reached_sm(header.tid);
   if (traveller.is_smp() ? end.host_has_qp0() : end.host != nullptr) return arrive_at_host(end, traveller);
   if (header.base_version != wire::base_version || traveller.is_smp() != is_smp(header.mgmt_class)) {
     return drop(drop_cause::malformed);
@@ -86,27 +95,41 @@ void model::arrive(port& entry, packet& traveller) {
   }
   const std::optional<address> source = admit(end, traveller, qp_partition);
   if (!source) return;
-  if (!qp_partition && header.mgmt_class == mgmt_class::performance && is_get_or_set(header)) {
-    return answer(end, traveller, serve_performance(entry, traveller.mad));
-  }
+  if (!qp_partition && is_invalid_cm_mad(header)) return drop(drop_cause::malformed);
+  if (!qp_partition && is_for_firmware(header))
+    return answer(end, traveller, serve_in_firmware(entry, traveller.mad, log_));
   if (hand_over(end, traveller.destination_qp, *source, traveller.mad)) return;
   is_get_or_set(header) ? answer(end, traveller, mad_status::unsupported_attribute) : drop(drop_cause::unclaimed);
 }
 
 void model::arrive_at_qp0(port& entry, packet& traveller) {
   const wire::mad_header& header = traveller.mad.header;
-  if (represses_own_trap(header) || is_for_subnet_agent(header)) {
+  if (is_for_subnet_agent(header)) {
     return agent_queues_.delays(*entry.node, false) ? enqueue({{&entry}, traveller}) : serve_at_qp0(entry, traveller);
   }
   port& end = entry.node->end_port_for(entry);
   if (hand_over(end, queue_pair{0}, source_of(traveller, end), traveller.mad)) return;
-  is_get_or_set(header) ? answer(end, traveller, mad_status::unsupported_attribute) : drop(drop_cause::unclaimed);
+  // Linux refuses only what has come off the wire.
+  if (!is_get_or_set(header) || is_zero_hop(traveller)) return drop(drop_cause::unclaimed);
+  answer(end, traveller, mad_status::unsupported_attribute);
 }
 
 void model::serve_at_qp0(port& entry, packet& traveller) {
   port& end = entry.node->end_port_for(entry);
-  if (represses_own_trap(traveller.mad.header)) return traps_.repress(end, traveller.mad.header.tid);
-  if (checks_m_key(end, traveller)) answer(end, traveller, serve_smp(entry, traveller.smp(), after_));
+  if (const std::optional<mad_status> status = serve_in_agent(entry, traveller)) answer(end, traveller, *status);
+}
+
+/// Nothing if no answer is due.
+std::optional<mad_status> model::serve_in_agent(port& entry, packet& traveller) {
+  port& end = entry.node->end_port_for(entry);
+  const wire::mad_header& header = traveller.mad.header;
+  if (!checks_m_key(end, traveller)) return std::nullopt;
+  if (header.method == method::trap_repress) {
+    traps_.repress(end, header.tid);
+    return std::nullopt;
+  }
+  if (header.method == method::set) readiness_.reset();
+  return serve_smp(entry, traveller.smp(), after_, log_);
 }
 
 /// False, with the packet dropped, if its M_Key will not do.
@@ -126,14 +149,12 @@ void model::arrive_at_host(port& end, packet& traveller) {
 agent_verdict model::ask_agent(port& end, lid source, wire::mad& mad) {
   packet request{.source = source, .mad = mad};
   std::optional<mad_status> status;
-  if (mad.header.mgmt_class == mgmt_class::performance && is_get_or_set(mad.header)) {
-    status = serve_performance(end, request.mad);
-  } else if (is_smp(mad.header.mgmt_class) && represses_own_trap(mad.header)) {
-    traps_.repress(end, mad.header.tid);
-  } else if (!is_smp(mad.header.mgmt_class) || !is_for_subnet_agent(mad.header)) {
+  if (is_for_firmware(mad.header)) {
+    status = serve_in_firmware(end, request.mad, log_);
+  } else if (is_smp(mad.header.mgmt_class) && is_for_subnet_agent(mad.header)) {
+    status = serve_in_agent(end, request);
+  } else {
     return agent_verdict::passed;
-  } else if (checks_m_key(end, request)) {
-    status = serve_smp(end, request.smp(), after_);
   }
   run();
   if (!status) return agent_verdict::consumed;
@@ -209,6 +230,11 @@ bool model::hand_over(const port& end, queue_pair qp, const address& source, con
   const agent_table::agent* recipient = agents_.recipient(end, qp, mad);
   if (recipient == nullptr) return false;
   client& owner = *recipient->owner;
+  if (wire::is_response(mad.header) && !owner.seat.as.private_partition &&
+      !owner.seat.with_grh.admits(mad, source.grh.has_value())) {
+    drop(drop_cause::wrong_grh);
+    return true;
+  }
   const bool had_room = owner.deliver(recipient->id, source, mad);
   ++(had_room ? owner.seat.received : owner.seat.dropped);
   if (!had_room) drop(drop_cause::client_overrun);
@@ -217,12 +243,7 @@ bool model::hand_over(const port& end, queue_pair qp, const address& source, con
 
 void model::answer(port& end, packet& request, mad_status status) {
   make_response(request.mad.header, status);
-  std::swap(request.source, request.destination);
-  std::swap(request.source_qp, request.destination_qp);
-  if (request.grh) {
-    std::swap(request.grh->source, request.grh->destination);
-    request.grh->hop_limit = 0xff;
-  }
+  turn_round(request);
   departures_.empty() ? carry(end, request) : departures_.push_back({&end, request});
 }
 

@@ -51,9 +51,12 @@ constexpr std::array extended_fields{
     field{320, 64, tally::unicast_xmit_packets},   field{384, 64, tally::unicast_rcv_packets},
     field{448, 64, tally::multicast_xmit_packets}, field{512, 64, tally::multicast_rcv_packets}};
 
-constexpr std::array receive_error_fields{
-    field{32, 16, tally::local_physical_errors}, field{48, 16, never_happens}, field{64, 16, never_happens},
-    field{80, 16, tally::dlid_mapping_errors},   field{96, 16, never_happens}, field{112, 16, tally::looping_errors}};
+constexpr std::array receive_error_fields{field{32, 16, tally::local_physical_errors},
+                                          field{48, 16, never_happens},
+                                          field{64, 16, never_happens},
+                                          field{80, 16, tally::dlid_mapping_errors},
+                                          field{96, 16, tally::vl_mapping_errors},
+                                          field{112, 16, tally::looping_errors}};
 
 constexpr std::array discard_fields{field{32, 16, tally::inactive_discards}};
 
@@ -127,7 +130,7 @@ void describe_agent(const node& owner, counter_data& data) noexcept {
 
 }  // namespace
 
-mad_status serve_performance(port& entry, wire::mad& mad) {
+mad_status serve_performance(port& entry, wire::mad& mad, violation_log& log) {
   if (mad.header.class_version != 1) return mad_status::bad_version;
   auto& data = wire::view<counter_data>(wire::bytes_of(mad).subspan(wire::data_offset(mgmt_class::performance)));
   const attribute asked{mad.header.attribute.value()};
@@ -145,14 +148,20 @@ mad_status serve_performance(port& entry, wire::mad& mad) {
   std::copy_n(given.begin() + 1, asked == samples_control ? 1 : 3, data.begin() + 1);
   const unsigned second_select = asked == basic_counters ? given[18] : 0U;
   unsigned selected = sets ? second_select << 16 | unsigned{given[2]} << 8 | given[3] : 0;
+  std::uint64_t highest_given = 0;
   for (const field& next : *fields) {
     std::uint64_t sum = 0;
     for (port& counted : ports) {
       if ((selected & 1U) != 0) counted.counters.show(asked, next.source, read(given, next));
       sum += std::min(counted.counters.shown(asked, next.source), UINT64_MAX - sum);
     }
+    if ((selected & 1U) != 0) highest_given = std::max(highest_given, read(given, next));
     write(data, next, sum);
     selected >>= 1;
+  }
+  if (highest_given != 0) {
+    log.note(violation_kind::counter_value, "a counter of {} is set to {}; hardware would clear it",
+             ports.front().name(), highest_given);
   }
   return mad_status::ok;
 }

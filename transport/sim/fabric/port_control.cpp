@@ -38,17 +38,45 @@ bool state_change_is_legal(const port& target, port_state wanted) noexcept {
   return wanted == port_state::active && target.state() >= port_state::armed;
 }
 
-bool link_settings_are_legal(const port& target, const wire::port_info& wanted) noexcept {
+/// Empty if the port can have all of them.
+std::string_view unsupported_setting(const port& target, const wire::port_info& wanted) noexcept {
   using namespace port_bits;
+  if (target.is_end_port() && (wanted.lid >= 0xc000 || wanted.sm_lid >= 0xc000)) return "a LID or SM LID";
+  if (is_base_port0(target)) return {};
   const wire::port_info& now = target.info;
   const unsigned extended = speed_ext_enabled.in(wanted);
-  return state_change_is_legal(target, state.in(wanted)) &&
-         port_bits::physical_state.in(wanted) <= wire::physical_state::disabled &&
-         link_down_default.in(wanted) <= wire::physical_state::polling &&
-         may_enable(wanted.width_enabled, now.width_supported, 0xff) &&
-         may_enable(speed_enabled.in(wanted), speed_supported.in(now), 0xf) &&
-         (extended == no_extended_speeds || may_enable(extended, speed_ext_supported.in(now), 0x1f)) &&
-         neighbor_mtu.in(wanted) <= mtu_capacity.in(now) && operational_vls.in(wanted) <= vl_capacity.in(now);
+  if (link_down_default.in(wanted) > wire::physical_state::polling) return "a LinkDownDefaultState";
+  if (!may_enable(wanted.width_enabled, now.width_supported, 0xff)) return "a width";
+  if (!may_enable(speed_enabled.in(wanted), speed_supported.in(now), 0xf)) return "a speed";
+  if (extended != no_extended_speeds && !may_enable(extended, speed_ext_supported.in(now), 0x1f)) return "a speed";
+  if (neighbor_mtu.in(wanted) > mtu_capacity.in(now)) return "an MTU";
+  return operational_vls.in(wanted) > vl_capacity.in(now) ? "a number of virtual lanes" : "";
+}
+
+/// Whether the port can make that change of state.
+bool check_states(port& target, const wire::port_info& wanted, std::uint32_t tid, violation_log& log) {
+  const port_state next = port_bits::state.in(wanted);
+  if (const physical_state physical = port_bits::physical_state.in(wanted); physical > physical_state::disabled) {
+    log.note(violation_kind::illegal_state_change, "{} is set to the physical state {}, which only it can enter",
+             target.name(), raw(physical));
+    return false;
+  }
+  if (next == port_state{}) return true;
+  // The sender cannot know that its first try has arrived, or that the link has changed since it looked.
+  const bool is_blameless = std::exchange(target.state_tid, tid) == tid || target.state_is_news;
+  const bool is_legal = state_change_is_legal(target, next);
+  if (!is_legal && !is_blameless) {
+    log.note(violation_kind::illegal_state_change, "{} is set from {} to {}", target.name(), state_name(target.state()),
+             state_name(next));
+  }
+  return is_legal;
+}
+
+void check_neighbor(const port& target, port_state next, violation_log& log) {
+  if (next != port_state::active || target.state() == next || target.peer == nullptr) return;
+  if (target.peer->state() >= port_state::armed) return;
+  log.note(violation_kind::early_activation, "{} is made Active while its neighbor {} is {}", target.name(),
+           target.peer->name(), state_name(target.peer->state()));
 }
 
 void apply_addressing(wire::port_info& now, const wire::port_info& wanted) noexcept {
@@ -100,6 +128,7 @@ void settle(port& end, bool up, consequences& after) {
   end.set_physical(up ? physical_state::link_up : physical_state::polling);
   if (end.disabled) end.set_physical(physical_state::disabled);
   if (was_down && !up) return;
+  end.state_is_news = true;
   if (!was_down) end.counters.add(port_counter::link_downed);
   if (end.node->is_switch()) {
     switch_bits::port_state_change.set(end.node->switch_info, true);
@@ -111,14 +140,25 @@ void settle(port& end, bool up, consequences& after) {
 
 }  // namespace
 
-mad_status set_port_info(port& target, const wire::port_info& wanted, consequences& after) {
-  if (target.is_end_port() && (wanted.lid >= 0xc000 || wanted.sm_lid >= 0xc000)) return mad_status::invalid_value;
+std::string_view state_name(port_state state) noexcept {
+  constexpr std::array<std::string_view, 4> names{"Down", "Init", "Armed", "Active"};
+  return raw(state) - 1U < names.size() ? names[raw(state) - 1U] : "a state that does not exist";
+}
+
+mad_status set_port_info(port& target, const wire::port_info& wanted, std::uint32_t tid, consequences& after,
+                         violation_log& log) {
+  if (const std::string_view setting = unsupported_setting(target, wanted); !setting.empty()) {
+    log.note(violation_kind::unsupported_setting, "{} is given {} that it cannot have", target.name(), setting);
+    return mad_status::invalid_value;
+  }
   if (!is_base_port0(target)) {
-    if (!link_settings_are_legal(target, wanted)) return mad_status::invalid_value;
+    if (!check_states(target, wanted, tid, log)) return mad_status::invalid_value;
+    check_neighbor(target, port_bits::state.in(wanted), log);
     apply_link_settings(target.info, wanted);
     apply_states(target, wanted, after);
   }
   if (target.is_end_port()) {
+    after.given_lids.push_back({&target, target.info.lid != wanted.lid || target.lmc() != port_bits::lmc.in(wanted)});
     apply_addressing(target.info, wanted);
     target.m_key_lease_ends = never;
     after.changed_ports.push_back({&target, port_bits::client_reregister.in(wanted)});

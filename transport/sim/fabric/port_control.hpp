@@ -1,9 +1,12 @@
 // PortInfo, and the state machines of ports and links behind it.
 #pragma once
 
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "transport/sim/fabric/hardware.hpp"
+#include "transport/sim/fabric/violation_log.hpp"
 
 namespace madbind::sim {
 
@@ -14,13 +17,24 @@ struct consequences {
     bool reregister;
   };
 
+  struct addressing {
+    const port* end;
+    bool is_new;
+  };
+
   std::vector<port_change> changed_ports;  ///< End ports, whose clients are to be told.
   std::vector<port*> links_to_retrain;
   std::vector<node*> switches_to_report;  ///< They owe the SM a trap 128.
+  std::vector<addressing> given_lids;
+  bool checks_loops = false;
+  std::vector<std::pair<const node*, lid>> changed_routes;  ///< Only if it checks loops.
 };
 
+std::string_view state_name(port_state state) noexcept;
+
 /// Applies a Set, wholly or not at all.
-mad_status set_port_info(port& target, const wire::port_info& wanted, consequences& after);
+mad_status set_port_info(port& target, const wire::port_info& wanted, std::uint32_t tid, consequences& after,
+                         violation_log& log);
 
 /// Takes the link of `end` down, and brings it up to Init again if both ends allow.
 void retrain_link(port& end, consequences& after);

@@ -5,11 +5,19 @@
 namespace madbind::sim {
 
 std::string_view to_string(drop_cause cause) noexcept {
-  constexpr std::array<std::string_view, raw(drop_cause::smp_overrun) + 1> names{
-      "loss",         "corruption",        "silent_node",        "link_down",       "port_not_active", "no_route",
-      "routing_loop", "wrong_destination", "bad_directed_route", "wrong_partition", "wrong_qkey",      "wrong_mkey",
-      "malformed",    "unclaimed",         "client_overrun",     "congestion",      "smp_overrun"};
+  constexpr std::array<std::string_view, raw(drop_cause::hook) + 1> names{
+      "loss",       "corruption",   "silent_node",       "link_down",          "port_not_active",
+      "no_route",   "routing_loop", "wrong_destination", "bad_directed_route", "wrong_partition",
+      "wrong_qkey", "wrong_mkey",   "malformed",         "unclaimed",          "client_overrun",
+      "congestion", "smp_overrun",  "no_lane",           "wrong_grh",          "hook"};
   return raw(cause) < names.size() ? names[raw(cause)] : "";
+}
+
+std::string_view to_string(violation_kind kind) noexcept {
+  constexpr std::array<std::string_view, raw(violation_kind::routing_loop) + 1> names{
+      "illegal_state_change", "early_activation",    "duplicate_lid", "table_overflow", "unsupported_setting",
+      "unrepressed_trap",     "directed_route_dlid", "counter_value", "routing_loop"};
+  return raw(kind) < names.size() ? names[raw(kind)] : "";
 }
 
 std::string_view to_string(port_counter counter) noexcept {

@@ -21,12 +21,10 @@ std::uint64_t lanes_key(const port& exit, std::size_t in_port) noexcept {
   return table_key(smp_attribute::sl_to_vl_table, exit.number, static_cast<std::uint32_t>(in_port));
 }
 
-lane_map lanes_at(const port& exit, std::size_t in_port) {
-  const auto stored = exit.node->tables.find(lanes_key(exit, in_port));
-  const table_block& block = stored == exit.node->tables.end() ? lanes_at_power_on : stored->second;
+lane_map lanes_at(const port& exit, std::uint8_t in_port) {
+  const table_block block = exit.lanes_from(in_port);
   lane_map lanes{};
-  for (std::size_t level = 0; level < lanes.size(); ++level)
-    lanes[level] = std::to_integer<std::uint8_t>(block[level / 2] >> (level % 2 == 0 ? 4 : 0) & std::byte{0xf});
+  for (unsigned level = 0; level < lanes.size(); ++level) lanes[level] = lane_in(block, level);
   return lanes;
 }
 
@@ -52,7 +50,7 @@ void describe_port(const port& end, snapshot::port& into) {
     into.lmc = end.lmc();
     into.sm_lid = lid{end.info.sm_lid.value()};
     into.subnet_prefix = end.info.subnet_prefix;
-    into.is_sm = (end.info.capabilities & capability::is_sm) != 0;
+    into.is_sm = end.is_sm();
   }
   if (end.state() == port_state::down) return;
   into.pkeys = end.pkeys.empty() ? std::vector{default_pkey} : end.pkeys;
@@ -62,7 +60,7 @@ void describe_port(const port& end, snapshot::port& into) {
   into.rate = end.active_rate();
   into.best_rate = end.rate;
   into.mtu = static_cast<std::uint16_t>(sa::bytes_in(sa::mtu{port_bits::neighbor_mtu.in(end.info)}));
-  into.data_lanes = base::data_lanes_in(port_bits::operational_vls.in(end.info));
+  into.data_lanes = static_cast<std::uint8_t>(end.lanes_in_use());
   into.enforces_inbound = port_bits::enforces_inbound.in(end.info);
   into.enforces_outbound = port_bits::enforces_outbound.in(end.info);
   into.lanes = all_lanes_at(end);
@@ -105,7 +103,7 @@ void restore_lanes(const std::vector<lane_map>& tables, port& exit) {
     table_block block{};
     for (std::size_t level = 0; level < lanes.size(); level += 2)
       block[level / 2] = static_cast<std::byte>(lanes[level] << 4 | lanes[level + 1]);
-    if (block != lanes_at_power_on) exit.node->tables[lanes_key(exit, in_port)] = block;
+    if (block != exit.lanes_at_power_on()) exit.node->tables[lanes_key(exit, in_port)] = block;
   }
 }
 
@@ -129,7 +127,7 @@ void restore_port(const snapshot::port& from, port& end) {
   end.disabled = from.disabled && end.state() == port_state::down;
   if (end.disabled) end.set_physical(physical_state::disabled);
   end.pkeys = from.pkeys;
-  end.pkeys.resize(std::min<std::size_t>(end.pkeys.size(), pkeys_per_port));
+  end.pkeys.resize(std::min<std::size_t>(end.pkeys.size(), most_pkeys));
   if (!end.is_end_port()) return;
   end.info.lid = is_unicast(from.lid) ? raw(from.lid) : std::uint16_t{0};
   port_bits::lmc.set(end.info, from.lmc);
@@ -156,7 +154,7 @@ void restore_switch(const snapshot::node& from, node& into) {
 
 }  // namespace
 
-snapshot take_snapshot(const topology& layout, const std::vector<node>& nodes) {
+snapshot take_snapshot(const topology& layout, const node_list& nodes) {
   snapshot made{.vantage = layout.vantage, .depth = inspect::depth::everything};
   made.nodes.reserve(nodes.size());
   for (const node& from : nodes) {
@@ -170,7 +168,7 @@ snapshot take_snapshot(const topology& layout, const std::vector<node>& nodes) {
   return made;
 }
 
-void restore_snapshot(const snapshot& saved, std::vector<node>& nodes) {
+void restore_snapshot(const snapshot& saved, node_list& nodes) {
   if (saved.depth == inspect::depth::cables) return;
   for (node& into : nodes) {
     const snapshot::node& from = saved.nodes[into.index];

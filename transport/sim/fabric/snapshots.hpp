@@ -8,9 +8,9 @@
 namespace madbind::sim {
 
 /// `nodes` are those of `layout`.
-inspect::snapshot take_snapshot(const topology& layout, const std::vector<node>& nodes);
+inspect::snapshot take_snapshot(const topology& layout, const node_list& nodes);
 
 /// `nodes` have just been powered on, from the topology of that snapshot.
-void restore_snapshot(const inspect::snapshot& saved, std::vector<node>& nodes);
+void restore_snapshot(const inspect::snapshot& saved, node_list& nodes);
 
 }  // namespace madbind::sim

@@ -19,7 +19,7 @@ unsigned protection_of(const port& end) noexcept { return port_bits::m_key_prote
 /// One request to one node.
 class service {
 public:
-  service(port& entry, wire::smp& smp, consequences& after) noexcept
+  service(port& entry, wire::smp& smp, consequences& after, violation_log& log) noexcept
       : entry_{entry},
         node_{*entry.node},
         answer_{smp.data},
@@ -27,8 +27,10 @@ public:
         attribute_{smp.header.attribute.value()},
         modifier_{smp.header.modifier},
         m_key_{smp.m_key},
+        tid_{static_cast<std::uint32_t>(smp.header.tid)},
         sets_{smp.header.method == method::set},
-        after_{after} {
+        after_{after},
+        log_{log} {
     answer_ = {};
   }
 
@@ -72,6 +74,14 @@ private:
   /// The port of a table that a CA keeps for each port, but can be asked for only by way of that port.
   port* table_port(std::uint32_t number) noexcept { return node_.is_switch() ? port_numbered(number) : &entry_; }
 
+  mad_status past_capacity(std::string_view table, std::size_t entry, unsigned capacity) {
+    if (sets_) {
+      log_.note(violation_kind::table_overflow, "entry {} of the {} of {} is written, and it has {} entries", entry,
+                table, node_.name(), capacity);
+    }
+    return mad_status::invalid_value;
+  }
+
   /// A table block that the fabric only has to remember. Blocks that are as new take no memory.
   void stored_block(std::uint8_t port, std::uint32_t block, const table_block& as_new = {}) {
     const std::uint64_t key = table_key(attribute_, port, block);
@@ -98,7 +108,7 @@ private:
                                  .system_image_guid = raw(spec.system_guid),
                                  .node_guid = raw(spec.guid),
                                  .port_guid = raw(node_.end_port_for(entry_).guid),
-                                 .partition_capacity = pkeys_per_port,
+                                 .partition_capacity = spec.capacities.pkeys,
                                  .device_id = spec.device_id,
                                  .revision = 0xa0,
                                  .local_port = entry_.number,
@@ -109,7 +119,9 @@ private:
   mad_status port_info() {
     port* target = port_numbered(modifier_ & 0x7fff'ffffU);  // The top bit says that the SM knows extended speeds.
     if (target == nullptr) return mad_status::invalid_value;
-    const mad_status status = sets_ ? set_port_info(*target, given<wire::port_info>(), after_) : mad_status::ok;
+    const mad_status status =
+        sets_ ? set_port_info(*target, given<wire::port_info>(), tid_, after_, log_) : mad_status::ok;
+    target->state_is_news = false;
     answer<wire::port_info>() = target->info;
     answer<wire::port_info>().local_port = entry_.number;
     if (!sets_ && protection_of(*target) != 0 && m_key_ != target->info.m_key) answer<wire::port_info>().m_key = 0;
@@ -128,7 +140,7 @@ private:
     return mad_status::ok;
   }
 
-  mad_status switch_info() noexcept {
+  mad_status switch_info() {
     wire::switch_info& now = node_.switch_info;
     const auto& wanted = given<wire::switch_info>();
     const bool legal = !sets_ || wanted.linear_top < now.linear_capacity;
@@ -143,18 +155,27 @@ private:
       if (switch_bits::port_state_change.in(wanted)) switch_bits::port_state_change.set(now, false);
     }
     answer<wire::switch_info>() = now;
+    if (!legal) {
+      log_.note(violation_kind::table_overflow, "LinearFDBTop of {} is set to {}, and its table has {} entries",
+                node_.name(), wanted.linear_top.value(), now.linear_capacity.value());
+    }
     return legal ? mad_status::ok : mad_status::invalid_value;
   }
 
   mad_status linear_table() {
     const std::size_t first = std::size_t{modifier_} * answer_.size();
-    if (first >= node_.switch_info.linear_capacity) return mad_status::invalid_value;
+    const unsigned capacity = node_.switch_info.linear_capacity;
+    if (first >= capacity) return past_capacity("linear table", first, capacity);
     std::vector<std::uint8_t>& table = node_.linear_table;
     if (sets_) {
       if (first >= table.size()) {
         // Room for all that the SM has announced, so that the table is allocated once and no larger than needed.
         table.reserve(((node_.switch_info.linear_top / answer_.size()) + 1) * answer_.size());
         table.resize(first + answer_.size(), no_route);
+      }
+      for (std::size_t index = 0; after_.checks_loops && index < given_.size(); ++index) {
+        if (given_[index] != std::byte{table[first + index]})
+          after_.changed_routes.emplace_back(&node_, static_cast<lid>(first + index));
       }
       std::memcpy(&table[first], given_.data(), given_.size());
     }
@@ -166,12 +187,15 @@ private:
   mad_status multicast_table() {
     const std::uint32_t position = modifier_ >> 28;
     if (position * 16 > node_.description->port_count()) return mad_status::invalid_value;
+    const std::size_t first = std::size_t{modifier_ & 0x1ffU} * 32;
+    const unsigned capacity = node_.switch_info.multicast_capacity;
+    if (first >= capacity) return past_capacity("multicast table", first, capacity);
     stored_block(static_cast<std::uint8_t>(position), modifier_ & 0x1ffU);
     return mad_status::ok;
   }
 
   mad_status guid_info() {
-    if (modifier_ >= guids_per_port / 8) return mad_status::invalid_value;
+    if (modifier_ >= guids_per_port / 8) return past_capacity("GUID table", std::size_t{modifier_} * 8, guids_per_port);
     port& end = node_.end_port_for(entry_);
     stored_block(end.number, modifier_);
     if (sets_) after_.changed_ports.push_back({&end, false});
@@ -183,10 +207,16 @@ private:
     port* target = table_port(modifier_ >> 16);
     if (target == nullptr) return mad_status::invalid_value;
     const std::size_t first = std::size_t{modifier_ & 0xffffU} * pkeys_per_block;
-    if (first >= pkeys_per_port) return mad_status::invalid_value;
+    const unsigned capacity = node_.description->capacities.pkeys;
+    if (first >= capacity) return past_capacity("P_Key table", first, capacity);
     using block = std::array<wire::be16, pkeys_per_block>;
     for (std::size_t index = 0; index < pkeys_per_block; ++index) {
       const pkey wanted{given<block>()[index].value()};
+      if (first + index >= capacity) {
+        if ((raw(wanted) & 0x7fffU) == 0) continue;
+        (void)past_capacity("P_Key table", first + index, capacity);  // The rest of the block is taken, as usual.
+        break;
+      }
       if (sets_ && wanted != target->pkey_at(first + index)) {
         if (target->pkeys.empty()) target->pkeys.push_back(default_pkey);
         target->pkeys.resize(std::max(target->pkeys.size(), first + index + 1));
@@ -200,9 +230,8 @@ private:
 
   mad_status sl_to_vl_table() {
     std::fill(given_.begin() + 8, given_.end(), std::byte{0});
-    constexpr table_block as_new = lanes_at_power_on;
     if (!node_.is_switch()) {
-      stored_block(entry_.number, 0, as_new);
+      stored_block(entry_.number, 0, entry_.lanes_at_power_on());
       return mad_status::ok;
     }
     const std::uint32_t input = modifier_ >> 8 & 0xffU;
@@ -212,6 +241,7 @@ private:
     const bool all_inputs = sets_ && (modifier_ & 0x10000U) != 0;
     const bool all_outputs = sets_ && (modifier_ & 0x20000U) != 0;
     for (std::uint32_t out = all_outputs ? 1 : output; out <= (all_outputs ? last : output); ++out) {
+      const table_block as_new = node_.ports[out].lanes_at_power_on();
       for (std::uint32_t in = all_inputs ? 0 : input; in <= (all_inputs ? last : input); ++in) {
         stored_block(static_cast<std::uint8_t>(out), in, as_new);
       }
@@ -223,6 +253,15 @@ private:
     const port* target = table_port(modifier_ & 0xffffU);
     const std::uint32_t block = modifier_ >> 16;
     if (target == nullptr || block < 1 || block > 4) return mad_status::invalid_value;
+    // Blocks 1 and 2 are the low-priority table, and 3 and 4 the high one. An entry is a lane and a weight.
+    const unsigned capacity =
+        block <= 2 ? target->info.vl_arbitration_low_capacity : target->info.vl_arbitration_high_capacity;
+    for (std::size_t index = 0; sets_ && index < given_.size() / 2; ++index) {
+      const std::size_t entry = index + (block % 2 == 0 ? given_.size() / 2 : 0);
+      if (entry < capacity || given_[(2 * index) + 1] == std::byte{0}) continue;
+      (void)past_capacity("VL arbitration table", entry, capacity);
+      break;
+    }
     stored_block(target->number, block);
     return mad_status::ok;
   }
@@ -234,8 +273,10 @@ private:
   attribute attribute_;
   std::uint32_t modifier_;
   std::uint64_t m_key_;
+  std::uint32_t tid_;
   bool sets_;
   consequences& after_;
+  violation_log& log_;
 };
 
 }  // namespace
@@ -252,9 +293,9 @@ bool passes_m_key_check(port& end, const wire::smp& smp, time_point now) noexcep
   return false;
 }
 
-mad_status serve_smp(port& entry, wire::smp& smp, consequences& after) {
+mad_status serve_smp(port& entry, wire::smp& smp, consequences& after, violation_log& log) {
   if (smp.header.class_version != 1) return mad_status::bad_version;
-  return service{entry, smp, after}.serve();
+  return service{entry, smp, after, log}.serve();
 }
 
 }  // namespace madbind::sim

@@ -10,6 +10,13 @@ namespace {
 
 enum class notice_type : std::uint8_t { urgent = 1, security = 2, informational = 4 };
 
+struct new_system_image {
+  wire::be16 reserved;
+  wire::be16 lid;
+  wire::be16 reserved2;
+  wire::be64 guid;
+};
+
 template <class Details>
 wire::smp make_trap(const port& issuer, notice_type type, std::uint16_t number, const Details& details) {
   wire::smp trap{};
@@ -45,6 +52,17 @@ wire::smp bad_key_trap(const port& issuer, const packet& offender, std::uint16_t
 // Real agents never give up, but a fabric whose SM has gone for good should fall idle.
 constexpr unsigned most_repeats = 60;
 constexpr std::uint16_t first_violation_trap = 256;
+
+std::uint16_t number_of(const wire::smp& trap) noexcept {
+  return wire::view<wire::notice>(std::span{trap.data}).trap_number;
+}
+
+// Once or twice may be an SM that is busy.
+void note_if_ignored(const trap_table::trap& sent, violation_log& log) {
+  if (sent.ignored < 3) return;
+  log.note(violation_kind::unrepressed_trap, "trap {} of {} has reached the SM {} times, and is not repressed",
+           number_of(sent.smp), sent.issuer->name(), sent.ignored);
+}
 
 /// The port's SubnetTimeout, within reason.
 duration trap_interval(const port& issuer) noexcept {
@@ -86,32 +104,81 @@ wire::smp bad_qkey_trap(const port& issuer, const packet& offender) {
   return bad_key_trap(issuer, offender, 258, offender.qkey);
 }
 
-const trap_table::trap* trap_table::raise(port& issuer, const wire::smp& smp, time_point now) {
-  const std::uint16_t number = wire::view<wire::notice>(std::span{smp.data}).trap_number;
+result<wire::smp> trap_numbered(const port& issuer, std::uint64_t number, std::uint8_t subject) {
+  if ((number == 128 || number == 131 || number == 259) && !issuer.node->is_switch())
+    return error{errc::invalid_argument, fmt::format("only a switch raises trap {}", number)};
+  const auto about_port = [&](notice_type type, std::uint8_t port_number) {
+    return make_trap(issuer, type, static_cast<std::uint16_t>(number),
+                     wire::trap_details::port{0, issuer.info.lid, port_number});
+  };
+  const packet offender{.source = issuer.lid(), .destination = issuer.lid()};
+  switch (number) {
+    case 128: return link_state_trap(issuer);
+    case 129:
+    case 130:
+    case 131: return about_port(notice_type::urgent, subject);
+    case 144: return capability_trap(issuer);
+    case 145:
+      return make_trap(issuer, notice_type::informational, 145,
+                       new_system_image{0, issuer.info.lid, 0, raw(issuer.node->description->system_guid)});
+    case 256: return bad_mkey_trap(issuer, offender);
+    case 257: return bad_pkey_trap(issuer, offender);
+    case 258: return bad_qkey_trap(issuer, offender);
+    case 259: return about_port(notice_type::security, 0);
+    default: break;
+  }
+  return error{errc::invalid_argument,
+               fmt::format("a device raises the traps 128 to 131, 144, 145 and 256 to 259, not {}", number)};
+}
+
+const trap_table::trap* trap_table::raise(port& issuer, const wire::smp& smp, time_point now, violation_log& log) {
+  const std::uint16_t number = number_of(smp);
   const key which = key_of(issuer, number);
   if (const auto earlier = traps_.find(which); earlier != traps_.end()) {
     if (number >= first_violation_trap && now < earlier->second.due) return nullptr;
     by_time_.erase({earlier->second.due, which});
+    by_tid_.erase(earlier->second.smp.header.tid);
+    note_if_ignored(earlier->second, log);
   }
   trap& fresh =
       traps_.insert_or_assign(which, trap{&issuer, smp, most_repeats, now + trap_interval(issuer)}).first->second;
   fresh.smp.header.tid = ++last_tid_;
   by_time_.emplace(fresh.due, which);
+  by_tid_.emplace(last_tid_, which);
   return &fresh;
 }
 
 // The entry stays, to hold back the next violation.
 void trap_table::repress(const port& issuer, std::uint64_t tid) {
-  for (auto next = traps_.lower_bound(key_of(issuer, 0)); next != traps_.end() && next->second.issuer == &issuer;
-       ++next) {
-    if (next->second.smp.header.tid == tid) by_time_.erase({next->second.due, next->first});
-  }
+  trap* const found = with_tid(tid);
+  if (found == nullptr || found->issuer != &issuer) return;
+  by_time_.erase({found->due, by_tid_.extract(tid).mapped()});
+  found->ignored = 0;
 }
 
-void trap_table::forget(const node& issuer) {
+trap_table::trap* trap_table::with_tid(std::uint64_t tid) noexcept {
+  const auto found = by_tid_.find(tid);
+  return found == by_tid_.end() ? nullptr : &traps_.find(found->second)->second;
+}
+
+void trap_table::reached_sm(std::uint64_t tid) noexcept {
+  if (trap* const found = with_tid(tid)) ++found->ignored;
+}
+
+void trap_table::repress_was_dropped(std::uint64_t tid) noexcept {
+  if (trap* const found = with_tid(tid)) found->ignored = 0;
+}
+
+void trap_table::report(violation_log& log) const {
+  for (const auto& [which, sent] : traps_) note_if_ignored(sent, log);
+}
+
+void trap_table::forget(const node& issuer, violation_log& log) {
   auto next = traps_.lower_bound(std::uint64_t{issuer.index} << 32);
   for (; next != traps_.end() && next->second.issuer->node == &issuer; next = traps_.erase(next)) {
     by_time_.erase({next->second.due, next->first});
+    by_tid_.erase(next->second.smp.header.tid);
+    note_if_ignored(next->second, log);
   }
 }
 

@@ -9,6 +9,7 @@
 #include <madbind/wire/smp.hpp>
 
 #include "transport/sim/fabric/hardware.hpp"
+#include "transport/sim/fabric/violation_log.hpp"
 
 namespace madbind::sim {
 
@@ -23,6 +24,9 @@ wire::smp bad_mkey_trap(const port& issuer, const packet& offender);
 wire::smp bad_pkey_trap(const port& issuer, const packet& offender);
 wire::smp bad_qkey_trap(const port& issuer, const packet& offender);
 
+/// Any trap that a device can raise, about the port `subject`. Its other details are zero.
+result<wire::smp> trap_numbered(const port& issuer, std::uint64_t number, std::uint8_t subject);
+
 /// Keeps each trap until the SM represses it, and says when it is to be sent again.
 class trap_table {
 public:
@@ -31,13 +35,20 @@ public:
     wire::smp smp;
     unsigned repeats_left;
     time_point due;
+    unsigned ignored = 0;  ///< How often it has reached an SM that did not repress it.
   };
 
   /// Returns the trap to send now, with its TID. It replaces the port's earlier one of that number, except that a
   /// port reports one violation of a kind in each interval.
-  const trap* raise(port& issuer, const wire::smp& smp, time_point now);
+  const trap* raise(port& issuer, const wire::smp& smp, time_point now, violation_log& log);
   void repress(const port& issuer, std::uint64_t tid);
-  void forget(const node& issuer);
+  void forget(const node& issuer, violation_log& log);
+
+  void reached_sm(std::uint64_t tid) noexcept;
+  /// The SM has sent a TrapRepress, and it is not to blame that this has not arrived.
+  void repress_was_dropped(std::uint64_t tid) noexcept;
+  /// Notes those that an SM has ignored so far.
+  void report(violation_log& log) const;
 
   [[nodiscard]] time_point next_deadline() const noexcept { return by_time_.empty() ? never : by_time_.begin()->first; }
   /// The next one to send again, if it is due.
@@ -51,7 +62,10 @@ private:
     return std::uint64_t{issuer.node->index} << 32 | std::uint64_t{issuer.number} << 16 | number;
   }
 
+  [[nodiscard]] trap* with_tid(std::uint64_t tid) noexcept;
+
   std::map<key, trap> traps_;
+  std::map<std::uint64_t, key> by_tid_;
   std::set<std::pair<time_point, key>> by_time_;
   std::uint32_t last_tid_ = 0;
 };

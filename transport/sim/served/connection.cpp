@@ -12,7 +12,7 @@
 namespace madbind::sim {
 namespace {
 
-constexpr std::chrono::seconds patience{10};
+constexpr std::chrono::seconds patience{10};  // Of real time.
 
 }  // namespace
 
@@ -27,10 +27,10 @@ error connection::give_up(std::string_view cause) {
   return {errc::fabric_unreachable, fmt::format("the fabric {} {}", base::quote(name_), cause)};
 }
 
-result<protocol::reply> connection::ask(const protocol::request& question, base::unique_fd* attached) {
+result<protocol::reply> connection::ask(const protocol::request& question, base::unique_fd* attached, int given) {
   // If this fails, the fabric may still have left its reason for closing.
-  send_message(socket_.get(), std::as_bytes(std::span{&question, 1}));
-  const auto deadline = std::chrono::steady_clock::now() + patience;
+  send_message(socket_.get(), std::as_bytes(std::span{&question, 1}), given);
+  const auto deadline = std::chrono::steady_clock::now() + patience * base::time_scale::of_this_process().factor;
   for (protocol::reply answer;;) {
     const auto size = receive_message(socket_.get(), std::as_writable_bytes(std::span{&answer, 1}), attached);
     if (!size) {

@@ -15,7 +15,7 @@ public:
 
   /// Blocks, for a bounded time. Doorbells that come meanwhile are swallowed. After a failure to get an answer the
   /// connection is shut, so that a late one is never taken for the next.
-  result<protocol::reply> ask(const protocol::request& question, base::unique_fd* attached = nullptr);
+  result<protocol::reply> ask(const protocol::request& question, base::unique_fd* attached = nullptr, int given = -1);
 
   [[nodiscard]] int socket() const noexcept { return socket_.get(); }
   [[nodiscard]] const std::string& fabric_name() const noexcept { return name_; }

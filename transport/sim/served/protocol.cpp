@@ -1,6 +1,19 @@
 #include "transport/sim/served/protocol.hpp"
 
 namespace madbind::sim::protocol {
+namespace {
+
+template <class Choice>
+std::int32_t number_of(const std::optional<Choice>& choice) noexcept {
+  return choice ? raw(*choice) : -1;
+}
+
+template <class Choice>
+std::optional<Choice> choice_in(std::int32_t number) noexcept {
+  return number < 0 ? std::nullopt : std::optional{static_cast<Choice>(number)};
+}
+
+}  // namespace
 
 flat_address flatten(const address& from) noexcept {
   const global_route grh = from.grh.value_or(global_route{});
@@ -96,10 +109,23 @@ client_info restore(const flat_client& from) {
 }
 
 request flatten(const fault& from) noexcept {
-  request to{
-      .verb = verb::apply_fault,
-      .fault = {from.probability, from.time.count(), from.value, 256, raw(from.kind), from.port, from.which, {}}};
-  if (from.only) to.fault.only = raw(*from.only);
+  request to{.verb = verb::apply_fault,
+             .fault = {.probability = from.probability,
+                       .nanoseconds = from.time.count(),
+                       .value = from.value,
+                       .capacities = from.capacities,
+                       .skip = from.only.skip,
+                       .count = from.only.count,
+                       .mgmt_class = number_of(from.only.of),
+                       .attribute = number_of(from.only.about),
+                       .method = number_of(from.only.asking),
+                       .kind = raw(from.kind),
+                       .port = from.port,
+                       .other_port = from.other_port,
+                       .which = from.which,
+                       .rate = {},
+                       .other_node = {}}};
+  to.fault.other_node.assign(from.other_node);
   to.fault.rate.assign(from.rate);
   to.name.assign(from.node);
   return to;
@@ -110,12 +136,16 @@ fault restore(const request& from) noexcept {
   return {.kind = fault_kind{flat.kind},
           .node = from.name.view(),
           .port = flat.port,
-          .only = flat.only > 255 ? std::nullopt : std::optional{static_cast<mgmt_class>(flat.only)},
+          .only = {choice_in<mgmt_class>(flat.mgmt_class), choice_in<attribute>(flat.attribute),
+                   choice_in<method>(flat.method), flat.skip, flat.count},
           .which = flat.which,
           .probability = flat.probability,
           .time = duration{flat.nanoseconds},
           .value = flat.value,
-          .rate = flat.rate.view()};
+          .rate = flat.rate.view(),
+          .other_node = flat.other_node.view(),
+          .other_port = flat.other_port,
+          .capacities = flat.capacities};
 }
 
 }  // namespace madbind::sim::protocol

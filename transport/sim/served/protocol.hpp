@@ -12,6 +12,7 @@
 #include <madbind/port.hpp>
 #include <madbind/transport.hpp>
 
+#include "transport/base/time_scale.hpp"
 #include "transport/sim/embedded/flat.hpp"
 #include "transport/sim/fabric/agent_table.hpp"
 #include "transport/sim/fabric/fault.hpp"
@@ -19,7 +20,7 @@
 namespace madbind::sim::protocol {
 
 /// Raise it with any change to this file, to ring.hpp or to embedded/flat.hpp.
-inline constexpr std::uint32_t version = 3;
+inline constexpr std::uint32_t version = 4;
 
 template <std::size_t Size>
 struct text {
@@ -66,11 +67,18 @@ struct flat_fault {
   double probability;
   std::int64_t nanoseconds;
   std::uint64_t value;
-  std::uint16_t only;  ///< Above 255 for any class.
+  sim::capacities capacities;
+  std::uint32_t skip;
+  std::uint32_t count;
+  std::int32_t mgmt_class;  ///< These three are negative for any.
+  std::int32_t attribute;
+  std::int32_t method;
   std::uint8_t kind;
   std::uint8_t port;
+  std::uint8_t other_port;
   std::uint8_t which;
   text<16> rate;
+  text<256> other_node;
 };
 
 struct flat_client {
@@ -92,7 +100,7 @@ enum class verb : std::uint32_t {
   register_agent,
   unregister_agent,
   set_sm,
-  find_node,  ///< Only checks `name`, and does not count as attaching.
+  find_node,  ///< Only checks `name` and gives the clock, and does not count as attaching.
   take_requests,
   attach_group,
   detach_group,
@@ -100,6 +108,9 @@ enum class verb : std::uint32_t {
   report,
   describe_client,  ///< The one of rank `number`.
   snapshot,         ///< Gives memory that holds it as a saved fabric, of `number` bytes.
+  add,              ///< Comes with memory that holds a flat topology of `number` bytes. `node` is the limit of nodes.
+  describe_violation,  ///< The one of rank `number`, whose first instance is the explanation.
+  readiness,           ///< The obstacle is the explanation, and `number` tells of leftovers.
 };
 
 /// On the socket, a message of one byte is a doorbell, and any other is one of these two.
@@ -124,6 +135,9 @@ struct reply {
   flat_port port{};
   flat_client client{};
   flat_report report{};
+  std::uint64_t violation_count = 0;
+  std::uint8_t violation_kind = 0;
+  base::time_scale clock{};
 };
 
 /// For a fabric that runs inside its one client. Shared memory, so that the report survives however that ends.
@@ -131,6 +145,8 @@ struct embedding {
   flat_report report;
   std::uint64_t seed;
   double loss;
+  bool starts_up;
+  bool checks_loops;
   text<4096> spec;
   text<4096> capture;
 };

@@ -17,8 +17,10 @@ struct alignas(64) slot {
   slot_kind kind;
   std::uint32_t agent;
   flat_address peer;
-  std::array<std::byte, wire::mad_size> payload;  ///< A MAD, or a flat_port.
+  std::array<std::byte, sizeof(flat_port)> payload;  ///< A MAD, or a flat_port.
 };
+
+static_assert(sizeof(flat_port) >= wire::mad_size);
 
 struct ring {
   static constexpr std::uint32_t capacity = 256;
@@ -42,7 +44,7 @@ inline bool take_flag(std::atomic<std::uint32_t>& flag) noexcept { return flag.l
 template <bool ToWrite>
 void prefetch(const slot& next) noexcept {
   const auto* bytes = reinterpret_cast<const char*>(&next);
-  for (std::size_t at = 0; at < sizeof(slot); at += alignof(slot)) {
+  for (std::size_t at = 0; at < offsetof(slot, payload) + wire::mad_size; at += alignof(slot)) {
 #ifdef __x86_64__
     if constexpr (ToWrite) {
       asm volatile("prefetchw %0" : : "m"(bytes[at]));  // Compilers emit it only when told the CPU's model.

@@ -6,7 +6,9 @@
 
 #include "transport/sim/embedded/embedded_fabric.hpp"
 #include "transport/sim/served/connection.hpp"
+#include "transport/sim/served/flat_topology.hpp"
 #include "transport/sim/served/served_channel.hpp"
+#include "transport/sim/served/socket.hpp"
 #include "transport/sim/topology/saved_format.hpp"
 
 namespace madbind::sim {
@@ -47,6 +49,35 @@ public:
     return answer ? protocol::restore(answer->report) : answer.error();
   }
 
+  result<void> add(const topology& part, std::size_t most_nodes) override {
+    const std::string bytes = protocol::flatten_part(part);
+    const result<base::unique_fd> memory = share_bytes(bytes);
+    auto link = memory ? connection::open(name_) : memory.error();
+    const protocol::request order{.verb = verb::add,
+                                  .node = static_cast<std::uint32_t>(std::min<std::size_t>(most_nodes, no_node)),
+                                  .number = static_cast<std::uint32_t>(bytes.size())};
+    const auto answer = link ? link->ask(order, nullptr, memory->get()) : link.error();
+    return answer ? result<void>{} : answer.error();
+  }
+
+  result<void> set_hook(std::string_view /*node*/, packet_hook /*hook*/) override {
+    return error{errc::unsupported,
+                 "a hook needs a fabric in this process: one from sim::fabric::open, or run --embedded"};
+  }
+
+  result<std::vector<violation>> violations() override {
+    return list<violation>({.verb = verb::describe_violation}, [](const protocol::reply& answer) {
+      return violation{violation_kind{answer.violation_kind}, answer.violation_count,
+                       std::string{answer.explanation.view()}};
+    });
+  }
+
+  result<sim::readiness> readiness() override {
+    const auto answer = ask({.verb = verb::readiness});
+    if (!answer) return answer.error();
+    return sim::readiness{std::string{answer->explanation.view()}, answer->number != 0};
+  }
+
   result<std::vector<client_info>> clients() override {
     return list<client_info>({.verb = verb::describe_client},
                              [](const protocol::reply& answer) { return protocol::restore(answer.client); });
@@ -57,10 +88,9 @@ public:
     base::unique_fd memory;
     const auto answer = link ? link->ask({.verb = verb::snapshot}, &memory) : link.error();
     if (!answer) return answer.error();
-    std::string text(answer->number, '\0');
-    if (::pread(memory.get(), text.data(), text.size(), 0) < 0)
-      return base::errno_error("cannot read the fabric's snapshot");
-    return parse_saved(text, "the fabric's snapshot", {.topology_bytes = SIZE_MAX, .topology_nodes = SIZE_MAX});
+    const result<std::string> text = read_shared(memory.get(), answer->number);
+    if (!text) return text.error();
+    return parse_saved(*text, "the fabric's snapshot", {.topology_bytes = SIZE_MAX, .topology_nodes = SIZE_MAX});
   }
 
 private:
@@ -105,7 +135,11 @@ result<std::shared_ptr<fabric_access>> embed(std::string_view name, int plan_mem
     options.capture = std::move(*capture);
   }
   const auto fabric = std::make_shared<embedded_fabric>(std::move(*layout), std::move(options));
-  if (const auto set = plan->loss == 0 ? result<void>{} : fabric->apply(loss_of(plan->loss)); !set) return set.error();
+  std::vector<fault> settings{loss_of(plan->loss), loop_checks(plan->checks_loops)};
+  if (plan->starts_up) settings.push_back({fault_kind::bring_up});
+  for (const fault& next : settings) {
+    if (const result<void> set = fabric->apply(next); !set) return set.error();
+  }
   return process.fabrics.emplace(name, fabric).first->second;
 }
 

@@ -94,7 +94,8 @@ public:
 private:
   static void report(const protocol::slot& slot, channel_sink& sink) {
     if (slot.kind == protocol::slot_kind::packet) {
-      return sink.on_packet(agent_id{slot.agent}, protocol::restore(slot.peer), slot.payload);
+      return sink.on_packet(agent_id{slot.agent}, protocol::restore(slot.peer),
+                            std::span{slot.payload}.first(wire::mad_size));
     }
     flat_port now{};
     std::memcpy(&now, slot.payload.data(), sizeof(now));

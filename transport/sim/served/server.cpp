@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "transport/base/thread.hpp"
+#include "transport/sim/served/flat_topology.hpp"
 #include "transport/sim/served/socket.hpp"
 #include "transport/sim/topology/saved_format.hpp"
 
@@ -43,10 +44,8 @@ bool send_reply(int socket, const result<protocol::reply>& outcome, int attached
 
 result<protocol::reply> share_snapshot(const model& fabric, unique_fd& attached) {
   const std::string text = saved_text(fabric.snapshot());
-  result<unique_fd> memory = make_shared_memory(text.size());
-  if (!memory) return memory.error();
-  if (std::cmp_not_equal(::write(memory->get(), text.data(), text.size()), text.size()))
-    return error{errc::fabric_unreachable, "the fabric has no memory for a snapshot"};
+  result<unique_fd> memory = share_bytes(text);
+  if (!memory) return error{errc::fabric_unreachable, "the fabric has no memory for a snapshot"};
   attached = std::move(*memory);
   return protocol::reply{.number = static_cast<std::uint32_t>(text.size())};
 }
@@ -54,7 +53,10 @@ result<protocol::reply> share_snapshot(const model& fabric, unique_fd& attached)
 }  // namespace
 
 server::server(topology layout, const server_options& options)
-    : model_{std::move(layout), options.seed}, most_clients_{options.most_clients}, beside_{options.beside} {}
+    : model_{std::move(layout), options.seed},
+      most_clients_{options.most_clients},
+      beside_{options.beside},
+      clock_{options.clock} {}
 
 result<std::unique_ptr<server>> server::start(topology layout, const server_options& options) {
   std::unique_ptr<server> made{new server{std::move(layout), options}};
@@ -74,6 +76,8 @@ result<void> server::prepare(const server_options& options) {
   for (const int descriptor : {listener_.get(), stop_.get(), timer_.get()}) {
     if (!watch(poller_.get(), descriptor)) return base::errno_error("cannot start the fabric");
   }
+  (void)model_.apply(loop_checks(options.checks_loops));
+  if (const auto up = options.starts_up ? model_.apply({fault_kind::bring_up}) : result<void>{}; !up) return up.error();
   if (beside_ != nullptr) {
     if (!watch(poller_.get(), beside_->descriptor())) return base::errno_error("cannot start the fabric");
     beside_->start(model_);
@@ -91,6 +95,8 @@ result<void> server::prepare(const server_options& options) {
   embedding_ = base::map_shared<protocol::embedding>(embedding_memory_.get());
   if (!embedding_) return base::errno_error("cannot start the fabric");
   embedding_->seed = options.seed;
+  embedding_->starts_up = options.starts_up;
+  embedding_->checks_loops = options.checks_loops;
   embedding_->spec.assign(options.embed_spec);
   embedding_->capture.assign(options.capture);
   return {};
@@ -123,7 +129,7 @@ void server::run() {
   for (;;) {
     const int count = ::epoll_wait(poller_.get(), events.data(), events.size(), awake_.empty() ? -1 : 0);
     const std::scoped_lock lock{mutex_};
-    model_.advance(std::chrono::steady_clock::now());
+    model_.advance(now());
     for (const epoll_event& event : std::span{events}.first(static_cast<std::size_t>(std::max(count, 0)))) {
       const int ready = event.data.fd;
       if (ready == stop_.get()) return;
@@ -140,7 +146,7 @@ void server::run() {
 void server::prepare_to_sleep() {
   if (capture_) capture_->flush();
   const time_point due = model_.next_deadline();
-  if (due != std::exchange(timer_set_for_, due)) base::set_timer(timer_.get(), due);
+  if (due != std::exchange(timer_set_for_, due)) base::set_timer(timer_.get(), clock_.real_time(due));
 }
 
 void server::accept_clients() {
@@ -170,7 +176,8 @@ void server::accept_clients() {
 
 void server::read_socket(session& from) {
   protocol::request question;
-  const auto size = receive_message(from.socket(), std::as_writable_bytes(std::span{&question, 1}));
+  unique_fd given;
+  const auto size = receive_message(from.socket(), std::as_writable_bytes(std::span{&question, 1}), &given);
   if (!size) return;
   if (*size == 0) return close(from);
   if (!std::exchange(from.awake, true)) awake_.push_back(&from);
@@ -180,19 +187,20 @@ void server::read_socket(session& from) {
     return close(from);
   }
   unique_fd attached;
-  auto answer = serve(from, question, attached);
+  auto answer = serve(from, question, given.get(), attached);
   if (!answer && answer.error().code() == errc::in_use) {
     close_departed(&from);
-    answer = serve(from, question, attached);
+    answer = serve(from, question, given.get(), attached);
   }
   flush();  // So that whoever hears of a change finds its effects in place.
   if (!send_reply(from.socket(), answer, attached.get())) close(from);
 }
 
-result<protocol::reply> server::serve(session& from, const protocol::request& question, unique_fd& attached) {
+result<protocol::reply> server::serve(session& from, const protocol::request& question, int given,
+                                      unique_fd& attached) {
   if (question.verb == protocol::verb::find_node) {
     const result<port_ref> found = model_.layout().find(question.name.view());
-    return found ? result<protocol::reply>{protocol::reply{.node = found->node}} : found.error();
+    return found ? result<protocol::reply>{protocol::reply{.node = found->node, .clock = clock_}} : found.error();
   }
   if (embedding_ && embedder_.value_or(from.process()) != from.process()) {
     return error{errc::in_use, fmt::format("the fabric is embedded in process {}, and no other can attach; leave out "
@@ -204,12 +212,40 @@ result<protocol::reply> server::serve(session& from, const protocol::request& qu
     case protocol::verb::report: return protocol::reply{.report = report()};
     case protocol::verb::describe_client: return describe_client(question.number);
     case protocol::verb::snapshot: return share_snapshot(model_, attached);
+    case protocol::verb::describe_violation: return describe_violation(question.number);
+    case protocol::verb::readiness: return describe_readiness();
+    case protocol::verb::add: return add(question, given);
     case protocol::verb::apply_fault: {
       const result<void> applied = model_.apply(protocol::restore(question));
       return applied ? result<protocol::reply>{protocol::reply{}} : applied.error();
     }
     default: return from.serve(question, attached);
   }
+}
+
+result<protocol::reply> server::add(const protocol::request& order, int given) {
+  if (order.number > limits{}.topology_bytes) return error{errc::bad_topology, "that is too much to add at once"};
+  const result<std::string> bytes = read_shared(given, order.number);
+  const result<topology> part = bytes ? protocol::restore_part(*bytes) : bytes.error();
+  const result<void> added = part ? model_.add(*part, order.node) : part.error();
+  return added ? result<protocol::reply>{protocol::reply{}} : added.error();
+}
+
+protocol::reply server::describe_violation(std::uint32_t rank) const {
+  const std::vector<violation> all = model_.violations();
+  protocol::reply answer{.number = static_cast<std::uint32_t>(all.size())};
+  if (rank >= all.size()) return answer;
+  answer.explanation.assign(all[rank].first);
+  answer.violation_count = all[rank].count;
+  answer.violation_kind = raw(all[rank].kind);
+  return answer;
+}
+
+protocol::reply server::describe_readiness() {
+  const readiness& found = model_.readiness();
+  protocol::reply answer{.number = found.has_leftovers ? 1U : 0U};
+  answer.explanation.assign(found.obstacle);
+  return answer;
 }
 
 protocol::reply server::describe_client(std::uint32_t rank) {
@@ -239,11 +275,11 @@ void server::move_packets() {
   // While devices take their time, clients are waiting too, and need the core more when that is over.
   const auto may_spin = [this] {
     const time_point due = model_.next_deadline();
-    return due == never || due > std::chrono::steady_clock::now() + std::chrono::milliseconds{5};
+    return due == never || due > now() + std::chrono::milliseconds{5};
   };
   bool busy = true;
   for (unsigned turn = 0; busy && turn < turns_between_polls; ++turn) {
-    if (turn > 0) model_.advance(std::chrono::steady_clock::now());
+    if (turn > 0) model_.advance(now());
     std::size_t moved = unflushed_.size();
     for (session* next : awake_) moved += next->drain(packets_per_turn);
     std::vector<session*> corrupt;

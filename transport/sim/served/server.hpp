@@ -29,6 +29,9 @@ struct server_options {
   std::string embed_spec{};
   std::string capture{};  ///< The absolute path of a pcap file to write, if not empty.
   peripheral* beside = nullptr;
+  bool starts_up = false;  ///< With LIDs and routes.
+  bool checks_loops = false;
+  base::time_scale clock{};
 };
 
 /// Serves a fabric to other processes, from a thread of its own.
@@ -52,9 +55,13 @@ private:
   void run();
   void accept_clients();
   void read_socket(session& from);
-  result<protocol::reply> serve(session& from, const protocol::request& question, base::unique_fd& attached);
+  result<protocol::reply> serve(session& from, const protocol::request& question, int given, base::unique_fd& attached);
+  result<protocol::reply> add(const protocol::request& order, int given);
   result<protocol::reply> locate(const session& from, const protocol::request& question, base::unique_fd& attached);
   protocol::reply describe_client(std::uint32_t rank);
+  protocol::reply describe_violation(std::uint32_t rank) const;
+  protocol::reply describe_readiness();
+  [[nodiscard]] time_point now() const noexcept { return clock_.scaled(std::chrono::steady_clock::now()); }
   void move_packets();
   void flush();
   void prepare_to_sleep();
@@ -67,6 +74,7 @@ private:
   model model_;
   std::size_t most_clients_;
   peripheral* beside_;
+  base::time_scale clock_;
   base::unique_fd listener_;
   base::unique_fd poller_;
   base::unique_fd stop_;

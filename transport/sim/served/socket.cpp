@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include "transport/base/text.hpp"
 
@@ -133,6 +134,22 @@ result<unique_fd> make_shared_memory(std::size_t size) {
     return errno_error("cannot make shared memory");
   }
   return memory;
+}
+
+result<unique_fd> share_bytes(std::string_view bytes) {
+  result<unique_fd> memory = make_shared_memory(bytes.size());
+  if (memory && std::cmp_not_equal(::write(memory->get(), bytes.data(), bytes.size()), bytes.size()))
+    return errno_error("cannot fill shared memory");
+  return memory;
+}
+
+result<std::string> read_shared(int memory, std::size_t size) {
+  // Only memory has seals, and reading that cannot block.
+  if (::fcntl(memory, F_GET_SEALS) < 0 || std::cmp_not_equal(::lseek(memory, 0, SEEK_END), size))
+    return error{errc::invalid_argument, "the memory that goes with the message is missing"};
+  std::string bytes(size, '\0');
+  if (std::cmp_not_equal(::pread(memory, bytes.data(), size, 0), size)) return errno_error("cannot read shared memory");
+  return bytes;
 }
 
 }  // namespace madbind::sim

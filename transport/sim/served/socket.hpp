@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include <madbind/error.hpp>
@@ -30,5 +31,8 @@ std::optional<std::size_t> receive_message(int socket, std::span<std::byte> into
 
 /// Zeroed memory to share, which nobody can shrink under the other's feet.
 result<base::unique_fd> make_shared_memory(std::size_t size);
+/// For what is too long for a message.
+result<base::unique_fd> share_bytes(std::string_view bytes);
+result<std::string> read_shared(int memory, std::size_t size);
 
 }  // namespace madbind::sim

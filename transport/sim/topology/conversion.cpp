@@ -23,6 +23,7 @@ topology::node node_to_build(const snapshot& saved, const snapshot::node& from) 
   made.name = fmt::format("{}-{:016x}", std::string_view{"HSR"}[raw(from.type) - 1U], raw(from.guid));
   made.description = from.description.substr(0, sizeof(wire::node_description));
   for (const snapshot::port& end : from.ports) {
+    if (end.pkeys.size() > made.capacities.pkeys) made.capacities.pkeys = most_pkeys;
     const bool is_end_port = from.is_switch() == made.ports.empty();
     // A walk learns nothing of a port that it cannot reach. Its number goes where no vendor counts.
     const guid made_up{raw(from.guid) ^ std::uint64_t{made.ports.size()} << 32};
@@ -44,7 +45,7 @@ topology topology_of(snapshot saved) {
   bool loses_pkeys = false;
   for (const snapshot::node& node : saved.nodes) {
     made.nodes.push_back(node_to_build(saved, node));
-    for (const snapshot::port& end : node.ports) loses_pkeys = loses_pkeys || end.pkeys.size() > pkeys_per_port;
+    for (const snapshot::port& end : node.ports) loses_pkeys = loses_pkeys || end.pkeys.size() > most_pkeys;
   }
   made.vantage = saved.vantage;
   if (!saved.gaps.empty())
@@ -52,7 +53,7 @@ topology topology_of(snapshot saved) {
         fmt::format("{} parts of this fabric could not be read when it was saved", saved.gaps.size()));
   if (loses_pkeys)
     made.warnings.push_back(
-        fmt::format("a simulated port holds {} P_Keys, so those after them are left out", pkeys_per_port));
+        fmt::format("a simulated port holds {} P_Keys, so those after them are left out", most_pkeys));
   made.saved = std::make_shared<const snapshot>(std::move(saved));
   return made;
 }

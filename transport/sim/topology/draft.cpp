@@ -82,6 +82,17 @@ port_ref draft::peer_of(const link_claim& claim) const {
   return {*peer, claim.peer_port};
 }
 
+void draft::add_named_nodes() {
+  for (const link_claim& claim : claims_) {
+    if (find(claim.peer_name) || aliases_.contains(claim.peer_name)) continue;
+    add_node({.type = node_type::switch_node,
+              .name = std::string{claim.peer_name},
+              .ports = std::vector<topology::port>(most_ports + 1),
+              .is_only_named = true},
+             claim.where);
+  }
+}
+
 void draft::connect() {
   for (const link_claim& claim : claims_) {
     const port_ref peer = peer_of(claim);
@@ -93,7 +104,7 @@ void draft::connect() {
     const port_ref peer = port(claim.near).peer;
     topology::port& far = port(peer);
     // A module offers a port by alias without knowing who will use it.
-    if (!far.linked() && aliases_.contains(claim.peer_name)) far.peer = claim.near;
+    if (!far.linked() && (is_part_ || aliases_.contains(claim.peer_name))) far.peer = claim.near;
     if (!far.linked()) {
       reject(claim.where, fmt::format("{} does not list this link; a link is listed at both ends", label(peer)));
     }
@@ -147,9 +158,13 @@ void draft::settle_guids() {
   };
   for (node_index index = 0; index < fabric_.nodes.size(); ++index) {
     topology::node& node = fabric_.nodes[index];
+    if (node.is_only_named) continue;
     if (node.guid == guid{}) reject(defined_at_[index], "a node's GUID cannot be zero");
     claim(node_owners, "node", node.guid, index);
-    if (node.is_switch() && node.ports[0].guid == guid{}) node.ports[0].guid = node.guid;
+    if (node.is_switch() && node.ports[0].guid == guid{}) {
+      node.ports[0].guid = node.guid;
+      node.ports[0].guid_is_guess = true;
+    }
     for (const topology::port& end : node.ports) {
       if (end.guid != guid{}) claim(port_owners, "port", end.guid, index);
     }
@@ -163,6 +178,7 @@ void draft::settle_guids() {
       while (candidate == 0 || !port_owners.emplace(guid{candidate}, index).second)
         candidate += (std::uint64_t{1} << 32) + 1;
       node.ports[number].guid = guid{candidate};
+      node.ports[number].guid_is_guess = true;
     }
   }
 }
@@ -180,6 +196,7 @@ void draft::settle_vantage() {
 }
 
 topology draft::finish() {
+  if (is_part_) add_named_nodes();
   connect();
   settle_rates();
   settle_guids();

@@ -33,7 +33,8 @@ struct link_claim {
 /// A topology while it is being read. Links are settled at the end, since a file names peers before it defines them.
 class draft {
 public:
-  explicit draft(const limits& bounds) noexcept : most_nodes_{bounds.topology_nodes} {}
+  explicit draft(const limits& bounds, extent as = extent::whole) noexcept
+      : most_nodes_{bounds.topology_nodes}, is_part_{as == extent::part} {}
 
   /// Keeps text alive for as long as the draft, for the views in source_line and link_claim.
   std::string_view keep(std::string text) { return kept_.emplace_back(std::move(text)); }
@@ -61,12 +62,14 @@ private:
   topology::port& port(port_ref at) noexcept { return fabric_.nodes[at.node].ports[at.number]; }
   [[nodiscard]] std::string label(port_ref at) const;
   [[nodiscard]] port_ref peer_of(const link_claim& claim) const;
+  void add_named_nodes();
   void connect();
   void settle_rates();
   void settle_guids();
   void settle_vantage();
 
   std::size_t most_nodes_;
+  bool is_part_;
   topology fabric_;
   std::deque<std::string> kept_;
   std::vector<source_line> defined_at_;

@@ -47,6 +47,9 @@ bool rate_options::read(std::string_view word) {
   if (word[0] == 'w') set_width(*value);
   if (word[0] == 's') set_speed(*value);
   if (word[0] == 'e') set_extended_speed(*value);
+  if (word[0] != 'v') return true;
+  data_lanes_ = base::data_lanes_in(*value);
+  if (data_lanes_ == 0) fabric_.warn(where_, fmt::format("v={} is left out: VLCap's codes are 1 to 5", *value));
   return true;
 }
 

@@ -8,7 +8,7 @@
 
 namespace madbind::sim {
 
-/// Collects "4xEDR" and the PortInfo codes w=, s= and e= from the words of a line.
+/// Collects "4xEDR" and the PortInfo codes w=, s=, e= and v= from the words of a line.
 class rate_options {
 public:
   rate_options(draft& fabric, const source_line& where) noexcept : fabric_{fabric}, where_{where} {}
@@ -22,6 +22,8 @@ public:
 
   /// Empty if the line said nothing. What it left out comes from `usual`.
   [[nodiscard]] std::optional<link_rate> over(link_rate usual) const;
+  /// Zero if the line said nothing.
+  [[nodiscard]] std::uint8_t data_lanes() const noexcept { return data_lanes_; }
 
 private:
   draft& fabric_;
@@ -30,6 +32,7 @@ private:
   std::optional<std::uint8_t> lanes_;
   std::optional<link_speed> speed_;
   std::optional<link_speed> extended_speed_;
+  std::uint8_t data_lanes_ = 0;
   bool width_is_ambiguous_ = false;
 };
 

@@ -43,7 +43,7 @@ std::string as_plain_text(std::string bytes, std::string_view file) {
 
 class loader {
 public:
-  explicit loader(const limits& bounds) : bounds_{bounds}, bytes_left_{bounds.topology_bytes}, fabric_{bounds} {}
+  loader(const limits& bounds, extent as) : bounds_{bounds}, bytes_left_{bounds.topology_bytes}, fabric_{bounds, as} {}
 
   topology load(std::string text, const std::string& name) {
     bytes_left_ -= std::min(bytes_left_, text.size());
@@ -94,17 +94,17 @@ private:
 
 }  // namespace
 
-result<topology> parse_topology(std::string text, const std::string& name, const limits& bounds) {
+result<topology> parse_topology(std::string text, const std::string& name, const limits& bounds, extent as) {
   try {
-    return loader{bounds}.load(std::move(text), name);
+    return loader{bounds, as}.load(std::move(text), name);
   } catch (const failure& refusal) {
     return error{refusal.code(), refusal.what()};
   }
 }
 
-result<topology> read_topology(const std::string& path, const limits& bounds) {
+result<topology> read_topology(const std::string& path, const limits& bounds, extent as) {
   auto text = read_file(path, bounds.topology_bytes, bounds);
-  if (text) return parse_topology(std::move(*text), path, bounds);
+  if (text) return parse_topology(std::move(*text), path, bounds, as);
   if (::access(path.c_str(), F_OK) == 0) return text.error();
   return error{errc::bad_topology,
                text.error().message() + "; give a topology file, or a generator such as fat-tree:648"};

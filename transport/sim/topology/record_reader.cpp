@@ -124,6 +124,7 @@ bool record_reader::read_header(line_cursor line) {
   node.ports.resize(ports + 1U, {.rate = default_rate_});
   node.vendor_id = std::exchange(vendor_id_, 0);
   node.device_id = device_id_;
+  node.capacities = std::exchange(capacities_, usual_capacities);
   assign_guid(node, name);
   node.system_guid = system_guid_ == guid{} ? node.guid : std::exchange(system_guid_, {});
   if (line.take("#")) {
@@ -137,12 +138,11 @@ bool record_reader::read_header(line_cursor line) {
 
 void record_reader::assign_guid(topology::node& node, std::string_view name) {
   guid_source& source = guids_.at(raw(node.type) - 1U);
-  const bool named_by_guid = name.size() == 18 && name[1] == '-' && std::string_view{"SHR"}.find(name[0]) != absent;
-  const auto in_name = named_by_guid ? base::parse_digits<std::uint64_t>(name.substr(2), 16) : std::nullopt;
-  if (in_name && !source.stated) {
-    node.guid = guid{*in_name};
+  if (const std::optional<guid> in_name = guid_in_name(name); in_name && !source.stated) {
+    node.guid = *in_name;
     return;
   }
+  node.guid_is_guess = !source.stated;
   node.guid = guid{source.next};
   if (node.is_switch()) node.ports[0].guid = source.port_guid;
   source = {.base = source.base, .next = source.next + (node.is_switch() ? 1 : node.ports.size())};
@@ -202,9 +202,10 @@ void record_reader::read_port(line_cursor line) {
   rate_options options{fabric_, line.where()};
   while (!line.at_end() && !line.rest().starts_with('#')) {
     const line_cursor before = line;
-    if (!options.read(line.word())) before.complain("a rate such as 4xEDR, w=, s=, e= or #");
+    if (!options.read(line.word())) before.complain("a rate such as 4xEDR, w=, s=, e=, v= or #");
   }
   claim.rate = options.over(default_rate_);
+  fabric_.node(current_).ports[claim.near.number].data_lanes = options.data_lanes();
   if (line.take("#")) read_port_comment(line, claim);
   fabric_.add_claim(claim);
 }
@@ -220,6 +221,20 @@ void record_reader::read_port_comment(line_cursor line, link_claim& claim) {
   for (line_cursor words{parts ? parts->after : line.rest(), line.where()}; !words.at_end();)
     options.read(words.word());
   if (!claim.rate) claim.rate = options.over(default_rate_);
+  if (std::uint8_t& lanes = fabric_.node(current_).ports[claim.near.number].data_lanes; lanes == 0)
+    lanes = options.data_lanes();
+}
+
+bool record_reader::read_capacity(std::string_view key, line_cursor& line) {
+  const auto* field = std::ranges::find(capacity_fields, key, &capacity_field::key);
+  if (field == capacity_fields.end()) return false;
+  capacities changes;
+  changes.*field->value = line.number<std::uint16_t>("a number up to 65535");
+  if (changes.*field->value == 0) reject(line.where(), fmt::format("{} cannot be 0", key));
+  const result<capacities> next = changed(capacities_, changes);
+  if (!next) reject(line.where(), next.error().message());
+  capacities_ = *next;
+  return true;
 }
 
 void record_reader::read_guid_directive(line_cursor line, node_type type) {
@@ -270,7 +285,7 @@ bool record_reader::read_directive(line_cursor line) {
     options.set_extended_speed(line.number<unsigned>("an extended speed code"));
   } else if (key == "module") {
     module_ = line.quoted("the module's name");
-  } else {
+  } else if (!read_capacity(key, line)) {
     return key == "pdebug";
   }
   if (!line.at_end() && !line.take("#")) line.complain("# or the end of the line");

@@ -39,6 +39,7 @@ private:
   void read_alias(line_cursor line);
   bool read_directive(line_cursor line);
   void read_guid_directive(line_cursor line, node_type type);
+  bool read_capacity(std::string_view key, line_cursor& line);
   void skip_unknown(const line_cursor& line);
 
   void assign_guid(topology::node& node, std::string_view name);
@@ -54,6 +55,7 @@ private:
   std::uint32_t vendor_id_ = 0;
   std::uint16_t device_id_ = 0;
   guid system_guid_{};
+  capacities capacities_ = usual_capacities;
   link_rate default_rate_;
   std::string module_;
 };

@@ -1,6 +1,7 @@
 #include "transport/sim/topology/topology.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -82,10 +83,21 @@ result<port_ref> topology::find(std::string_view text) const {
                            base::quote(text), base::quote(nodes.back().name))};
 }
 
-result<topology> load_topology(std::string_view spec, const limits& bounds) {
+std::optional<guid> guid_in_name(std::string_view name) noexcept {
+  if (name.size() != 18 || name[1] != '-' || std::string_view{"SHR"}.find(name[0]) == std::string_view::npos) return {};
+  const auto digits = base::parse_digits<std::uint64_t>(name.substr(2), 16);
+  return digits ? std::optional{guid{*digits}} : std::nullopt;
+}
+
+bool is_topology_text(std::string_view spec) {
+  return spec.find('\n') != std::string_view::npos && ::access(std::string{spec}.c_str(), F_OK) != 0;
+}
+
+result<topology> load_topology(std::string_view spec, const limits& bounds, extent as) {
   try {
-    result<topology> loaded =
-        is_generator(spec) ? generate_topology(spec, bounds) : read_topology(std::string{spec}, bounds);
+    result<topology> loaded = is_topology_text(spec) ? parse_topology(std::string{spec}, "the topology", bounds, as)
+                              : is_generator(spec)   ? generate_topology(spec, bounds)
+                                                     : read_topology(std::string{spec}, bounds, as);
     if (loaded) std::ranges::for_each(loaded->nodes, make_fdr10_visible);
     return loaded;
   } catch (const std::bad_alloc&) {

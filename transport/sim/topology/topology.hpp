@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,6 +15,7 @@
 #include <madbind/wire/smp.hpp>
 
 #include "transport/base/link_rate.hpp"
+#include "transport/sim/topology/capacities.hpp"
 
 namespace madbind::sim {
 
@@ -26,7 +28,9 @@ using inspect::node_index;
 using inspect::port_ref;
 
 inline constexpr unsigned most_ports = 255;
-inline constexpr std::uint16_t pkeys_per_port = 64;
+
+/// A part is to join a fabric, so it may have cables to nodes that it does not define, or list one at one end only.
+enum class extent : std::uint8_t { whole, part };
 
 struct topology {
   struct port {
@@ -36,6 +40,10 @@ struct topology {
     std::uint8_t lmc = 0;
     link_rate rate{};
     bool rate_is_guess = false;  ///< The file gave none.
+    bool guid_is_guess = false;
+    /// The rate is the port's own ability, whatever it is cabled to. So it is once a cable has been changed.
+    bool has_own_rate = false;
+    std::uint8_t data_lanes = 0;  ///< If it differs from its node in that.
 
     [[nodiscard]] bool linked() const noexcept { return peer.node != no_node; }
   };
@@ -50,6 +58,9 @@ struct topology {
     std::string name{};
     std::string description{};
     std::vector<port> ports{};  ///< By number. Only a switch uses element 0.
+    sim::capacities capacities = usual_capacities;
+    bool guid_is_guess = false;
+    bool is_only_named = false;  ///< In a part: the end of a cable, of which nothing but the name is known.
 
     [[nodiscard]] bool is_switch() const noexcept { return type == node_type::switch_node; }
     [[nodiscard]] unsigned port_count() const noexcept { return static_cast<unsigned>(ports.size() - 1); }
@@ -71,7 +82,11 @@ struct topology {
   std::shared_ptr<const inspect::snapshot> saved;
 };
 
-/// `spec` is a generator such as "fat-tree:648", or the path of a file.
-result<topology> load_topology(std::string_view spec, const limits& bounds);
+/// `spec` is a generator such as "fat-tree:648", the path of a file, or several lines of such a file.
+result<topology> load_topology(std::string_view spec, const limits& bounds, extent as = extent::whole);
+bool is_topology_text(std::string_view spec);
+
+/// The GUID in a name such as "S-0002c90300000010".
+std::optional<guid> guid_in_name(std::string_view name) noexcept;
 
 }  // namespace madbind::sim

@@ -1,0 +1,28 @@
+#include <chrono>
+
+#include "tools/cli/common_options.hpp"
+#include "tools/commands/subcommands.hpp"
+
+namespace madbind::tools {
+namespace {
+
+struct wait_arguments {
+  std::string attach;
+  std::chrono::milliseconds timeout = std::chrono::minutes{2};
+};
+
+}  // namespace
+
+void add_wait(command& top) {
+  command own = top.add("wait", "Wait until a simulated fabric's links are active, and its routes lead everywhere",
+                        "madbind run --sm -- sh -c 'madbind fault unlink spine1; madbind wait; madbind audit'");
+  auto& given = own.performs<wait_arguments>([](const wait_arguments& chosen) {
+    running_fabric(chosen.attach).wait(chosen.timeout).value();
+    return 0;
+  });
+  own.number<std::uint32_t>("--timeout", "MS", "Then fail, with the first reason; 0 looks once. Default: 120000",
+                            given.timeout);
+  add_attach(own, given.attach);
+}
+
+}  // namespace madbind::tools

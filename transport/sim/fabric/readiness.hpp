@@ -1,0 +1,23 @@
+// Whether a subnet manager has done its work, by the state of the hardware alone.
+#pragma once
+
+#include <string>
+
+#include "transport/sim/fabric/hardware.hpp"
+#include "transport/sim/fabric/violation_log.hpp"
+
+namespace madbind::sim {
+
+struct readiness {
+  std::string obstacle{};  ///< The first reason why the subnet is not up. Empty if it is.
+  /// It is up and has an SM, but a table still leads into a link that is down. Most SMs are about to remove that.
+  bool has_leftovers = false;
+};
+
+/// Judges the subnet of each SM, or if there is none that of `vantage`. What is hung or cut off does not count.
+readiness assess(const node_list& nodes, const port& vantage);
+
+/// Notes it if the route to that LID comes back to the switch.
+void check_for_loop(const node& start, lid to, std::size_t most_hops, violation_log& log);
+
+}  // namespace madbind::sim
