@@ -88,7 +88,7 @@ case_the_subnet_manager_suits_devices_that_differ() {
 
 case_the_subnet_manager_bears_the_loss_of_each_mad() {
   exits 0 bash "$source_dir/docs/examples/lose_each_mad.sh" "$examples/subnet_manager"
-  has out '^passed: the scenario has [0-9]{3} MADs, and [0-9]{3} runs lost one$'
+  has out '^passed [2-9][0-9]{2} runs, each with another MAD lost$'
 }
 
 case_losing_each_mad_fails_an_sm_that_sweeps_only_once() {

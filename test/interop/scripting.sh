@@ -153,8 +153,8 @@ case_wait_gives_the_first_reason_and_sends_nothing() {
 }
 
 case_up_gives_routes_that_a_fault_can_bend() {
-  exits 0 madbind run --up --embedded -- madbind audit
   on_fabric --up
+  exits 0 madbind run --fabric fat-tree:4 --up --embedded -- madbind audit
   madbind wait --timeout 0
   same "the SMs" "$(madbind status --json | jq '.clients | length')" 0
   madbind fault route leaf1 "$(lid_of host36)" 9

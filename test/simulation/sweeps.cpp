@@ -185,7 +185,7 @@ private:
       }
     }
     fabric_.run_for(context_, 100us);
-    ask(by_route({}, smp_attribute::sm_info), directed, nullptr, [](const message&) {}).is_urgent = true;
+    ask(by_route({1}, smp_attribute::sm_info), directed, nullptr, [](const message&) {}).is_urgent = true;
     finish();
     seen_.paced += each * devices_.size();
   }

@@ -135,9 +135,10 @@ BOOST_AUTO_TEST_CASE(a_router_joins_two_subnets_and_passes_no_smp) {
   BOOST_TEST(request.peer().lid == far.end.peer->lid());
   far.send(make_reply(request), request.peer());
   BOOST_TEST(must(must(near.take()).peer().grh).gid == across.gid);
-  BOOST_TEST(must(near.ask(smp(method::get, smp_attribute::node_info, {1}))).data_as<wire::node_info>().type ==
+  probe smi{routed, "a"};
+  BOOST_TEST(must(smi.ask(smp(method::get, smp_attribute::node_info, {1}))).data_as<wire::node_info>().type ==
              node_type::router);
-  BOOST_TEST(!near.ask(smp(method::get, smp_attribute::node_info, {1, 2})));
+  BOOST_TEST(!smi.ask(smp(method::get, smp_attribute::node_info, {1, 2})));
 }
 
 BOOST_AUTO_TEST_SUITE_END()
