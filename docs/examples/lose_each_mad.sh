@@ -37,7 +37,7 @@ on_fabric() {
   ((number == 0)) || madbind fault loss 1 --skip $((number - 1)) --count 1
   scenario "$@"
   ((number != 0)) || sleep 3 # A trap must be repeated before it counts as ignored.
-  madbind fault heal
+  madbind fault loss 0
   status=$(madbind status)
   madbind audit --timeout 2000 >&2
   [[ $status == *'No violations.'* ]] || { echo "$status" >&2 && return 1; }

@@ -4,7 +4,9 @@
 #include <deque>
 
 #include "targets.hpp"
+#include "transport/sim/served/flat_topology.hpp"
 #include "transport/sim/served/session.hpp"
+#include "transport/sim/topology/saved_format.hpp"
 #include "transport/sim/topology/read.hpp"
 #include "txn/engine.hpp"
 #include "txn/message_access.hpp"
@@ -84,11 +86,16 @@ void agents(input bytes) {
   deaf_client sender;
   check(fabric.agents().attach(sender, *fabric.end_port({0, 1}), {}, 1).has_value());
   const agent_id agent = fabric.agents().add(sender, {mgmt_class::subnet_directed, 1}).value();
+  const agent_id general_agent = fabric.agents().add(sender, {mgmt_class::performance, 1}).value();
+  check(fabric.apply(sim::loop_checks(true)).has_value());
   for (time_point now{}; !bytes.rest.empty(); fabric.advance(now += std::chrono::milliseconds{300})) {
     const lid to{bytes.take<wire::be16>().value()};
     const wire::mad mad = take_mad<136>(bytes);
-    fabric.send(sender, agent, {.lid = to, .qp = queue_pair{is_smp(mad.header.mgmt_class) ? 0U : 1U}}, mad);
+    const bool on_qp0 = is_smp(mad.header.mgmt_class);
+    fabric.send(sender, on_qp0 ? agent : general_agent, {.lid = to, .qp = queue_pair{on_qp0 ? 0U : 1U}}, mad);
+    (void)fabric.readiness();
   }
+  for (const sim::violation& kind : fabric.violations()) check(!kind.first.empty());
   fabric.detach(sender);
   (void)fabric.apply({.kind = sim::fault_kind::bring_up});  // From whatever state the Sets have left.
 }
@@ -104,6 +111,8 @@ void channel(input bytes) {
       const auto question = bytes.take<request>();
       base::unique_fd memory;
       if (question.verb == verb::apply_fault) (void)fabric.apply(restore(question));
+      if (question.verb == verb::readiness) (void)fabric.readiness();
+      if (const auto part = restore_part(bytes.rest); part && question.verb == verb::add) (void)fabric.add(*part, 64);
       if (client.serve(question, memory) && memory) rings = base::map_shared<ring_pair>(memory.get());
     } else if (rings) {
       rings->to_fabric.slots[rings->to_fabric.written % ring::capacity] = bytes.take<slot>();
@@ -117,6 +126,17 @@ void channel(input bytes) {
 
 void topology(input text) {
   if (text.rest.find("include") != std::string_view::npos) return;  // It must not read this machine's files.
+  if (const auto part = sim::parse_topology(std::string{text.rest}, "input", {.topology_nodes = 64}, sim::extent::part)) {
+    const auto sent = sim::protocol::restore_part(sim::protocol::flatten_part(*part));
+    check(sent.has_value());
+    sim::model grown{small_fabric(), 1};
+    const std::string before = sim::saved_text(grown.snapshot());
+    const bool added = grown.add(*sent, 128).has_value();
+    const std::string after = sim::saved_text(grown.snapshot());
+    check(added ? sim::parse_saved(after, "grown", {}).has_value() : after == before);
+    (void)grown.apply({.kind = sim::fault_kind::bring_up});
+    (void)grown.readiness();
+  }
   auto layout = sim::parse_topology(std::string{text.rest}, "input", {.topology_nodes = 64});
   if (!layout) return;
   for (const sim::topology::node& node : layout->nodes) {

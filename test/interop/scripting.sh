@@ -174,6 +174,18 @@ case_status_tells_what_a_stock_tool_has_done_wrong() {
   has <(madbind status) '^duplicate_lid +1 +"host2" .* is given LID [0-9]+, which "host3" .* has'
 }
 
+case_each_console_command_of_ibsim_has_its_row() {
+  needs ibsim
+  local word words=0
+  echo 'Hca 1 "a"' >net
+  printf 'Help\nQuit\n' | IBSIM_SOCKNAME="help$$" timeout 60 ibsim net >help 2>&1 || true
+  for word in $(sed -nE 's/^\t([A-Z!#][A-Za-z]*).*/\1/p' help); do
+    grep -E '^\| `' "$source_dir/docs/simulator.md" | cut -d '|' -f 2 | grep -F "\`$word" >/dev/null || fail "the manual lacks $word"
+    words=$((words + 1))
+  done
+  ((words > 15)) || fail "ibsim's help has only $words commands"
+}
+
 case_a_port_is_cleared_and_a_client_is_ended() {
   on_fabric --fabric fat-tree:8 --up
   madbind fault unlink host2
