@@ -29,21 +29,21 @@ endif()
 if(NOT MADBIND_SANITIZE)
   madbind_test(costs SOURCES txn/costs.cpp txn/limits.cpp USES madbind madbind_txn madbind_base)
 endif()
-madbind_test(sim
-  SOURCES transport/sim/fabric/fabric.cpp transport/sim/fabric/keys.cpp transport/sim/fabric/multicast.cpp transport/sim/fabric/performance.cpp
-          transport/sim/fabric/strictness.cpp transport/sim/fabric/violations.cpp
-          transport/sim/served/server.cpp transport/sim/topology/read.cpp transport/base/text_and_settings.cpp
-  USES madbind_served madbind_txn)
+madbind_test(sim SOURCES transport/sim/served/server.cpp USES madbind_served madbind_txn)
 madbind_test(vendor
-  SOURCES vendor/backends/cabling.cpp vendor/backends/faults.cpp vendor/backends/scripts.cpp
-          vendor/port/binds.cpp vendor/port/executors.cpp vendor/port/fairness.cpp
-          vendor/port/forks.cpp vendor/port/operations.cpp vendor/port/pacing.cpp vendor/port/transports.cpp
+  SOURCES vendor/backends/faults.cpp vendor/backends/scripts.cpp vendor/port/binds.cpp vendor/port/executors.cpp
+          vendor/port/fairness.cpp vendor/port/forks.cpp vendor/port/operations.cpp vendor/port/pacing.cpp
+          vendor/port/transports.cpp
   USES madbind madbind_served)
 madbind_test(services
   SOURCES vendor/services/link/connection.cpp vendor/services/link/negotiation.cpp vendor/services/resolver/core.cpp vendor/services/resolver/multicast.cpp
           vendor/port/overload.cpp vendor/services/sa/client.cpp vendor/services/sa/on_opensm.cpp vendor/services/sa/registrations.cpp
   USES madbind madbind_link)
 if(NOT MADBIND_SANITIZE MATCHES thread)
+  target_sources(test_sim PRIVATE transport/base/text_and_settings.cpp transport/sim/fabric/fabric.cpp
+    transport/sim/fabric/keys.cpp transport/sim/fabric/multicast.cpp transport/sim/fabric/performance.cpp
+    transport/sim/fabric/strictness.cpp transport/sim/fabric/violations.cpp transport/sim/topology/read.cpp)
+  target_sources(test_vendor PRIVATE vendor/backends/cabling.cpp)
   target_sources(test_services PRIVATE vendor/services/sa/selection.cpp vendor/services/smp/attributes.cpp
     vendor/services/inspect/audit.cpp vendor/services/inspect/snapshots.cpp)
 endif()

@@ -6,8 +6,8 @@
 #include "targets.hpp"
 #include "transport/sim/served/flat_topology.hpp"
 #include "transport/sim/served/session.hpp"
-#include "transport/sim/topology/saved_format.hpp"
 #include "transport/sim/topology/read.hpp"
+#include "transport/sim/topology/saved_format.hpp"
 #include "txn/engine.hpp"
 #include "txn/message_access.hpp"
 
@@ -126,7 +126,8 @@ void channel(input bytes) {
 
 void topology(input text) {
   if (text.rest.find("include") != std::string_view::npos) return;  // It must not read this machine's files.
-  if (const auto part = sim::parse_topology(std::string{text.rest}, "input", {.topology_nodes = 64}, sim::extent::part)) {
+  if (const auto part =
+          sim::parse_topology(std::string{text.rest}, "input", {.topology_nodes = 64}, sim::extent::part)) {
     const auto sent = sim::protocol::restore_part(sim::protocol::flatten_part(*part));
     check(sent.has_value());
     sim::model grown{small_fabric(), 1};

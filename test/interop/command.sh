@@ -101,6 +101,7 @@ run --time-scale 0 -- true|whole number from 1 to 1000
 run -- madbind run --up -- true|add --fabric
 run --time-scale 2 -- madbind run --fabric fat-tree:4 --time-scale 2 -- true|fast already
 wait --timeout soon|whole number
+run -- madbind fault device leaf1|give at least one of
 fault unlink|NODE is required
 fault unlink leaf1 0|whole number from 1
 fault link leaf1 1 leaf2|PEER_PORT is required

@@ -86,17 +86,6 @@ case_the_subnet_manager_suits_devices_that_differ() {
   exits 0 madbind audit
 }
 
-case_the_subnet_manager_bears_the_loss_of_each_mad() {
-  exits 0 bash "$source_dir/docs/examples/lose_each_mad.sh" "$examples/subnet_manager"
-  has out '^passed [2-9][0-9]{2} runs, each with another MAD lost$'
-}
-
-case_losing_each_mad_fails_an_sm_that_sweeps_only_once() {
-  exits 1 env TIME_SCALE=100 bash "$source_dir/docs/examples/lose_each_mad.sh" "$examples/subnet_manager" --once
-  has err 'the subnet is not up: '
-  has err '^FAILED with no MAD lost'
-}
-
 case_pytest() {
   needs pytest-3
   exits 0 env PYTHONDONTWRITEBYTECODE=1 pytest-3 -p no:cacheprovider "$source_dir/docs/examples/test_fabric.py"

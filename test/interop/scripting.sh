@@ -80,6 +80,7 @@ case_wrong_input_to_a_fault_changes_nothing() {
   printf 'Switch 4 "new"\n[1] "spine1"[8]\n[2] "0x0200000002000007"[8]\n' >port-twice
   printf 'switchguid=0x0200000002000001\nSwitch 4 "new"\n[1] "spine1"[8]\n' >guid-exists
   printf 'Hca 1 "spine1"\n' >other-kind
+  printf 'mtu=1024\nSwitch 12 "spine1"\n[9] "spine2"[9]\n' >other-mtu
   printf 'mtu=1500\nHca 1 "new"\n' >bad-mtu
   madbind discover >all-there
   local words expected
@@ -99,6 +100,7 @@ add no-such-port|has ports 1 to 12, so not 13
 add port-twice|port 8 of "spine1" is given two cables
 add guid-exists|exists already, on "leaf1"
 add other-kind|already, of another kind
+add other-mtu|with another value for mtu
 add bad-mtu|bad-mtu:1: an MTU is
 add all-there|in the fabric already
 add missing|No such file
@@ -179,10 +181,10 @@ case_each_console_command_of_ibsim_has_its_row() {
   local word words=0
   echo 'Hca 1 "a"' >net
   printf 'Help\nQuit\n' | IBSIM_SOCKNAME="help$$" timeout 60 ibsim net >help 2>&1 || true
-  for word in $(sed -nE 's/^\t([A-Z!#][A-Za-z]*).*/\1/p' help); do
+  while read -r word; do
     grep -E '^\| `' "$source_dir/docs/simulator.md" | cut -d '|' -f 2 | grep -F "\`$word" >/dev/null || fail "the manual lacks $word"
     words=$((words + 1))
-  done
+  done < <(sed -nE 's/^\t([A-Z!#][A-Za-z]*).*/\1/p' help)
   ((words > 15)) || fail "ibsim's help has only $words commands"
 }
 
@@ -223,6 +225,17 @@ case_with_fast_clocks_wait_sees_a_standby_take_over() {
   eventually one_sm
   madbind wait --timeout 1200000
   same "the SM's LID" "$(madbind ports --json | jq '.[0].sm_lid')" "$(lid_of host8)"
+}
+
+case_the_example_sm_bears_the_loss_of_each_mad() {
+  exits 0 bash "$source_dir/docs/examples/lose_each_mad.sh" "$MADBIND_BUILD/docs/examples/subnet_manager"
+  has out '^passed [2-9][0-9]{2} runs, each with another MAD lost$'
+}
+
+case_losing_each_mad_fails_an_sm_that_sweeps_only_once() {
+  exits 1 env TIME_SCALE=100 bash "$source_dir/docs/examples/lose_each_mad.sh" "$MADBIND_BUILD/docs/examples/subnet_manager" --once
+  has err 'the subnet is not up: '
+  has err '^FAILED with no MAD lost'
 }
 
 run_case "$1"

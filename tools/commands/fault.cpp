@@ -132,6 +132,13 @@ result<void> add_part(const fabric& on, given a) {
   return {};
 }
 
+result<void> change_device(const fabric& on, given a) {
+  const sim::capacities& wanted = a.capacities;
+  if ((wanted.data_lanes | wanted.mtu | wanted.pkeys | wanted.linear_table | wanted.multicast_table) == 0)
+    throw usage_error{"give at least one of --vls, --mtu, --pkeys, --linear-table and --multicast-table"};
+  return on.set_capacities(a.node, wanted);
+}
+
 void add_cable_faults(const adder& add) {
   add("unlink", "Pull a cable, or all of a node's", "leaf1 7", [](const fabric& on, given a) {
     return a.port == 0 ? on.unlink(a.node) : on.unlink(a.node, a.port);
@@ -166,9 +173,9 @@ void add_card_faults(const adder& add) {
                  return into != guid{};
                })
       .required();
-  fault_command device = add("device", "Swap a node's card for one with other capacities", "leaf1 --vls 2 --mtu 2048",
-                             [](const fabric& on, given a) { return on.set_capacities(a.node, a.capacities); })
-                             .at_node();
+  fault_command device =
+      add("device", "Swap a node's card for one with other capacities", "leaf1 --vls 2 --mtu 2048", change_device)
+          .at_node();
   const auto capacity = [&device](const std::string& name, const std::string& help, std::uint16_t& into) {
     device.own.number<std::uint16_t>(name, "N", help, into, 1);
   };

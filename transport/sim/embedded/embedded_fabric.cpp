@@ -61,10 +61,16 @@ result<std::vector<flat_port>> embedded_fabric::inspect(std::string_view node) {
 
 result<void> embedded_fabric::set_hook(std::string_view node, packet_hook hook) {
   if (!hook) return lock()->set_hook(node, {});
-  return lock()->set_hook(node, [this, hook = std::move(hook)](interception& seen) {
-    thread_in_hook_.store(std::this_thread::get_id(), std::memory_order_relaxed);
-    hook(seen);
-    thread_in_hook_.store({}, std::memory_order_relaxed);
+  // What a hook holds may need the lock in order to end, as a bind does. So it goes with the wake-ups, after the lock.
+  const auto retire = [this](packet_hook* old) {
+    wake_soon(std::make_shared<std::function<void()>>([kept = std::shared_ptr<packet_hook>{old}] {}));
+  };
+  const locked model{*this};
+  const std::shared_ptr<packet_hook> held{new packet_hook{std::move(hook)}, retire};
+  return model->set_hook(node, [this, held](interception& seen) {
+    const std::thread::id before = thread_in_hook_.exchange(std::this_thread::get_id(), std::memory_order_relaxed);
+    (*held)(seen);
+    thread_in_hook_.store(before, std::memory_order_relaxed);
   });
 }
 

@@ -70,8 +70,8 @@ private:
   std::mutex mutex_;
   std::atomic<std::thread::id> thread_in_hook_;  ///< It has the lock already.
   embedding_options options_;
+  std::vector<wake_function> to_wake_;  ///< It outlasts the model, whose hooks end up here.
   model model_;
-  std::vector<wake_function> to_wake_;
   std::unique_ptr<time_source::alarm> alarm_;
   time_point alarm_set_for_ = never;
 };

@@ -20,7 +20,7 @@ struct interception {
   std::optional<wire::mad> answer{};
 };
 
-/// It may apply faults to the model and ask it things, but not send, and must not throw.
+/// It may call the model, but must not throw.
 using packet_hook = std::function<void(interception&)>;
 
 }  // namespace madbind::sim

@@ -34,7 +34,7 @@ node_index lid_register::subnet_of(const port& end) {
   while (!ahead.empty()) {
     const node& here = *ahead.back();
     ahead.pop_back();
-    if (!here.is_switch() || std::exchange(subnets_[here.index], start.index) != no_node) continue;
+    if (!here.is_switch() || here.silent || std::exchange(subnets_[here.index], start.index) != no_node) continue;
     for (const port& exit : here.ports) {
       if (exit.peer != nullptr && exit.is_up()) ahead.push_back(exit.peer->node);
     }
@@ -43,7 +43,7 @@ node_index lid_register::subnet_of(const port& end) {
 }
 
 bool lid_register::share_a_subnet(const port& one, const port& other) {
-  if (!one.is_up() || !other.is_up()) return false;
+  if (!one.is_up() || !other.is_up() || other.node->silent) return false;
   return one.peer == &other || (subnet_of(one) != no_node && subnet_of(one) == subnet_of(other));
 }
 

@@ -10,8 +10,8 @@
 
 namespace madbind::sim {
 
-/// Finds the LIDs that are given twice in one subnet. An SM that renumbers ports has to give a LID to one port before
-/// it takes it from another, so a clash is forgiven if the earlier holder soon moves.
+/// Finds the LIDs that are given twice in one subnet, of which what is hung is no part. An SM that renumbers ports has
+/// to give a LID to one port before it takes it from another, so a clash is forgiven if the earlier holder soon moves.
 class lid_register {
 public:
   explicit lid_register(const node_list& nodes) noexcept : nodes_{nodes} {}

@@ -111,6 +111,7 @@ void model::launch(port& origin, packet& traveller, bool by_qp0) {
     return drop(drop_cause::malformed);
   }
   check_address(origin, traveller);
+  if (traveller.mad.header.method == method::trap_repress && by_qp0) traps_.repress_was_sent(traveller);
   carry(origin, traveller);
   run();
 }
@@ -216,10 +217,8 @@ void model::finish(agent_queues::job&& done) {
 }
 
 void model::complete(const arrival& at, packet& traveller, duration queued) {
-  if (at.entry == nullptr || at.fate.corrupt) {
-    if (traveller.mad.header.method == method::trap_repress) traps_.repress_was_dropped(traveller.mad.header.tid);
-    return drop(at.entry == nullptr ? at.cause : drop_cause::corruption);
-  }
+  if (at.entry == nullptr) return drop(at.cause);
+  if (at.fate.corrupt) return drop(drop_cause::corruption);  // It has crossed no link.
   const duration delay = queued + at.fate.delay;
   if (delay == duration{} && !at.fate.doubled) return arrive(*at.entry, traveller);
   for (unsigned copies = at.fate.doubled ? 2 : 1; copies > 0; --copies) {

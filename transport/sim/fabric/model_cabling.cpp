@@ -37,7 +37,6 @@ void model::join(port& one, port& other) {
   for (port* end : {&one, &other}) {
     port* const old = end->peer;
     if (old == nullptr) continue;
-    train_link(*end);  // A hook may have pulled the cable only a moment ago.
     impairments_.forget_link(*end);
     set_cable(*old, nullptr, old->rate);
     set_cable(*end, nullptr, end->rate);

@@ -123,7 +123,10 @@ void model::serve_at_qp0(port& entry, packet& traveller) {
 std::optional<mad_status> model::serve_in_agent(port& entry, packet& traveller) {
   port& end = entry.node->end_port_for(entry);
   const wire::mad_header& header = traveller.mad.header;
-  if (!checks_m_key(end, traveller)) return std::nullopt;
+  if (!checks_m_key(end, traveller)) {
+    if (header.method == method::trap_repress) traps_.repress_was_refused(header.tid);
+    return std::nullopt;
+  }
   if (header.method == method::trap_repress) {
     traps_.repress(end, header.tid);
     return std::nullopt;

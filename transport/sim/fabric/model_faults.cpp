@@ -51,6 +51,7 @@ result<void> model::apply(const fault& wanted) {
       break;
   }
   readiness_.reset();
+  lids_.links_changed();
   run();
   return outcome;
 }
@@ -145,8 +146,9 @@ result<void> model::apply_to_link(const fault& wanted) {
 }
 
 void model::set_cable_fault(port& end, const cable_fault& next) {
-  if (next != end.cable) after_.links_to_retrain.push_back(&end);
+  if (next == end.cable) return;
   end.cable = end.peer->cable = next;
+  train_link(end);
 }
 
 result<void> model::apply_to_node(const fault& wanted) {
@@ -214,7 +216,7 @@ void model::reset(node& target) {
   for (const port& end : target.ports) has_sm[end.number] = end.is_sm();
   power_cycle(target, nodes_);
   for (port& end : target.ports) {
-    if (end.peer != nullptr) after_.links_to_retrain.push_back(&end);
+    if (end.peer != nullptr) train_link(end);
     end.state_is_news = true;
     if (end.is_end_port()) after_.changed_ports.push_back({&end, false});
     if (has_sm[end.number]) end.info.capabilities |= capability::is_sm;

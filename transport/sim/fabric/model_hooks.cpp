@@ -20,12 +20,11 @@ bool model::call_hook(interception& seen) {
   if (found == hooks_.end()) found = hooks_.find(nullptr);
   if (found == hooks_.end()) return true;
   const std::shared_ptr<const packet_hook> hook = found->second;
-  is_in_hook_ = true;
+  const bool was_in_hook = std::exchange(is_in_hook_, true);
   (*hook)(seen);
-  is_in_hook_ = false;
+  is_in_hook_ = was_in_hook;
   seen.delay = std::clamp(seen.delay, duration{}, longest_delay);
   if (!seen.drop) return true;
-  if (seen.mad.header.method == method::trap_repress) traps_.repress_was_dropped(seen.mad.header.tid);
   drop(drop_cause::hook);
   return false;
 }

@@ -53,15 +53,15 @@ wire::smp bad_key_trap(const port& issuer, const packet& offender, std::uint16_t
 constexpr unsigned most_repeats = 60;
 constexpr std::uint16_t first_violation_trap = 256;
 
-std::uint16_t number_of(const wire::smp& trap) noexcept {
-  return wire::view<wire::notice>(std::span{trap.data}).trap_number;
-}
+const wire::notice& notice_in(const wire::smp& trap) noexcept { return wire::view<wire::notice>(std::span{trap.data}); }
+std::uint16_t number_of(const wire::smp& trap) noexcept { return notice_in(trap).trap_number; }
 
 // Once or twice may be an SM that is busy.
 void note_if_ignored(const trap_table::trap& sent, violation_log& log) {
-  if (sent.ignored < 3) return;
-  log.note(violation_kind::unrepressed_trap, "trap {} of {} has reached the SM {} times, and is not repressed",
-           number_of(sent.smp), sent.issuer->name(), sent.ignored);
+  if (sent.ignored + sent.refused < 3) return;
+  log.note(violation_kind::unrepressed_trap, "trap {} of {} has reached the SM {} times, and is not repressed{}",
+           number_of(sent.smp), sent.issuer->name(), sent.ignored + sent.refused,
+           sent.refused == 0 ? "" : " with the right M_Key");
 }
 
 /// The port's SubnetTimeout, within reason.
@@ -153,7 +153,7 @@ void trap_table::repress(const port& issuer, std::uint64_t tid) {
   trap* const found = with_tid(tid);
   if (found == nullptr || found->issuer != &issuer) return;
   by_time_.erase({found->due, by_tid_.extract(tid).mapped()});
-  found->ignored = 0;
+  found->ignored = found->refused = 0;
 }
 
 trap_table::trap* trap_table::with_tid(std::uint64_t tid) noexcept {
@@ -165,8 +165,17 @@ void trap_table::reached_sm(std::uint64_t tid) noexcept {
   if (trap* const found = with_tid(tid)) ++found->ignored;
 }
 
-void trap_table::repress_was_dropped(std::uint64_t tid) noexcept {
-  if (trap* const found = with_tid(tid)) found->ignored = 0;
+void trap_table::repress_was_sent(const packet& repress) noexcept {
+  trap* const found = with_tid(repress.mad.header.tid);
+  // The issuer may have been given another LID since.
+  if (found != nullptr && (found->issuer->owns(repress.destination) || repress.destination == permissive_lid ||
+                           raw(repress.destination) == notice_in(found->smp).issuer_lid)) {
+    found->ignored = 0;
+  }
+}
+
+void trap_table::repress_was_refused(std::uint64_t tid) noexcept {
+  if (trap* const found = with_tid(tid)) ++found->refused;
 }
 
 void trap_table::report(violation_log& log) const {

@@ -36,6 +36,7 @@ public:
     unsigned repeats_left;
     time_point due;
     unsigned ignored = 0;  ///< How often it has reached an SM that did not repress it.
+    unsigned refused = 0;
   };
 
   /// Returns the trap to send now, with its TID. It replaces the port's earlier one of that number, except that a
@@ -45,8 +46,9 @@ public:
   void forget(const node& issuer, violation_log& log);
 
   void reached_sm(std::uint64_t tid) noexcept;
-  /// The SM has sent a TrapRepress, and it is not to blame that this has not arrived.
-  void repress_was_dropped(std::uint64_t tid) noexcept;
+  /// The SM has done its part then, whatever the fabric does to the packet, unless that has the wrong M_Key.
+  void repress_was_sent(const packet& repress) noexcept;
+  void repress_was_refused(std::uint64_t tid) noexcept;
   /// Notes those that an SM has ignored so far.
   void report(violation_log& log) const;
 

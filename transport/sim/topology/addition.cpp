@@ -113,6 +113,13 @@ private:
     if (const node_index twin = twin_of(node); twin != no_node) {
       if (fabric_.nodes[twin].type != node.type)
         refuse(errc::in_use, fmt::format("the fabric has a node {} already, of another kind", quote(node.name)));
+      for (const capacity_field& field : capacity_fields) {
+        const std::uint16_t stated = node.capacities.*field.value;
+        if (stated == usual_capacities.*field.value || stated == fabric_.nodes[twin].capacities.*field.value) continue;
+        refuse(errc::in_use,
+               fmt::format("the fabric has a node {} already, with another value for {}; `fault device` changes that",
+                           quote(node.name), field.key));
+      }
       return places_.push_back(twin);
     }
     places_.push_back(static_cast<node_index>(fabric_.nodes.size() + made_.nodes.size()));

@@ -106,8 +106,9 @@ result<topology> read_topology(const std::string& path, const limits& bounds, ex
   auto text = read_file(path, bounds.topology_bytes, bounds);
   if (text) return parse_topology(std::move(*text), path, bounds, as);
   if (::access(path.c_str(), F_OK) == 0) return text.error();
-  return error{errc::bad_topology,
-               text.error().message() + "; give a topology file, or a generator such as fat-tree:648"};
+  return error{errc::bad_topology, text.error().message() +
+                                       "; give a topology file, or a generator such as fat-tree:648. Text counts as a "
+                                       "topology only if it has a line break"};
 }
 
 }  // namespace madbind::sim

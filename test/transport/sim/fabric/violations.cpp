@@ -81,6 +81,11 @@ BOOST_AUTO_TEST_CASE(ports_may_swap_lids_and_the_lid_of_what_is_cut_off_is_free)
   fabric.apply({fault_kind::unlink, "left", 3}).value();
   give_lid({}, 2);
   BOOST_TEST(counts() == "");
+  fabric.apply({fault_kind::relink, "left", 3}).value();
+  fabric.apply({fault_kind::silence, "right"}).value();
+  give_lid({}, 3);
+  give_lid({}, 2);
+  BOOST_TEST(counts() == "");
   give_lid({}, 4);
   fabric.advance(time_point{1min});
   give_lid({1}, 9);
@@ -141,6 +146,31 @@ BOOST_AUTO_TEST_CASE(a_trap_counts_once_an_sm_has_ignored_it_three_times_and_unt
   fabric.advance(time_point{1min});
   fabric.apply({fault_kind::reset, "right"}).value();
   BOOST_TEST(counts() == "unrepressed_trap 1");
+}
+
+BOOST_AUTO_TEST_CASE(a_repress_that_is_held_up_is_enough_but_not_one_to_another_lid_or_with_another_key) {
+  bring_up();
+  probe listener{fabric, "a", {mgmt_class::subnet, 1, {method::trap}}};
+  fabric.set_sm(listener, true).value();
+  time_point now{};
+  const auto repress_for_a_second = [&](std::optional<lid> to) {
+    for (int round = 0; round < 10; ++round, fabric.advance(now += 100ms)) {
+      for (const message& trap : std::exchange(listener.inbox, {}))
+        listener.send(make_reply(trap), {.lid = to.value_or(trap.peer().lid)});
+    }
+  };
+  fabric.apply({.kind = fault_kind::delay, .only = {.asking = method::trap_repress}, .time = 1min}).value();
+  fabric.apply({.kind = fault_kind::trap, .node = "right", .value = 129}).value();
+  repress_for_a_second({});
+  BOOST_TEST(counts() == "");
+  fabric.apply({fault_kind::heal}).value();
+  repress_for_a_second({});
+  fabric.apply({.kind = fault_kind::trap, .node = "right", .value = 130}).value();
+  repress_for_a_second(lid{3});
+  BOOST_TEST(counts() == "unrepressed_trap 1");
+  update_port({1, 3}, 0, [](wire::port_info& info) { info.m_key = 0x77; });
+  repress_for_a_second({});
+  BOOST_TEST(mentions(first(), "with the right M_Key"));
 }
 
 BOOST_AUTO_TEST_CASE(a_directed_route_to_another_lid_than_the_permissive_passes_and_counts) {
