@@ -24,9 +24,9 @@ struct time_scale {
     const std::string_view text = set == nullptr ? "" : set;
     const std::size_t space = text.find(' ');
     time_scale read;
-    if (space == std::string_view::npos) return read;
-    std::from_chars(text.data(), &text[space], read.factor);
-    std::from_chars(text.data() + space + 1, text.data() + text.size(), read.start);
+    if (set == nullptr || space == std::string_view::npos) return read;
+    std::from_chars(set, set + space, read.factor);
+    std::from_chars(set + space + 1, set + text.size(), read.start);
     return read.factor >= 1 && read.factor <= highest_factor ? read : time_scale{};
   }
 

@@ -1,7 +1,5 @@
 #include "transport/sim/served/flat_topology.hpp"
 
-#include <cstring>
-
 #include "transport/sim/served/protocol.hpp"
 
 namespace madbind::sim::protocol {
@@ -40,10 +38,12 @@ void append(std::string& bytes, const Record& record) {
 template <class Record>
 bool take(std::string_view& bytes, Record& record) noexcept {
   if (bytes.size() < sizeof(record)) return false;
-  std::memcpy(&record, bytes.data(), sizeof(record));
+  bytes.copy(reinterpret_cast<char*>(&record), sizeof(record));
   bytes.remove_prefix(sizeof(record));
   return true;
 }
+
+error nonsense() { return {errc::bad_topology, "what was sent to the fabric is no topology"}; }
 
 constexpr std::uint8_t flag(bool value) noexcept { return value ? 1 : 0; }
 
@@ -87,13 +87,12 @@ std::string flatten_part(const topology& part) {
 }
 
 result<topology> restore_part(std::string_view bytes) {
-  const error nonsense{errc::bad_topology, "what was sent to the fabric is no topology"};
   topology part;
   while (!bytes.empty()) {
     listed_node head{};
-    if (!take(bytes, head) || head.port_count == 0 || raw(head.type) - 1U >= raw(node_type::router)) return nonsense;
+    if (!take(bytes, head) || head.port_count == 0 || raw(head.type) - 1U >= raw(node_type::router)) return nonsense();
     const result<capacities> able = changed(usual_capacities, head.capacities);
-    if (!able) return nonsense;
+    if (!able) return nonsense();
     topology::node& node = part.nodes.emplace_back(topology::node{head.type,
                                                                   head.enhanced_port0 != 0,
                                                                   head.device_id,
@@ -107,7 +106,7 @@ result<topology> restore_part(std::string_view bytes) {
                                                                   head.guid_is_guess != 0,
                                                                   head.is_only_named != 0});
     for (listed_port end{}; node.ports.size() <= head.port_count;) {
-      if (!take(bytes, end)) return nonsense;
+      if (!take(bytes, end)) return nonsense();
       node.ports.push_back({.guid = end.guid,
                             .peer = end.peer,
                             .rate = end.rate,
@@ -118,7 +117,7 @@ result<topology> restore_part(std::string_view bytes) {
   }
   for (node_index index = 0; index < part.nodes.size(); ++index) {
     for (unsigned number = 0; number <= part.nodes[index].port_count(); ++number) {
-      if (!is_sound(part, {index, static_cast<std::uint8_t>(number)})) return nonsense;
+      if (!is_sound(part, {index, static_cast<std::uint8_t>(number)})) return nonsense();
     }
   }
   return part;
