@@ -20,11 +20,12 @@ bool may_share(const client& one, const client& other) noexcept {
 }  // namespace
 
 void grh_requests::note(const packet& request) {
+  if (!request.grh && recent_.empty() && older_.empty()) return;
   const key which{request.mad.header.tid, raw(request.mad.header.mgmt_class)};
   if (request.grh) {
     if (recent_.size() == grh_requests_kept) older_ = std::exchange(recent_, {});
     recent_.insert(which);
-  } else if (!recent_.empty() || !older_.empty()) {
+  } else {
     recent_.erase(which);
     older_.erase(which);
   }

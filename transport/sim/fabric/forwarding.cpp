@@ -65,8 +65,8 @@ public:
       exit.counters.add(port_counter::xmit_constraint_errors);
       return drop(drop_cause::wrong_partition);
     }
-    const unsigned lane = smp ? 0 : lane_in(exit.lanes_from(in_port), traveller_.service_level);
-    if (!smp && lane >= exit.lanes_in_use()) return fail_to_map(exit, in_port);
+    const unsigned lane = smp ? 0 : exit.lane_for(in_port, traveller_.service_level);
+    if (lane != 0 && lane >= exit.lanes_in_use()) return fail_to_map(exit, in_port);
     exit.counters.count_sent(traveller_);
     faults_.on_link(exit, traveller_, fate_);
     if (fate_.lost) return drop(drop_cause::loss);

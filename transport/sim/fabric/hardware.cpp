@@ -67,6 +67,11 @@ void describe_end_port(port& end, const topology::node& node) noexcept {
   port_bits::response_time.set(end.info, 16);
 }
 
+std::uint8_t first_lane_for(const port& exit, unsigned service_level) noexcept {
+  const unsigned lanes = std::min<unsigned>(base::data_lanes_in(port_bits::vl_capacity.in(exit.info)), 8);
+  return static_cast<std::uint8_t>(service_level & (lanes - 1));
+}
+
 bool has_rate(const topology::port& end) noexcept { return end.linked() || end.has_own_rate; }
 
 std::optional<link_rate> fastest_link(const topology::node& node) noexcept {
@@ -225,16 +230,17 @@ std::optional<std::uint16_t> port::index_admitting(pkey key) const noexcept {
 }
 
 table_block port::lanes_at_power_on() const noexcept {
-  const unsigned lanes = std::min<unsigned>(base::data_lanes_in(port_bits::vl_capacity.in(info)), 8);
   table_block table{};
   for (unsigned level = 0; level < 16; level += 2)
-    table[level / 2] = static_cast<std::byte>((level % lanes) << 4 | (level + 1) % lanes);
+    table[level / 2] = static_cast<std::byte>(first_lane_for(*this, level) << 4 | first_lane_for(*this, level + 1));
   return table;
 }
 
-table_block port::lanes_from(std::uint8_t in_port) const {
+std::uint8_t port::lane_for(std::uint8_t in_port, std::uint8_t service_level) const {
   const auto stored = node->tables.find(table_key(smp_attribute::sl_to_vl_table, number, in_port));
-  return stored == node->tables.end() ? lanes_at_power_on() : stored->second;
+  if (stored == node->tables.end()) return first_lane_for(*this, service_level);
+  const std::byte pair = stored->second[service_level / 2U];
+  return std::to_integer<std::uint8_t>(pair >> (service_level % 2 == 0 ? 4 : 0) & std::byte{0xf});
 }
 
 std::string port::name() const { return number == 0 ? node->name() : fmt::format("{} port {}", node->name(), number); }

@@ -88,8 +88,8 @@ struct port {
   [[nodiscard]] unsigned lanes_in_use() const noexcept {
     return base::data_lanes_in(port_bits::operational_vls.in(info));
   }
-  /// Its SL-to-VL table for packets that came in by that port, which is 0 except on a switch.
-  [[nodiscard]] table_block lanes_from(std::uint8_t in_port) const;
+  /// By its SL-to-VL table for packets that came in by that port, which is 0 except on a switch.
+  [[nodiscard]] std::uint8_t lane_for(std::uint8_t in_port, std::uint8_t service_level) const;
   /// Service level N is on lane N, modulo the lanes that the port has or 8.
   [[nodiscard]] table_block lanes_at_power_on() const noexcept;
   /// As in: "leaf1" (0x0200000002000001) port 3
@@ -121,10 +121,6 @@ struct node {
 
 /// Nodes stay in place as more are added.
 using node_list = std::deque<node>;
-
-constexpr std::uint8_t lane_in(const table_block& table, unsigned service_level) noexcept {
-  return std::to_integer<std::uint8_t>(table[service_level / 2] >> (service_level % 2 == 0 ? 4 : 0) & std::byte{0xf});
-}
 
 constexpr std::uint64_t table_key(attribute table, std::uint8_t port, std::uint32_t block) noexcept {
   return std::uint64_t{raw(table)} << 40 | std::uint64_t{port} << 32 | block;

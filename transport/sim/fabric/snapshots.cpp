@@ -22,9 +22,8 @@ std::uint64_t lanes_key(const port& exit, std::size_t in_port) noexcept {
 }
 
 lane_map lanes_at(const port& exit, std::uint8_t in_port) {
-  const table_block block = exit.lanes_from(in_port);
   lane_map lanes{};
-  for (unsigned level = 0; level < lanes.size(); ++level) lanes[level] = lane_in(block, level);
+  for (std::uint8_t level = 0; std::uint8_t& lane : lanes) lane = exit.lane_for(in_port, level++);
   return lanes;
 }
 

@@ -39,10 +39,10 @@ struct topology {
     madbind::lid lid{};  ///< As saved; it may be zero, invalid or another port's too.
     std::uint8_t lmc = 0;
     link_rate rate{};
-    bool rate_is_guess = false;  ///< The file gave none.
-    bool guid_is_guess = false;
+    bool rate_is_guess : 1 = false;  ///< The file gave none.
+    bool guid_is_guess : 1 = false;
     /// The rate is the port's own ability, whatever it is cabled to. So it is once a cable has been changed.
-    bool has_own_rate = false;
+    bool has_own_rate : 1 = false;
     std::uint8_t data_lanes = 0;  ///< If it differs from its node in that.
 
     [[nodiscard]] bool linked() const noexcept { return peer.node != no_node; }
