@@ -10,6 +10,12 @@ std::string host_name(std::size_t host) { return "host" + std::to_string(host + 
 }  // namespace
 
 void recabler::strike(std::size_t host) {
+  is_striking_ = true;
+  choose_fault(host);
+  is_striking_ = false;
+}
+
+void recabler::choose_fault(std::size_t host) {
   const std::string name = host_name(host);
   const std::string a_switch = (random_.chance(50) ? "leaf" : "spine") + std::to_string(1 + random_.below(2));
   switch (random_.below(8)) {
@@ -47,7 +53,7 @@ void recabler::hook(const std::string& name) {
     const bool is_plain_request = seen.mad.method() == method::set && !seen.mad.is_rmpp();
     if (!seen.is_leaving && is_plain_request && random_.chance(10))
       seen.answer = make_reply(seen.mad, mad_status::busy);
-    if (random_.below(200) == 0) move_cable(random_.below(sockets_.size()));
+    if (!is_striking_ && random_.below(200) == 0) move_cable(random_.below(sockets_.size()));
   };
   fabric_.set_hook(meddle, name).value();
 }

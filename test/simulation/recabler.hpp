@@ -24,6 +24,7 @@ private:
     std::uint8_t port;
   };
 
+  void choose_fault(std::size_t host);
   void pick_packets(const std::string& name);
   void hook(const std::string& name);
   void move_cable(std::size_t host);
@@ -32,6 +33,7 @@ private:
   const sim::fabric& fabric_;
   dice& random_;
   std::array<socket, 3> sockets_{{{"leaf1", 1}, {"leaf1", 2}, {"leaf2", 1}}};
+  bool is_striking_ = false;  ///< A fault causes traps, on which a hook must not begin another.
   bool has_third_leaf_ = false;
   std::uint64_t next_guid_ = 0x1000;
 };
