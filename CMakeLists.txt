@@ -59,7 +59,7 @@ set(folders
   vendor/port vendor/backends vendor/services vendor/services/sa vendor/services/smp vendor/services/inspect
   vendor/services/resolver vendor/services/link vendor)
 if(MADBIND_TOOLS)
-  list(APPEND folders vendor/abi/osmvendor vendor/abi/ibumad vendor/abi/clock tools/cli tools/launch tools/commands)
+  list(APPEND folders vendor/abi/osmvendor vendor/abi/sysfs vendor/abi/ibumad vendor/abi/clock tools/cli tools/launch tools/commands)
 endif()
 foreach(folder IN LISTS folders)
   add_subdirectory(${folder})

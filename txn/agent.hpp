@@ -1,11 +1,13 @@
 #pragma once
 
 #include <boost/circular_buffer.hpp>
+#include <boost/unordered/unordered_flat_map.hpp>
 
 #include <madbind/message.hpp>
 #include <madbind/types.hpp>
 
 #include "txn/operation.hpp"
+#include "txn/transaction_key.hpp"
 
 namespace madbind::txn {
 
@@ -18,6 +20,8 @@ struct agent {
   hooked_list<operation, &operation::agent_hook> operations;
   /// Grows on demand. The responder bounds it, and lets a transfer that it has acknowledged pass the bound.
   boost::circular_buffer_space_optimized<message> inbox;
+  /// How many of those are from each peer. It is kept only from when the inbox is full until it is half empty.
+  boost::unordered_flat_map<peer_key, std::size_t> crowd;
 };
 
 }  // namespace madbind::txn

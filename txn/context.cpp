@@ -36,6 +36,7 @@ void context::finish(operation& done, outcome result, errc error) noexcept {
   } else if (done.state.counted) {
     --pending_sends;
   }
+  if (done.pages_charged != 0) outgoing.release(done);
   done.outcome = result;
   done.error = error;
   done.state = operation::progress{};

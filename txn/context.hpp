@@ -10,6 +10,7 @@
 
 #include "txn/operation.hpp"
 #include "txn/outbox.hpp"
+#include "txn/outgoing_budget.hpp"
 #include "txn/reception.hpp"
 #include "txn/timer_wheel.hpp"
 
@@ -61,6 +62,7 @@ struct context {
   port_facts port;
   madbind::counters counters;
   txn::outbox outbox;
+  outgoing_budget outgoing;
   timer_wheel operation_timers;
   operation_queue finished;
   std::size_t pending_smps = 0;

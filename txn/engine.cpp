@@ -62,6 +62,7 @@ void engine::close_agent(agent_id id, errc why, time_point now) {
 
 bool engine::has_room_for(const operation& op) const noexcept {
   const std::size_t limit = shared_.settings.limits.pending_requests;
+  if (op.message.is_rmpp() && !shared_.outgoing.admits(op, shared_.settings.limits)) return false;
   if (op.kind != operation_kind::request) return shared_.pending_sends < limit;
   return shared_.counters.requests_pending < limit ||
          (is_smp(op.message.mgmt_class()) && shared_.pending_smps < std::min(limit, reserved_for_smps));
@@ -88,6 +89,7 @@ void engine::submit(operation& op, time_point now) {
   // Clears what a received message left in its RMPP header.
   if (!op.state.raw_segment) op.message.set_rmpp(op.message.is_rmpp());
   if (is_smp(op.message.mgmt_class())) detail::message_access::peer(op.message).qp = queue_pair{0};
+  if (op.message.is_rmpp()) shared_.outgoing.charge(op);
   owner->second.operations.push_back(op);
   op.state.counted = true;
   if (op.kind == operation_kind::request) {

@@ -111,6 +111,7 @@ struct operation : timer {
 
   errc error{};
   txn::outcome outcome = outcome::success;
+  std::uint32_t pages_charged : 24 = 0;  ///< To the outgoing_budget.
 };
 
 using operation_queue = hooked_list<operation, &operation::queue_hook>;

@@ -92,8 +92,7 @@ void responder::handle_whole(agent& owner, const address& source, std::span<cons
     ++shared_.counters.dropped_duplicate;
   } else if (!owner.methods.contains(mad.header.method)) {
     refuse_unclaimed(owner, source, mad);
-  } else if (owner.inbox.size() >= limits.receive_backlog ||
-             charge_for(size) > room_left(limits.unsolicited_bytes, bytes_held_)) {
+  } else if (charge_for(size) > room_left(limits.unsolicited_bytes, bytes_held_) || !finds_place(owner, source)) {
     ++shared_.counters.dropped_overload;
   } else {
     deliver(owner, message_access::adopt(detail::buffer{bytes.first(size)}, source));
@@ -101,7 +100,7 @@ void responder::handle_whole(agent& owner, const address& source, std::span<cons
 }
 
 void responder::pass_on(agent& owner, const address& source, const wire::mad& segment) {
-  if (owner.inbox.size() >= shared_.settings.limits.receive_backlog) {
+  if (!finds_place(owner, source)) {
     ++shared_.counters.dropped_overload;
   } else {
     deliver(owner, message_access::adopt(detail::buffer{wire::bytes_of(segment)}, source));
@@ -155,7 +154,7 @@ void responder::start_transfer(agent& owner, const address& source, const wire::
   const auto peer = usage_by_peer_.find(key.peer);
   const std::size_t from_peer = peer == usage_by_peer_.end() ? 0 : peer->second.transfers;
   if (transfers_.size() >= limits.unsolicited_transfers || from_peer >= limits.unsolicited_transfers_per_peer ||
-      owner.inbox.size() >= limits.receive_backlog) {
+      !finds_place(owner, source)) {
     ++shared_.counters.dropped_overload;
     const rmpp::fault full = rmpp::own_fault(rmpp::status::resources_exhausted);
     shared_.send_control(owner.id, source, rmpp::make_ending(wire::bytes_of(mad), rmpp::role::data_receiver, full));
@@ -207,7 +206,33 @@ void responder::retire(reception& transfer, time_point now) {
   remnants_.keep(std::move(ended), now);
 }
 
+/// In a full inbox, a peer with less than its share takes the place of a late arrival from one with more.
+bool responder::finds_place(agent& owner, const address& source) {
+  constexpr std::size_t furthest_back = 1024;
+  auto& inbox = owner.inbox;
+  if (inbox.size() < shared_.settings.limits.receive_backlog) return true;
+  if (owner.crowd.empty()) {
+    for (const message& waiting : inbox) ++owner.crowd[peer_key::of(waiting.peer())];
+  }
+  const auto own = owner.crowd.find(peer_key::of(source));
+  const std::size_t wanted = own == owner.crowd.end() ? 1 : own->second + 1;
+  if (wanted * owner.crowd.size() >= inbox.size()) return false;
+  for (std::size_t back = 1; back <= std::min(inbox.size(), furthest_back); ++back) {
+    const auto late = inbox.end() - static_cast<std::ptrdiff_t>(back);
+    std::size_t& held = owner.crowd.at(peer_key::of(late->peer()));
+    // The sender of a transfer has been told that it arrived.
+    if (held <= wanted || (late->is_rmpp() && !owner.raw_segments)) continue;
+    --held;
+    --in_inboxes_;
+    ++shared_.counters.dropped_overload;
+    inbox.erase(late);
+    return true;
+  }
+  return false;
+}
+
 void responder::deliver(agent& owner, message request) {
+  if (!owner.crowd.empty()) ++owner.crowd[peer_key::of(request.peer())];
   bytes_held_ += charge_for(request.bytes().size());
   ++in_inboxes_;
   owner.inbox.push_back(std::move(request));
@@ -219,6 +244,11 @@ std::optional<message> responder::take_received(agent& owner) {
   owner.inbox.pop_front();
   --in_inboxes_;
   bytes_held_ -= charge_for(next->bytes().size());
+  if (!owner.crowd.empty()) {
+    const auto peer = owner.crowd.find(peer_key::of(next->peer()));
+    if (--peer->second == 0) owner.crowd.erase(peer);
+    if (owner.inbox.size() <= shared_.settings.limits.receive_backlog / 2) owner.crowd = {};
+  }
   return next;
 }
 

@@ -49,6 +49,7 @@ private:
   void feed(agent& owner, reception& transfer, const wire::mad& mad, time_point now);
   void retire(reception& transfer, time_point now);
   void refuse_unclaimed(const agent& owner, const address& source, const wire::mad& mad);
+  bool finds_place(agent& owner, const address& source);
   void deliver(agent& owner, message request);
   void follow_sender(operation& reply, time_point now);
 

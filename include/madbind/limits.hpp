@@ -40,7 +40,13 @@ struct limits {
   /// SMP requests in flight from one port, to all devices together. Zero means the default.
   std::size_t port_smp_window = 128;
 
-  detail::room<15> room{};
+  /// RMPP replies that have not been acknowledged in full; the same again of RMPP requests and one-way messages. One
+  /// more is taken while they are below it, whatever its size. Zero means the default.
+  std::size_t outgoing_bytes = std::size_t{2} << 30;
+  /// Those replies to one peer, which also never gets more than is left for the others.
+  std::size_t outgoing_bytes_per_peer = std::size_t{128} << 20;
+
+  detail::room<13> room{};
 };
 
 /// The slow timers of RMPP. Lost packets are repaired much sooner, on a timer that follows the measured round trip.

@@ -23,7 +23,11 @@ struct endpoint_options {
   detail::room<2> room{};
 };
 
-/// ibacm's address file: a name or IP address, a device, a port and a P_Key on each line.
+/// ibacm's address file: a name or IP address, a device, a port and a P_Key on each line. Lines for devices and
+/// partitions that this host lacks are skipped, as are those that cannot be read; `log` gets a warning for each.
+[[nodiscard]] MADBIND_API result<std::vector<endpoint_options>> read_address_file(const std::string& path,
+                                                                                  const vendor& ports,
+                                                                                  const log_sink& log);
 [[nodiscard]] MADBIND_API result<std::vector<endpoint_options>> read_address_file(const std::string& path,
                                                                                   const vendor& ports);
 
@@ -38,7 +42,8 @@ struct options {
   duration route_lifetime = std::chrono::hours{1};
   /// How long "nobody has it" is remembered.
   duration negative_lifetime = std::chrono::seconds{10};
-  /// Past this many that wait for an answer, a lookup fails with errc::queue_full.
+  /// Past this many that wait for an answer, a lookup fails with errc::queue_full. An eighth as many may go on in the
+  /// background, for `cached_only`.
   std::size_t pending_lookups = 65'536;
   request_options sa_requests{};
   log_sink log{};
@@ -48,7 +53,7 @@ struct options {
 struct lookup {
   host destination;
   /// One of the endpoints' addresses, GIDs or LIDs. By default an IP address is looked for from the endpoint with
-  /// the closest one, and anything else from the first.
+  /// the closest one, and anything else from the first. One whose port is Active goes before any other.
   std::optional<host> source{};
   std::optional<pkey> partition{};
   std::optional<std::uint64_t> service_id{};
@@ -58,7 +63,10 @@ struct lookup {
   bool ask_sa = false;
   /// If the answer is not in the cache, starts to look for it but fails at once, with asio::error::would_block.
   bool cached_only = false;
-  detail::room<2> room{};
+  /// For a server: any number but zero that stands for whoever asks. One asker gets a sixteenth of the lookups that
+  /// may wait, and an eighth of those in the background.
+  std::uint64_t asker = 0;
+  detail::room<1> room{};
 };
 
 struct resolved {
@@ -113,7 +121,8 @@ public:
   /// Lookups that are pending fail with errc::unbound.
   ~resolver();
 
-  /// Completes when every provider can answer, and traps keep the cache up to date. That needs an SM.
+  /// Completes when every provider can answer, and traps keep the cache up to date. That needs an SM. Once it holds for
+  /// one port, those that are not Active are not waited for.
   template <detail::result_token<void> Token = detail::explaining_awaitable>
   auto async_ready(Token&& token = {}) {
     return detail::initiate_on<void, detail::await_ready>(state_, get_executor(), std::forward<Token>(token));

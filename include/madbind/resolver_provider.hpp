@@ -82,7 +82,8 @@ struct multicast_options {
 [[nodiscard]] MADBIND_API provider_factory multicast_provider(const multicast_options& options = {});
 /// Asks the SA for routes.
 [[nodiscard]] MADBIND_API provider_factory sa_provider();
-/// ibacm's hosts file: a name or IP address, and a GID, on each line. Both files are read at once.
+/// ibacm's hosts file: a name or IP address, and a GID, on each line. Both files are read at once. A line that
+/// cannot be used is skipped, with a warning in the resolver's log.
 [[nodiscard]] MADBIND_API result<provider_factory> hosts_file_provider(const std::string& path);
 /// ibacm's route-preload file, in the format opensm_full_v1.
 [[nodiscard]] MADBIND_API result<provider_factory> route_file_provider(const std::string& path);

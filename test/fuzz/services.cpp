@@ -47,9 +47,9 @@ void sa_records(input bytes) {
 
 void resolver_files(input text) {
   const std::array ports{port_info{.device = "sim0", .number = 1, .pkeys = {default_pkey}}};
-  (void)resolution::parse_hosts(text.rest, "input");
-  (void)resolution::parse_routes(text.rest, "input");
-  (void)resolution::parse_addresses(text.rest, "input", ports);
+  (void)resolution::parse_hosts(text.rest, "input", {});
+  (void)resolution::parse_routes(text.rest, "input", {});
+  (void)resolution::parse_addresses(text.rest, "input", ports, {});
 }
 
 void resolver_socket(input bytes) {

@@ -1,6 +1,8 @@
 #include "tools/cli/command.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
@@ -100,7 +102,11 @@ int dispatch(std::span<char*> words, void (*declare)(command&)) {
   try {
     app.parse(static_cast<int>(dashes - words.begin()), words.data());
   } catch (const CLI::Success& request) {
-    return app.exit(request);
+    std::ostringstream text;
+    app.exit(request, text, text);
+    print_text(text.str());
+    finish_output();
+    return 0;
   } catch (const CLI::ParseError& mistake) {
     std::string path = "madbind";
     const CLI::App* last = &app;
@@ -114,7 +120,15 @@ int dispatch(std::span<char*> words, void (*declare)(command&)) {
   }
   const int code = chosen.job();
   finish_output();
-  return code;
+  return code == 0 && has_said_failure() ? 1 : code;
+}
+
+// Or the first files that we open would take their numbers, and get our output. It stays an error to use them.
+void hold_closed_standard_descriptors() noexcept {
+  for (const int standard : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(standard, F_GETFD) < 0)
+      ::open("/dev/null", (standard == STDIN_FILENO ? O_WRONLY : O_RDONLY) | O_CLOEXEC);
+  }
 }
 
 }  // namespace
@@ -127,11 +141,15 @@ std::string subcommands_in_roff(void (*declare)(command& top)) {
 }
 
 int run_command_line(int argc, char** argv, void (*declare)(command& top)) noexcept {
+  hold_closed_standard_descriptors();
   try {
     return dispatch({argv, static_cast<std::size_t>(argc)}, declare);
   } catch (const usage_error& mistake) {
     say(mistake.what());
     return 2;
+  } catch (const std::bad_alloc&) {
+    say("out of memory");
+    return 1;
   } catch (const std::exception& problem) {
     say(problem.what());
     return 1;

@@ -45,7 +45,7 @@ void add_port_options(command& to, port_arguments& into) {
   to.flag("--stats", "At the end, report the retries, timeouts, drops and latencies on stderr", into.stats)
       .group(group);
   into.vendor.log = [](log_level level, std::string_view text) {
-    if (level == log_level::error) say(text);
+    if (level == log_level::error) say_failure(text);
   };
 }
 
@@ -75,7 +75,8 @@ std::optional<duration> parse_time(std::string_view text, duration usual_unit) {
 }
 
 void say_warnings(log_level level, std::string_view text) {
-  if (level >= log_level::warning) say(text);
+  if (level == log_level::warning) say(text);
+  if (level == log_level::error) say_failure(text);
 }
 
 option add_attach(command& to, std::string& into) {

@@ -20,7 +20,7 @@ struct json_text {
   // Boost.JSON would write 100 as 1E2, which a program reads as no integer.
   std::string operator()(double real) const { return std::isfinite(real) ? fmt::format("{}", real) : "null"; }
   std::string operator()(const std::string& text) const {
-    return boost::json::serialize(boost::json::string_view{base::valid_utf8(text)});
+    return base::printable_json(boost::json::serialize(boost::json::string_view{base::valid_utf8(text)}));
   }
   template <class Value>
   std::string operator()(const std::vector<Value>& list) const {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdio>
 #include <stdexcept>
 
@@ -11,6 +12,8 @@
 
 namespace madbind::tools {
 namespace {
+
+std::atomic<bool> has_failed;
 
 std::string for_people(const cell& value) {
   if (const auto* whole = std::get_if<std::uint64_t>(&value)) return std::to_string(*whole);
@@ -32,6 +35,13 @@ void say(std::string_view text) noexcept {
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): there is nowhere left to report it.
   }
 }
+
+void say_failure(std::string_view text) noexcept {
+  has_failed = true;
+  say(text);
+}
+
+bool has_said_failure() noexcept { return has_failed; }
 
 void print_text(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size())

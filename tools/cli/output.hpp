@@ -15,6 +15,10 @@ namespace madbind::tools {
 /// One line on stderr, made safe for a terminal.
 void say(std::string_view text) noexcept;
 
+/// The same for something that lets the command go on, but not exit with 0.
+void say_failure(std::string_view text) noexcept;
+bool has_said_failure() noexcept;
+
 /// Tells whoever has started a server that it now answers.
 void say_ready();
 

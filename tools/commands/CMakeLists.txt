@@ -2,7 +2,7 @@
 madbind_layer(commands WITH_SUBFOLDERS
   SOURCES acm/acm.cpp acm/protocol.cpp acm/server.cpp audit.cpp bench/bench.cpp bench/benchmarks.cpp
           counters/counters.cpp counters/prometheus.cpp counters/readings.cpp counters/thresholds.cpp
-          discover/discover.cpp discover/picture.cpp discover/topology_file.cpp echo.cpp events.cpp fault.cpp ports.cpp
+          discover/discover.cpp discover/picture.cpp discover/subnets.cpp discover/topology_file.cpp echo.cpp events.cpp fault.cpp ports.cpp
           resolve.cpp run.cpp sa.cpp save.cpp sim.cpp status.cpp trace.cpp wait.cpp
   USES madbind_launch madbind_services)
 

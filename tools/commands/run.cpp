@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cctype>
 #include <cstdlib>
 #include <random>
 
@@ -7,6 +9,7 @@
 #include "tools/cli/output.hpp"
 #include "tools/commands/subcommands.hpp"
 #include "tools/launch/fabric_host.hpp"
+#include "tools/launch/sysfs_keeper.hpp"
 #include "transport/base/environment.hpp"
 
 namespace madbind::tools {
@@ -16,6 +19,8 @@ struct run_arguments {
   fabric_arguments fabric;
   std::string attach;
   std::string node;
+  std::string sysfs;
+  std::string device;
   bool on_umad = false;
   std::vector<std::string> command;
 };
@@ -31,7 +36,7 @@ void check_usage(const run_arguments& given, bool joins) {
     throw usage_error{"--fabric starts a new fabric, and --attach joins one that is running; leave one of them out"};
   }
   if (given.on_umad && (shapes_fabric || fabric.sm.wanted || fabric.keep_osmvendor ||
-                        !(fabric.spec + given.attach + given.node).empty())) {
+                        !(fabric.spec + given.attach + given.node + given.sysfs + given.device).empty())) {
     throw usage_error{
         "--transport umad uses the machine's own ports, so the options of a simulated fabric do not apply"};
   }
@@ -39,12 +44,28 @@ void check_usage(const run_arguments& given, bool joins) {
     throw usage_error{
         "--embedded puts the fabric inside one process, so --sm cannot add another; leave one of them out"};
   }
+  if (fabric.embedded && !given.sysfs.empty()) {
+    throw usage_error{
+        "--embedded puts the fabric inside one process, so no other can keep --sysfs up to date; leave one of them "
+        "out"};
+  }
   if (joins && shapes_fabric) {
     throw usage_error{
         "--embedded, --up, --time-scale, --check-loops, --loss, --seed and --capture need a fabric of this run's own; "
         "add --fabric, or give them to the command that started the fabric. `madbind fault loss` changes one that is "
         "running"};
   }
+}
+
+bool is_device_name(const std::string& text) {
+  const auto fits = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_' || letter == '-'; };
+  return !text.empty() && text.size() < 20 && std::ranges::all_of(text, fits);
+}
+
+sysfs::adapter adapter_for(const run_arguments& given, bool joins) {
+  const std::string usual_device = joins ? base::simulated_device() : base::usual_device;
+  return {given.node.empty() ? base::environment(base::ibsim_node_variable) : given.node,
+          given.device.empty() ? usual_device : given.device};
 }
 
 int supervise(supervisor& processes, const launch& command, subnet_manager* sm) {
@@ -55,7 +76,7 @@ int supervise(supervisor& processes, const launch& command, subnet_manager* sm) 
   }
   for (;;) {
     processes.wait(sm == nullptr ? -1 : sm->output(), std::nullopt, *child);
-    if (sm != nullptr) sm->read_output();
+    if (sm != nullptr) sm->look_after();
     if (const auto code = processes.exit_code(*child)) return *code;
   }
 }
@@ -66,30 +87,37 @@ int run(const run_arguments& given) {
   const bool joins = !name.empty();
   check_usage(given, joins);
   ::setenv("PATH", search_path().c_str(), 1);  // There is no other thread yet.
+  const janitor backstop;
   if (given.on_umad) {
-    supervisor processes;
+    supervisor processes{backstop};
     return supervise(processes, {given.command, environment_on_umad()}, nullptr);
   }
   // The random part keeps it apart from runs in other PID namespaces, and from what an earlier one left in a variable.
   if (!joins) name = fmt::format("run-{}-{:08x}", ::getpid(), std::random_device{}());
+  const sysfs::adapter adapter = adapter_for(given, joins);
   // Before signals are taken over, so that Ctrl-C ends a wait for a pipe at once.
   std::optional<fabric_host> fabric;
-  if (!joins) fabric.emplace(given.fabric, name, given.node);
-  variables environment = environment_on_fabric(name, given.fabric.keep_osmvendor, given.node);
+  if (!joins) fabric.emplace(given.fabric, name, adapter.node);
+  variables environment = environment_on_fabric(name, given.fabric.keep_osmvendor, adapter.node);
+  environment[base::device_variable] = adapter.device;
 
-  supervisor processes;
+  supervisor processes{backstop};
   std::optional<subnet_manager> sm;
   try {
     if (given.fabric.sm.wanted) {
-      sm.emplace(processes, given.fabric.sm, environment, !given.fabric.keep_osmvendor).wait_until_up(name);
+      sm.emplace(processes, backstop, given.fabric.sm, environment, !given.fabric.keep_osmvendor).wait_until_up(name);
     }
   } catch (const interrupted& stop) {
     return 128 + stop.signal;
   }
   if (fabric) fabric->start_losing();
   environment[base::node_variable] = given.node;
+  if (backstop.folder()) environment[base::folder_variable] = *backstop.folder();
+  std::optional<sysfs_keeper> keeper;
+  if (!given.fabric.embedded) keeper.emplace(name, adapter, backstop.folder(), given.sysfs);
   const int code = supervise(processes, {given.command, environment}, sm ? &*sm : nullptr);
-  return (!fabric || fabric->finish()) || code != 0 ? code : 1;
+  if (fabric) fabric->finish();
+  return code;
 }
 
 }  // namespace
@@ -103,8 +131,15 @@ void add_run(command& top) {
   add_fabric_options(own, given.fabric);
   add_attach(own, given.attach);
   own.text("--node", "NODE",
-           "Attach at this name, description or GUID. Default: the node on which the file was saved, else the first CA",
+           "Attach at this name, description or GUID. Default: SIM_HOST, else the node on which the file was saved, "
+           "else the first CA with a cable",
            given.node);
+  own.checked("--device-name", "NAME", "What the node's adapter is called. Default: sim0",
+              "up to 19 letters, digits, _ and -, such as mlx5_0",
+              [&given](const std::string& text) { return is_device_name(given.device = text); });
+  own.text("--sysfs", "DIR",
+           "Keep the adapter's class/infiniband and class/infiniband_mad up to date under DIR, for static programs",
+           given.sysfs);
   own.flag("--embedded", "Put the fabric inside the command's own process: fastest, for one program",
            given.fabric.embedded);
   own.checked("--transport", "NAME",

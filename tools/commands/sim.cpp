@@ -13,12 +13,13 @@ struct sim_arguments {
 };
 
 int sim(const sim_arguments& given) {
+  const janitor backstop;
   fabric_host fabric{given.fabric, given.name, ""};
-  supervisor processes;
+  supervisor processes{backstop};
   std::optional<subnet_manager> sm;
   try {
     if (given.fabric.sm.wanted) {
-      sm.emplace(processes, given.fabric.sm, environment_on_fabric(given.name, given.fabric.keep_osmvendor),
+      sm.emplace(processes, backstop, given.fabric.sm, environment_on_fabric(given.name, given.fabric.keep_osmvendor),
                  !given.fabric.keep_osmvendor)
           .wait_until_up(given.name);
     }
@@ -28,10 +29,11 @@ int sim(const sim_arguments& given) {
     say_ready();
     for (;;) {
       processes.wait(sm ? sm->output() : -1, std::nullopt);
-      if (sm) sm->read_output();
+      if (sm) sm->look_after();
     }
   } catch (const interrupted&) {
-    return fabric.finish() ? 0 : 1;
+    fabric.finish();
+    return 0;
   }
 }
 

@@ -72,6 +72,28 @@ std::string spec_to_embed(const std::string& spec) {
   return fs::canonical(spec);
 }
 
+// It would take opensm many minutes to find that out.
+void warn_of_too_many_ports(const sim::topology& layout) {
+  if (layout.nodes.size() * sim::most_ports <= sim::highest_unicast_lid) return;
+  std::size_t end_ports = 0;
+  std::vector<bool> seen(layout.nodes.size());
+  const sim::port_ref start = layout.find("").value();
+  std::vector<sim::port_ref> waiting{start.number == 0 ? start : layout.at(start).peer};
+  while (!waiting.empty()) {
+    const sim::node_index index = waiting.back().node;
+    waiting.pop_back();
+    if (index == sim::no_node || seen[index]) continue;
+    ++end_ports;
+    if (!layout.nodes[index].is_switch()) continue;
+    seen[index] = true;
+    for (const sim::topology::port& end : layout.nodes[index].ports) waiting.push_back(end.peer);
+  }
+  if (end_ports > sim::highest_unicast_lid) {
+    say(fmt::format("warning: {} ports need a LID and a subnet has {}, so opensm will not bring it up", end_ports,
+                    sim::highest_unicast_lid));
+  }
+}
+
 base::time_scale clock_for(const fabric_arguments& given) {
   if (given.time_scale.value_or(1) == 1) return {};
   if (base::time_scale::of_this_process().factor != 1)
@@ -117,6 +139,7 @@ fabric_host::fabric_host(const fabric_arguments& given, const std::string& name,
   sim::topology layout = sim::load_topology(spec, bounds).value();
   for (const std::string& warning : layout.warnings) say("warning: " + warning);
   (void)layout.find(node).value();
+  if (given.sm.wanted) warn_of_too_many_ports(layout);
   if (std::error_code missing; fs::equivalent(spec, given.capture, missing)) {
     throw usage_error{"--capture would overwrite the topology; give it another file"};
   }
@@ -134,13 +157,13 @@ fabric_host::fabric_host(const fabric_arguments& given, const std::string& name,
 
 void fabric_host::start_losing() {
   if (!given_.loss) return;
-  packets_before_loss_ = server_->stats().value().packets;
+  packets_before_loss_ = server_->stats().packets;
   server_->set_loss(*given_.loss).value();
 }
 
-bool fabric_host::finish() {
-  const result<sim::statistics> counts = server_->stats();
-  if (!counts) say(counts.error().message());
+void fabric_host::finish() {
+  const result<sim::statistics> counts = server_->finish();
+  if (!counts) say_failure(counts.error().message());
   if (counts && given_.loss) {
     const std::uint64_t packets = counts->packets - packets_before_loss_;
     const std::uint64_t lost = counts->dropped(sim::drop_cause::loss);
@@ -148,7 +171,6 @@ bool fabric_host::finish() {
     say(fmt::format("dropped {} of {} packets ({:.1f}%) with --loss {} --seed {}", lost, packets, percent, *given_.loss,
                     given_.seed.value_or(1)));
   }
-  return counts.has_value();
 }
 
 variables environment_on_fabric(const std::string& name, bool keep_osmvendor, const std::string& node) {
@@ -163,9 +185,9 @@ variables environment_on_fabric(const std::string& name, bool keep_osmvendor, co
   // Preloading gets past a program's RPATH.
   const std::string preload =
       preloading(preloading(base::environment("LD_PRELOAD"), ibumad), witness(), !keep_osmvendor);
-  variables environment{{base::fabric_variable, name},  {base::node_variable, ""},
-                        {base::transport_variable, ""}, {"LD_LIBRARY_PATH", path},
-                        {"LD_PRELOAD", preload},        {"ASAN_OPTIONS", sanitizer_options()}};
+  variables environment{{base::fabric_variable, name},        {base::node_variable, ""}, {base::transport_variable, ""},
+                        {base::folder_variable, ""},          {"LD_LIBRARY_PATH", path}, {"LD_PRELOAD", preload},
+                        {"ASAN_OPTIONS", sanitizer_options()}};
   if (clock.factor != 1) speed_up(environment, clock);
   return environment;
 }

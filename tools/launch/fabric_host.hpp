@@ -34,8 +34,8 @@ public:
   fabric_host(const fabric_arguments& given, const std::string& name, const std::string& node);
 
   void start_losing();
-  /// Reports the losses. False if the capture is incomplete, which it has said.
-  bool finish();
+  /// Reports the losses, and as a failure that the capture is incomplete.
+  void finish();
 
 private:
   const fabric_arguments& given_;

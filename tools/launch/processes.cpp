@@ -7,11 +7,11 @@
 #include <sys/wait.h>
 
 #include <array>
-#include <filesystem>
-#include <fstream>
-#include <set>
+#include <thread>
 
 #include "tools/cli/event_loop.hpp"
+#include "tools/cli/output.hpp"
+#include "tools/launch/families.hpp"
 #include "transport/base/environment.hpp"
 #include "transport/base/text.hpp"
 
@@ -21,8 +21,9 @@ namespace {
 using namespace std::chrono_literals;
 using base::unique_fd;
 
-constexpr std::array passed_on{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
-constexpr std::chrono::milliseconds grace = 3s;
+// With the real-time signals, all that would end us and are not about a fault of our own.
+constexpr std::array passed_on{SIGHUP,  SIGINT,  SIGQUIT,   SIGTERM, SIGUSR1, SIGUSR2,
+                               SIGALRM, SIGXCPU, SIGVTALRM, SIGPROF, SIGIO,   SIGPWR};
 
 std::vector<char*> pointers_to(std::vector<std::string>& words) {
   std::vector<char*> pointers;
@@ -42,37 +43,14 @@ std::vector<std::string> environment_with(const std::map<std::string, std::strin
   return entries;
 }
 
-std::vector<pid_t> descendants() {
-  std::multimap<pid_t, pid_t> children_of;
-  std::error_code ignored;
-  for (std::filesystem::directory_iterator entry{"/proc", ignored}; entry != end(entry); entry.increment(ignored)) {
-    const auto process = base::parse_digits<unsigned>(entry->path().filename().native());
-    if (!process) continue;
-    std::string status;
-    std::getline(std::ifstream{entry->path() / "stat"}, status, '\0');
-    // "pid (name) state parent ...", where the name may hold anything.
-    const std::size_t name_end = status.rfind(") ");
-    if (name_end == std::string::npos || name_end + 4 >= status.size()) continue;
-    const std::string_view rest = std::string_view{status}.substr(name_end + 4);
-    if (const auto parent = base::parse_digits<unsigned>(rest.substr(0, rest.find(' ')))) {
-      children_of.emplace(static_cast<pid_t>(*parent), static_cast<pid_t>(*process));
-    }
-  }
-  std::vector<pid_t> found{::getpid()};
-  for (std::size_t next = 0; next < found.size(); ++next) {
-    while (auto child = children_of.extract(found[next])) found.push_back(child.mapped());
-  }
-  found.erase(found.begin());
-  return found;
-}
-
 }  // namespace
 
-supervisor::supervisor() {
+supervisor::supervisor(const janitor& backstop) : janitor_{backstop} {
   sigset_t watched;
   ::sigemptyset(&watched);
   ::sigaddset(&watched, SIGCHLD);
   for (const int signal : passed_on) ::sigaddset(&watched, signal);
+  for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) ::sigaddset(&watched, signal);
   if (ignores_hangup()) ::sigdelset(&watched, SIGHUP);
   ::pthread_sigmask(SIG_BLOCK, &watched, &original_mask_);
   (void)std::signal(SIGCHLD, SIG_DFL);  // If our parent ignored it, children would vanish with their exit codes.
@@ -82,6 +60,7 @@ supervisor::supervisor() {
   ::sigaddset(&watched, SIGPIPE);
   ::pthread_sigmask(SIG_BLOCK, &watched, nullptr);
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);  // Daemons become our children rather than init's.
+  ::getrlimit(marking_limit, &own_mark_);
 
   // A fabric needs a descriptor for each client. Children get the usual limit back.
   ::getrlimit(RLIMIT_NOFILE, &original_descriptors_);
@@ -100,6 +79,7 @@ result<pid_t> supervisor::start(const launch& what) {
   const unique_fd reader{ends[0]};
   unique_fd writer{ends[1]};
 
+  const rlimit mark{janitor_.mark().value_or(own_mark_.rlim_cur), own_mark_.rlim_max};
   const pid_t parent = ::getpid();
   const pid_t child = ::fork();
   if (child < 0) return base::errno_error(doing);
@@ -112,6 +92,7 @@ result<pid_t> supervisor::start(const launch& what) {
       ::dup2(what.background_output, STDOUT_FILENO);
       ::dup2(what.background_output, STDERR_FILENO);
     }
+    ::setrlimit(marking_limit, &mark);
     ::setrlimit(RLIMIT_NOFILE, &original_descriptors_);
     ::pthread_sigmask(SIG_SETMASK, &original_mask_, nullptr);
     ::execvpe(arguments[0], arguments.data(), variables.data());
@@ -133,14 +114,14 @@ std::string search_path() {
   return path;
 }
 
-bool supervisor::reap() noexcept {
-  for (int status = 0;;) {
-    const pid_t ended = ::waitpid(-1, &status, WNOHANG);
-    if (ended <= 0) return ended == 0;
-    if (const auto known = started_.find(ended); known != started_.end()) {
-      known->second = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-    }
-  }
+void supervisor::note_end(pid_t child, int status) noexcept {
+  if (const auto known = started_.find(child); known != started_.end())
+    known->second = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+void supervisor::reap() noexcept {
+  int status = 0;
+  for (pid_t ended = 0; (ended = ::waitpid(-1, &status, WNOHANG)) > 0;) note_end(ended, status);
 }
 
 void supervisor::wait(int descriptor, std::optional<std::chrono::milliseconds> timeout, pid_t heir) {
@@ -159,19 +140,38 @@ void supervisor::wait(int descriptor, std::optional<std::chrono::milliseconds> t
 
 std::optional<int> supervisor::exit_code(pid_t child) const { return started_.at(child); }
 
-void supervisor::end_all() noexcept {
-  const auto patience_ends = std::chrono::steady_clock::now() + grace;
-  for (std::set<pid_t> asked; reap();) {
-    const auto now = std::chrono::steady_clock::now();
-    if (now > patience_ends + grace) return;  // What is left is not ours to signal.
-    for (const pid_t process : descendants()) {
-      if (now > patience_ends) ::kill(process, SIGKILL);
-      if (asked.insert(process).second && ::kill(process, SIGTERM) == 0) ::kill(process, SIGCONT);
-    }
-    pollfd watched{signals_.get(), POLLIN, 0};
-    ::poll(&watched, 1, 100);
-    for (signalfd_siginfo caught{}; ::read(signals_.get(), &caught, sizeof(caught)) > 0;) continue;
+int supervisor::put_down(pid_t child) noexcept {
+  const std::optional<int>& code = started_.find(child)->second;
+  if (code) return *code;
+  // A signal that it has just been sent is taken before this one. SIGKILL would overtake it.
+  ::kill(child, SIGSTOP);
+  siginfo_t change{};
+  for (unsigned tries = 0; tries < 1000 && change.si_pid == 0; ++tries) {
+    if (::waitid(P_PID, static_cast<id_t>(child), &change, WSTOPPED | WEXITED | WNOWAIT | WNOHANG) != 0) break;
+    if (change.si_pid == 0) std::this_thread::sleep_for(200us);
   }
+  ::kill(child, SIGKILL);
+  if (int status = 0; ::waitpid(child, &status, 0) == child) note_end(child, status);
+  return code.value_or(128 + SIGKILL);
+}
+
+bool supervisor::is_ours(pid_t child) const {
+  if (child == janitor_.process()) return false;
+  return started_.contains(child) || !janitor_.mark() || mark_of(child) != own_mark_.rlim_cur;
+}
+
+void supervisor::end_all() noexcept try {
+  const auto pause = [this](std::chrono::milliseconds time) {
+    pollfd watched{signals_.get(), POLLIN, 0};
+    ::poll(&watched, 1, static_cast<int>(time.count()));
+    for (signalfd_siginfo caught{}; ::read(signals_.get(), &caught, sizeof(caught)) > 0;) continue;
+    reap();
+  };
+  end_families({[this, self = ::getpid()](pid_t process, pid_t parent) { return parent == self && is_ours(process); },
+                pause, 1s});
+  reap();
+} catch (const std::exception& problem) {
+  say(problem.what());
 }
 
 }  // namespace madbind::tools

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "tools/launch/janitor.hpp"
 #include "transport/base/posix.hpp"
 
 namespace madbind::tools {
@@ -26,11 +27,11 @@ struct interrupted {
   int signal;
 };
 
-/// Starts processes and sees to it that none, nor any of their descendants, outlives it. Other threads must
-/// block signals.
+/// Starts processes and sees to it that none, nor any of their descendants, outlives it. Children that we have
+/// inherited from a shell are left alone. Other threads must block signals.
 class supervisor {
 public:
-  supervisor();
+  explicit supervisor(const janitor& backstop);
   supervisor(const supervisor&) = delete;
   supervisor& operator=(const supervisor&) = delete;
   ~supervisor() { end_all(); }
@@ -45,12 +46,19 @@ public:
   /// As a shell reports it: 128 and the number for a signal. Nothing while it runs.
   [[nodiscard]] std::optional<int> exit_code(pid_t child) const;
 
-  /// Asks every descendant to end, and kills those that have not after a while.
+  /// Kills it, and returns its exit code, which tells whether it was already dying of something else.
+  int put_down(pid_t child) noexcept;
+
+  /// Asks all that was started, and its descendants, to end, and kills those that have not after a while.
   void end_all() noexcept;
 
 private:
-  bool reap() noexcept;
+  void reap() noexcept;
+  void note_end(pid_t child, int status) noexcept;
+  [[nodiscard]] bool is_ours(pid_t child) const;
 
+  const janitor& janitor_;
+  rlimit own_mark_{};
   sigset_t original_mask_{};
   rlimit original_descriptors_{};
   base::unique_fd signals_;

@@ -8,6 +8,8 @@
 #include <map>
 #include <string>
 
+#include <madbind/sim.hpp>
+
 #include "tools/launch/processes.hpp"
 
 namespace madbind::tools {
@@ -22,8 +24,8 @@ struct manager_arguments {
 class subnet_manager {
 public:
   /// `environment` puts it on the fabric. `is_paced` if that gives it our libosmvendor.
-  subnet_manager(supervisor& processes, const manager_arguments& given, std::map<std::string, std::string> environment,
-                 bool is_paced);
+  subnet_manager(supervisor& processes, const janitor& backstop, const manager_arguments& given,
+                 std::map<std::string, std::string> environment, bool is_paced);
   subnet_manager(const subnet_manager&) = delete;
   subnet_manager& operator=(const subnet_manager&) = delete;
   ~subnet_manager();
@@ -34,24 +36,20 @@ public:
 
   /// opensm's output, which must be read or it would block. -1 once that has ended.
   [[nodiscard]] int output() const noexcept { return output_.get(); }
-  void read_output();
+  /// Reads that, and reports it as a failure if opensm has crashed.
+  void look_after();
 
 private:
-  struct private_folder {
-    private_folder();
-    private_folder(const private_folder&) = delete;
-    private_folder& operator=(const private_folder&) = delete;
-    ~private_folder();
-
-    std::filesystem::path path;
-  };
-
+  void read_output();
+  void say_last_words() const;
+  void report_end(int code);
+  void explain_stall(const sim::fabric& fabric) const;
   void read_log();
   [[noreturn]] void give_up(const std::string& cause) const;
   [[nodiscard]] bool has_said(std::string_view words) const noexcept { return said_.find(words) != std::string::npos; }
 
   supervisor& processes_;
-  private_folder folder_;
+  std::filesystem::path folder_;
   std::filesystem::path log_;
   base::unique_fd output_;
   std::string said_;
@@ -62,6 +60,8 @@ private:
   boost::circular_buffer<std::string> last_errors_ = boost::circular_buffer<std::string>(5);
   std::size_t failed_sweeps_ = 0;
   bool up_ = false;
+  bool lacks_lids_ = false;
+  bool is_on_duty_ = false;  ///< From when the subnet is up until its end has been noticed.
 };
 
 }  // namespace madbind::tools

@@ -22,12 +22,14 @@ struct named_limit {
 
 constexpr std::size_t huge = std::size_t{1} << 40;
 
-constexpr std::array<named_limit, 15> all_limits{{
+constexpr std::array<named_limit, 17> all_limits{{
     {"pending_requests", &limits::pending_requests, 1, std::size_t{1} << 30},
     {"smp_window", &limits::smp_window, 1, huge},
     {"port_smp_window", &limits::port_smp_window, 1, huge},
     {"gmp_window", &limits::gmp_window, 1, huge},
     {"reply_bytes", &limits::reply_bytes, 256, huge},
+    {"outgoing_bytes", &limits::outgoing_bytes, 1, huge},
+    {"outgoing_bytes_per_peer", &limits::outgoing_bytes_per_peer, 1, huge},
     {"unsolicited_bytes", &limits::unsolicited_bytes, 0, huge},
     {"unsolicited_transfers", &limits::unsolicited_transfers, 0, huge},
     {"unsolicited_bytes_per_peer", &limits::unsolicited_bytes_per_peer, 0, huge},
@@ -73,8 +75,21 @@ std::string environment(const char* name) {
   return value == nullptr ? "" : value;
 }
 
+std::string simulated_node() {
+  const std::string chosen = environment(node_variable);
+  return chosen.empty() ? environment(ibsim_node_variable) : chosen;
+}
+
+std::string simulated_device() {
+  const std::string chosen = environment(device_variable);
+  return chosen.empty() ? usual_device : chosen;
+}
+
 result<limits> effective_limits(limits chosen) {
-  if (chosen.port_smp_window == 0) chosen.port_smp_window = limits{}.port_smp_window;
+  // A program of an earlier release has room in their place.
+  for (const auto field : {&limits::port_smp_window, &limits::outgoing_bytes, &limits::outgoing_bytes_per_peer}) {
+    if (chosen.*field == 0) chosen.*field = limits{}.*field;
+  }
   const std::string settings = environment(limits_variable);
   for (std::string_view rest = settings; !rest.empty();) {
     const std::size_t end = std::min(rest.find(','), rest.size());

@@ -1,6 +1,7 @@
 // Ownership of descriptors and mappings, and errors from errno.
 #pragma once
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -31,6 +32,11 @@ public:
   void reset() noexcept {
     if (descriptor_ >= 0) ::close(std::exchange(descriptor_, -1));
   }
+  /// Takes a number of at least that, if one is free.
+  void renumber(int lowest) noexcept {
+    if (unique_fd moved{::fcntl(descriptor_, F_DUPFD_CLOEXEC, lowest)}; moved) *this = std::move(moved);
+  }
+  int release() noexcept { return std::exchange(descriptor_, -1); }
   [[nodiscard]] int get() const noexcept { return descriptor_; }
   explicit operator bool() const noexcept { return descriptor_ >= 0; }
 

@@ -23,8 +23,11 @@ code_point decode(std::string_view text) noexcept {
 }
 
 bool is_control(char32_t value) noexcept {
-  const bool reorders_text = (value >= 0x202a && value <= 0x202e) || (value >= 0x2066 && value <= 0x2069);
-  return value < 0x20 || (value >= 0x7f && value < 0xa0) || reorders_text;
+  const bool breaks_line = value == 0x2028 || value == 0x2029;
+  const bool reorders_text = (value >= 0x202a && value <= 0x202e) || (value >= 0x2066 && value <= 0x2069) ||
+                             value == 0x200e || value == 0x200f || value == 0x61c;
+  const bool is_barred_from_xml = value == 0xfffe || value == 0xffff;
+  return value < 0x20 || (value >= 0x7f && value < 0xa0) || breaks_line || reorders_text || is_barred_from_xml;
 }
 
 }  // namespace
@@ -74,6 +77,17 @@ std::string printable(std::string_view text) {
       for (const char byte : bytes) clean += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
     }
     text.remove_prefix(bytes.size());
+  }
+  return clean;
+}
+
+std::string printable_json(std::string_view json) {
+  std::string clean;
+  while (!json.empty()) {
+    const code_point next = decode(json);
+    const std::string_view bytes = json.substr(0, std::max<std::size_t>(next.length, 1));
+    clean += is_control(next.value) ? fmt::format("\\u{:04x}", std::uint32_t{next.value}) : bytes;
+    json.remove_prefix(bytes.size());
   }
   return clean;
 }

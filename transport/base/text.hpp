@@ -1,6 +1,7 @@
 // Reading numbers, and showing text that came from a user or a fabric.
 #pragma once
 
+#include <algorithm>
 #include <charconv>
 #include <concepts>
 #include <cstdint>
@@ -31,10 +32,25 @@ std::optional<Number> parse_number(std::string_view text) noexcept {
 /// Hexadecimal with or without 0x, or in four or eight groups between colons.
 std::optional<std::uint64_t> parse_guid_digits(std::string_view text);
 
+constexpr char lower_case(char letter) noexcept {
+  return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+}
+
+/// Whatever the case of their letters.
+constexpr bool same_word(std::string_view one, std::string_view other) noexcept {
+  return std::ranges::equal(one, other, {}, lower_case, lower_case);
+}
+constexpr bool starts_with_word(std::string_view text, std::string_view word) noexcept {
+  return same_word(text.substr(0, word.size()), word);
+}
+
 std::string_view trim(std::string_view text) noexcept;
 
 /// With each byte that is not part of valid UTF-8 replaced by U+FFFD.
 std::string valid_utf8(std::string_view text);
+
+/// A JSON string with \uNNNN for the characters that JSON allows and printable() does not.
+std::string printable_json(std::string_view json);
 
 /// Safe to print on a terminal: control characters and invalid bytes become \xNN.
 std::string printable(std::string_view text);

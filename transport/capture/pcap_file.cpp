@@ -1,8 +1,10 @@
 #include "transport/capture/pcap_file.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 
 #include <chrono>
+#include <csignal>
 #include <utility>
 
 #include "transport/base/grh.hpp"
@@ -16,7 +18,9 @@ using boost::endian::little_uint32_t;
 using wire::be16;
 using wire::be32;
 
-constexpr std::size_t most_waiting_bytes = std::size_t{1} << 18;
+constexpr std::size_t bytes_per_write = std::size_t{1} << 18;
+constexpr std::size_t most_waiting_bytes = std::size_t{32} << 20;
+constexpr int patience_ms = 2000;
 
 struct file_header {
   little_uint32_t magic = 0xa1b23c4d;  // Times are in nanoseconds.
@@ -64,8 +68,23 @@ struct bth_and_deth {
 
 using checksums = wire::padding<6>;  // Wireshark does not verify them.
 
-error open_failure(const std::string& path) {
-  return base::errno_error("cannot write the capture " + base::quote(path));
+// A reader that leaves must not end the program with SIGPIPE.
+ssize_t write_without_signal(int pipe, std::string_view bytes) noexcept {
+  sigset_t broken_pipe;
+  sigset_t before;
+  ::sigemptyset(&broken_pipe);
+  ::sigaddset(&broken_pipe, SIGPIPE);
+  ::pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
+  const ssize_t count = ::write(pipe, bytes.data(), bytes.size());
+  const int cause = errno;
+  if (const timespec at_once{}; count < 0 && cause == EPIPE) ::sigtimedwait(&broken_pipe, nullptr, &at_once);
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  errno = cause;
+  return count;
+}
+
+error open_failure(const std::string& path, int cause = errno) {
+  return base::errno_error("cannot write the capture " + base::quote(path), cause);
 }
 
 }  // namespace
@@ -74,7 +93,10 @@ pcap_file::pcap_file(base::unique_fd file, clock times) noexcept
     : file_{std::move(file)},
       to_calendar_{times == clock::simulated ? duration{}
                                              : std::chrono::system_clock::now().time_since_epoch() -
-                                                   std::chrono::steady_clock::now().time_since_epoch()} {}
+                                                   std::chrono::steady_clock::now().time_since_epoch()},
+      is_pipe_{::lseek(file_.get(), 0, SEEK_CUR) < 0} {
+  if (is_pipe_) ::fcntl(file_.get(), F_SETFL, O_APPEND | O_NONBLOCK);
+}
 
 result<std::unique_ptr<pcap_file>> pcap_file::create(const std::string& path, clock times) {
   base::unique_fd file{::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0666)};
@@ -82,7 +104,7 @@ result<std::unique_ptr<pcap_file>> pcap_file::create(const std::string& path, cl
   std::unique_ptr<pcap_file> made{new pcap_file{std::move(file), times}};
   made->append(file_header{});
   made->flush();
-  return made->failure_ == 0 ? result<std::unique_ptr<pcap_file>>{std::move(made)} : open_failure(path);
+  return made->failure_ == 0 ? result<std::unique_ptr<pcap_file>>{std::move(made)} : open_failure(path, made->failure_);
 }
 
 result<std::unique_ptr<pcap_file>> pcap_file::resume(const std::string& path) {
@@ -119,16 +141,34 @@ void pcap_file::write(time_point when, const packet& sent) {
                       .source_qp = raw(sent.source_qp)});
   append(sent.mad);
   append(checksums{});
-  if (waiting_.size() >= most_waiting_bytes) flush();
+  if (waiting_.size() >= next_flush_) flush();
 }
 
 void pcap_file::flush() noexcept {
-  for (std::span<const char> rest = waiting_; !rest.empty() && failure_ == 0;) {
-    const ssize_t written = ::write(file_.get(), rest.data(), rest.size());
-    if (written >= 0) rest = rest.subspan(static_cast<std::size_t>(written));
-    if (written < 0 && errno != EINTR) failure_ = errno;
+  while (written_ < waiting_.size() && failure_ == 0) {
+    const std::string_view rest = std::string_view{waiting_}.substr(written_);
+    const ssize_t count =
+        is_pipe_ ? write_without_signal(file_.get(), rest) : ::write(file_.get(), rest.data(), rest.size());
+    if (count >= 0) written_ += static_cast<std::size_t>(count);
+    if (count < 0 && errno == EAGAIN) break;
+    if (count < 0 && errno != EINTR) failure_ = errno;
   }
-  waiting_.clear();
+  if (failure_ == 0 && waiting_.size() - written_ > most_waiting_bytes) failure_ = reader_is_behind;
+  if (failure_ != 0) std::string{}.swap(waiting_);
+  if (written_ >= waiting_.size() / 2) waiting_.erase(0, std::exchange(written_, 0));
+  next_flush_ = waiting_.size() + bytes_per_write;
+}
+
+void pcap_file::drain() noexcept {
+  for (flush(); is_behind(); flush()) {
+    pollfd room{file_.get(), POLLOUT, 0};
+    if (::poll(&room, 1, patience_ms) == 0) failure_ = reader_is_behind;
+  }
+}
+
+error incomplete_capture(int failure) {
+  if (failure != reader_is_behind) return base::errno_error("the capture is incomplete", failure);
+  return {base::errno_code(failure), "the capture is incomplete: its reader did not keep up"};
 }
 
 }  // namespace madbind::capture

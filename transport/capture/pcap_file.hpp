@@ -23,10 +23,15 @@ public:
 
   pcap_file(const pcap_file&) = delete;
   pcap_file& operator=(const pcap_file&) = delete;
-  ~pcap_file() { flush(); }
+  ~pcap_file() { drain(); }
 
   void write(time_point when, const packet& sent);
+  /// Never waits. What a pipe does not take stays here, up to a bound past which the capture fails.
   void flush() noexcept;
+  /// Waits for a pipe's reader, for as long as that keeps reading.
+  void drain() noexcept;
+  [[nodiscard]] int descriptor() const noexcept { return file_.get(); }
+  [[nodiscard]] bool is_behind() const noexcept { return !waiting_.empty(); }
 
   /// The errno of the first write that failed, after which nothing more is written; else 0.
   [[nodiscard]] int failure() const noexcept { return failure_; }
@@ -41,8 +46,16 @@ private:
 
   base::unique_fd file_;
   duration to_calendar_;
+  bool is_pipe_;
   std::string waiting_;
+  std::size_t written_ = 0;  ///< Of `waiting_`.
+  std::size_t next_flush_ = 0;
   int failure_ = 0;
 };
+
+inline constexpr int reader_is_behind = ENOBUFS;
+
+/// For a pcap_file's failure().
+error incomplete_capture(int failure);
 
 }  // namespace madbind::capture

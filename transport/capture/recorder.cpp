@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <system_error>
 #include <utility>
 
 #include "transport/capture/pcap_file.hpp"
@@ -12,6 +11,15 @@ namespace {
 
 /// What all the ports of a vendor write to.
 struct tape {
+  tape(std::unique_ptr<pcap_file> to, std::shared_ptr<time_source> times, log_sink sink) noexcept
+      : file{std::move(to)}, clock{std::move(times)}, log{std::move(sink)} {}
+  tape(const tape&) = delete;
+  tape& operator=(const tape&) = delete;
+  ~tape() {
+    file->drain();
+    flush();
+  }
+
   std::unique_ptr<pcap_file> file;
   std::shared_ptr<time_source> clock;
   log_sink log;
@@ -19,8 +27,7 @@ struct tape {
   void flush() {
     file->flush();
     if (file->failure() != 0 && log)
-      std::exchange(log, {})(log_level::error,
-                             "the capture has stopped: " + std::generic_category().message(file->failure()));
+      std::exchange(log, {})(log_level::error, incomplete_capture(file->failure()).message());
   }
 };
 
@@ -126,8 +133,8 @@ result<std::shared_ptr<transport>> recorded(std::shared_ptr<transport> inner, co
   std::shared_ptr<time_source> time = inner->time();
   auto file = pcap_file::create(options.capture, time ? clock::simulated : clock::steady);
   if (!file) return file.error();
-  return std::make_shared<recording_transport>(
-      std::move(inner), std::make_shared<tape>(tape{std::move(*file), std::move(time), options.log}));
+  return std::make_shared<recording_transport>(std::move(inner),
+                                               std::make_shared<tape>(std::move(*file), std::move(time), options.log));
 }
 
 }  // namespace madbind::capture

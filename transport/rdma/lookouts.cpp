@@ -7,6 +7,7 @@
 #include <tuple>
 #include <utility>
 
+#include "transport/base/environment.hpp"
 #include "transport/base/posix.hpp"
 #include "transport/rdma/verbs_devices.hpp"
 
@@ -100,6 +101,8 @@ std::unique_ptr<lookout> watch_by_verbs(port_info& port, verbs_port_reading read
 }
 
 std::unique_ptr<lookout> watch_state(const port_info& port) {
+  // A simulated adapter's file would have to be kept up to date for us, which costs more than asking the fabric.
+  if (!base::environment(base::fabric_variable).empty()) return nullptr;
   const std::string path = fmt::format("/sys/class/infiniband/{}/ports/{}/state", port.device, port.number);
   base::unique_fd file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
   return file ? std::make_unique<state_lookout>(std::move(file)) : nullptr;

@@ -30,15 +30,24 @@ host own_address(const std::string& text) {
   throw usage_error{"--name takes an IP address, or a name of 1 to 64 bytes, not " + base::quote(text)};
 }
 
-resolution::options options_for(const acm_arguments& given) {
-  resolution::options options{.sa_requests = given.port.requests, .log = say_warnings};
+std::vector<resolution::endpoint_options> endpoints_for(const acm_arguments& given, const vendor& ports) {
+  std::vector<resolution::endpoint_options> listed;
+  if (!given.address_file.empty())
+    listed = resolution::read_address_file(given.address_file, ports, say_warnings).value();
   std::vector<std::string> names = given.names;
-  if (std::array<char, 256> machine{}; names.empty() && given.address_file.empty()) {
+  if (std::array<char, 256> machine{}; names.empty() && listed.empty()) {
     ::gethostname(machine.data(), host::longest + 1);
     names.emplace_back(machine.data());
   }
-  for (const std::string& name : names)
-    options.endpoints.push_back({.partition = given.partition, .addresses = {own_address(name)}});
+  std::vector<resolution::endpoint_options> all;
+  all.reserve(names.size() + listed.size());
+  for (const std::string& name : names) all.push_back({.partition = given.partition, .addresses = {own_address(name)}});
+  all.insert(all.end(), listed.begin(), listed.end());
+  return all;
+}
+
+resolution::options options_for(const acm_arguments& given) {
+  resolution::options options{.sa_requests = given.port.requests, .log = say_warnings};
   if (!given.hosts_file.empty()) options.providers.push_back(resolution::hosts_file_provider(given.hosts_file).value());
   if (!given.route_file.empty()) options.providers.push_back(resolution::route_file_provider(given.route_file).value());
   options.providers.push_back(
@@ -48,13 +57,11 @@ resolution::options options_for(const acm_arguments& given) {
 }
 
 int run_daemon(const acm_arguments& given) {
+  for (const std::string& name : given.names) own_address(name);  // Wrong usage is told before a missing port.
   resolution::options options = options_for(given);
   event_loop loop;
   const local_ports ports{given.port, loop.executor()};
-  if (!given.address_file.empty()) {
-    const auto more = resolution::read_address_file(given.address_file, ports).value();
-    options.endpoints.insert(options.endpoints.end(), more.begin(), more.end());
-  }
+  options.endpoints = endpoints_for(given, ports);
   acm::server clients{loop.executor(),
                       given.socket};  // First, so that a second daemon leaves the first one's group alone.
   resolver names = resolver::open(ports, options).value();

@@ -1,5 +1,6 @@
 #include "tools/commands/acm/server.hpp"
 
+#include <fmt/core.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -7,12 +8,22 @@
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/write.hpp>
 #include <deque>
+#include <map>
 
 #include "tools/cli/command.hpp"
+#include "tools/cli/output.hpp"
 #include "tools/commands/acm/protocol.hpp"
+#include "transport/base/log_throttle.hpp"
 #include "transport/base/posix.hpp"
 
 namespace madbind::tools::acm {
+
+/// The open connections, in all and by process.
+struct census {
+  std::size_t in_all = 0;
+  std::map<pid_t, std::size_t> by_process;
+};
+
 namespace {
 
 namespace asio = boost::asio;
@@ -20,12 +31,32 @@ using local = asio::local::stream_protocol;
 
 // Past this a client's own requests wait in its socket.
 constexpr std::size_t most_unanswered = 64;
+constexpr std::size_t most_connections = 16384;
+
+/// Zero if it is in a PID namespace that ours cannot see into.
+pid_t process_at(local::socket& socket) noexcept {
+  ucred peer{};
+  socklen_t size = sizeof(peer);
+  ::getsockopt(socket.native_handle(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  return peer.pid;
+}
 
 /// Replies go in the order of the requests, each in one write, since clients tell them apart by nothing else. A
 /// client is never closed for being idle: librdmacm would not come back.
 class client : public std::enable_shared_from_this<client> {
 public:
-  client(local::socket socket, resolver& names) noexcept : socket_{std::move(socket)}, names_{names} {}
+  client(local::socket socket, pid_t process, resolver& names, std::shared_ptr<census> others)
+      : socket_{std::move(socket)}, process_{process}, names_{names}, census_{std::move(others)} {
+    ++census_->by_process[process_];
+    ++census_->in_all;
+  }
+  client(const client&) = delete;
+  client& operator=(const client&) = delete;
+  ~client() {
+    const auto own = census_->by_process.find(process_);
+    if (--own->second == 0) census_->by_process.erase(own);
+    --census_->in_all;
+  }
 
   void advance() {
     take_requests();
@@ -76,7 +107,8 @@ private:
       input_.erase(0, *size);
       std::string& place = replies_.emplace_back();
       if (auto* known = std::get_if<std::string>(&asked)) place = std::move(*known);
-      if (const auto* wanted = std::get_if<resolution::lookup>(&asked)) {
+      if (auto* wanted = std::get_if<resolution::lookup>(&asked)) {
+        wanted->asker = static_cast<std::uint64_t>(process_) + 1;
         names_.async_resolve(*wanted, [self = shared_from_this(), &place, start,
                                        wanted = *wanted](const result<resolution::resolved>& outcome) {
           place = reply_to(start, wanted, outcome);
@@ -87,7 +119,9 @@ private:
   }
 
   local::socket socket_;
+  pid_t process_;
   resolver& names_;
+  std::shared_ptr<census> census_;
   std::array<char, 1024> chunk_{};
   std::string input_;
   std::deque<std::string> replies_;  ///< Empty for one that is still being looked up.
@@ -124,7 +158,7 @@ struct server::state {
     acceptor.async_accept([this, &names](error_code code, local::socket socket) {
       if (code == asio::error::operation_aborted) return;
       if (!code) {
-        std::make_shared<client>(std::move(socket), names)->advance();
+        admit(std::move(socket), names);
         return accept(names);
       }
       pause.expires_after(std::chrono::milliseconds{100});  // Out of descriptors.
@@ -134,8 +168,23 @@ struct server::state {
     });
   }
 
+  /// A process may have as many connections as are left for the others. Past that, the new one is closed.
+  void admit(local::socket socket, resolver& names) {
+    const pid_t process = process_at(socket);
+    const auto own = connections->by_process.find(process);
+    if ((own == connections->by_process.end() ? 0 : own->second) + connections->in_all < room) {
+      std::make_shared<client>(std::move(socket), process, names, connections)->advance();
+    } else if (throttle.admits(std::chrono::steady_clock::now())) {
+      say(fmt::format("turned process {} away, as it has its share of the {} connections{}", process, room,
+                      throttle.note()));
+    }
+  }
+
   asio::any_io_executor executor;
   std::string path;
+  std::size_t room = most_connections;
+  std::shared_ptr<census> connections = std::make_shared<census>();
+  base::log_throttle throttle{};
   local::acceptor acceptor{executor, local{}};
   asio::steady_timer pause{executor};
 };
@@ -152,6 +201,7 @@ server::server(const asio::any_io_executor& executor, const std::string& path) :
   ::getrlimit(RLIMIT_NOFILE, &descriptors);
   descriptors.rlim_cur = descriptors.rlim_max;
   ::setrlimit(RLIMIT_NOFILE, &descriptors);
+  state_->room = std::min<std::size_t>(most_connections, descriptors.rlim_cur);
 }
 
 server::~server() { ::unlink(state_->path.c_str()); }

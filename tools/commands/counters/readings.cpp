@@ -37,12 +37,40 @@ counter_values values_in(const wire::port_counters& read) {
           read.xmit_wait};
 }
 
+/// PortCountersExtended of an agent that has the errors there too.
+struct wide_counters {
+  wire::port_counters_extended traffic;
+  std::array<wire::be64, error_kinds> errors;
+  wire::be64 xmit_wait;
+};
+
+constexpr std::uint64_t highest_basic(std::size_t kind) { return UINT64_MAX >> (64 - basic_widths.at(kind)); }
+
+void take_traffic(const wire::port_counters_extended& wide, reading& into) {
+  std::size_t kind = error_kinds;
+  for (const std::uint64_t value : {wide.xmit_data, wide.rcv_data, wide.xmit_packets, wide.rcv_packets}) {
+    into.values.at(kind) = into.increases.at(kind) = value;
+    into.saturated[kind++] = value == UINT64_MAX;
+  }
+}
+
+void take_errors(const wide_counters& wide, reading& into) {
+  const auto take = [&into](std::size_t kind, std::uint64_t value) {
+    into.values.at(kind) = into.increases.at(kind) = value;
+    // One that stands just where the basic counter stops may be no more than a copy of that.
+    into.saturated[kind] = value == UINT64_MAX || value == highest_basic(kind);
+  };
+  for (std::size_t kind = 0; kind < error_kinds; ++kind) take(kind, wide.errors.at(kind));
+  take(xmit_wait_kind, wide.xmit_wait);
+}
+
 struct counter_question {
   std::size_t reading;
   attribute about;
 };
 
-/// A Get or Set of the basic counters of each port, and then of the 64-bit ones where they are wanted.
+/// A Get or Set of the basic counters of each port, and then of the 64-bit ones where they are wanted. An agent whose
+/// ClassPortInfo says that it has all counters in 64 bits is read by those alone.
 class counter_sweep final : public service::sweep<counter_question> {
 public:
   counter_sweep(bind_handle& agents, std::size_t window, inspect::snapshot& fabric, method asking,
@@ -58,7 +86,13 @@ public:
   std::vector<reading> run(std::vector<reading> ports) {
     readings_ = std::move(ports);
     complete_.resize(readings_.size());
-    for (std::size_t index = 0; index < readings_.size(); ++index) ask({index, performance_attribute::port_counters});
+    for (std::size_t index = 0; index < readings_.size(); ++index) {
+      if (readings_[index].has_wide_errors) {
+        ask_counters(index);
+      } else if (index == 0 || !shares_agent(index - 1, index)) {
+        ask({index, attribute::class_port_info});
+      }
+    }
     std::optional<result<void>> outcome;
     start([&outcome](result<void> ended) { outcome = std::move(ended); });
     run_with_progress(
@@ -73,35 +107,57 @@ public:
   }
 
 private:
+  [[nodiscard]] bool shares_agent(std::size_t one, std::size_t other) const {
+    const inspect::node_index node = readings_[one].port.node;
+    return one == other || (node == readings_[other].port.node && fabric_.nodes[node].is_switch());
+  }
+
+  void ask_counters(std::size_t index) {
+    const bool wide_alone = asking_ == method::get && readings_[index].has_wide_errors == true;
+    ask({index, wide_alone ? performance_attribute::port_counters_extended : performance_attribute::port_counters});
+  }
+
+  void ask_agents_ports(std::size_t first, bool has_wide_errors) {
+    for (std::size_t index = first; index < readings_.size() && shares_agent(first, index); ++index) {
+      readings_[index].has_wide_errors = has_wide_errors;
+      ask_counters(index);
+    }
+  }
+
   std::optional<asking> phrase(const counter_question& question) override {
     const inspect::port_ref port = readings_[question.reading].port;
     complete_[question.reading] = false;
     if (given_up_[port.node]) return std::nullopt;
     message request{mgmt_class::performance, asking_, question.about};
+    const address agent{.lid = fabric_.end_port(port).lid};
+    if (question.about == attribute::class_port_info) return asking{agent, std::move(request)};
     auto& data = request.data_as<wire::port_counters>();  // Both attributes start alike.
     data.port = port.number;
     const bool basic = question.about == performance_attribute::port_counters;
     if (asking_ == method::set) data.select = basic ? std::uint16_t{0xffff} : std::uint16_t{0xff};
     if (asking_ == method::set && basic) data.select2 = 1;  // PortXmitWait.
-    return asking{{.lid = fabric_.end_port(port).lid}, std::move(request)};
+    if (asking_ == method::set && !basic && readings_[question.reading].has_wide_errors == true)
+      request.data_as<wire::port_counters_extended>().select2 = (2U << error_kinds) - 1;
+    return asking{agent, std::move(request)};
   }
 
   void answered(const counter_question& question, const message& reply) override {
+    if (question.about == attribute::class_port_info) {
+      constexpr std::uint32_t wide_errors = 0x2 << 5;  // In CapabilityMask2, above the response time.
+      const std::uint32_t second = reply.data_as<wire::class_port_info>().capabilities2_response_time;
+      return ask_agents_ports(question.reading, (second & wide_errors) != 0);
+    }
     reading& into = readings_[question.reading];
     complete_[question.reading] = true;
     into.time = agents_.now();
     if (question.about == performance_attribute::port_counters_extended) {
-      const auto& wide = reply.data_as<wire::port_counters_extended>();
-      std::size_t kind = error_kinds;
-      for (const std::uint64_t value : {wide.xmit_data, wide.rcv_data, wide.xmit_packets, wide.rcv_packets}) {
-        into.values.at(kind) = into.increases.at(kind) = value;
-        into.saturated[kind++] = value == UINT64_MAX;
-      }
+      take_traffic(reply.data_as<wire::port_counters_extended>(), into);
+      if (into.has_wide_errors == true) take_errors(reply.data_as<wide_counters>(), into);
       return;
     }
     into.values = into.increases = values_in(reply.data_as<wire::port_counters>());
     for (std::size_t kind = 0; kind < counter_kinds; ++kind)
-      into.saturated[kind] = into.values.at(kind) == UINT64_MAX >> (64 - basic_widths.at(kind));
+      into.saturated[kind] = into.values.at(kind) == highest_basic(kind);
     // The 32-bit counters of traffic are full within seconds.
     if (wants_traffic_(into)) ask({question.reading, performance_attribute::port_counters_extended});
   }
@@ -110,7 +166,10 @@ private:
   void unanswered(const counter_question& question, const error& why) override {
     const inspect::port_ref port = readings_[question.reading].port;
     const bool refused = why.code() == errc::refused;
+    if (refused && question.about == attribute::class_port_info) return ask_agents_ports(question.reading, false);
     if (refused && question.about == performance_attribute::port_counters_extended) {
+      if (asking_ == method::get && std::exchange(readings_[question.reading].has_wide_errors, false) == true)
+        return ask_counters(question.reading);
       complete_[question.reading] = true;
       return;
     }

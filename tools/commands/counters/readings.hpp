@@ -4,6 +4,7 @@
 #include <array>
 #include <bitset>
 #include <functional>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -36,6 +37,7 @@ struct reading {
   /// Since an earlier reading; or, if there is none, the values again and no time.
   counter_values increases{};
   duration interval{};
+  std::optional<bool> has_wide_errors{};  ///< Nothing until its agent has been asked.
 };
 
 /// Each call adds what it cannot do to the snapshot's gaps, and leaves those ports out of its result.

@@ -12,6 +12,7 @@
 #include "tools/cli/record_text.hpp"
 #include "tools/cli/walking.hpp"
 #include "tools/commands/discover/picture.hpp"
+#include "tools/commands/discover/subnets.hpp"
 #include "tools/commands/discover/topology_file.hpp"
 #include "tools/commands/subcommands.hpp"
 
@@ -107,7 +108,15 @@ cell cable_text(const snapshot& fabric, const std::optional<cable>& link) {
 
 /// Returns whether the fabric has every link that was expected.
 bool print_differences(const snapshot& expected, const snapshot& found, bool json) {
-  const std::vector<difference> changes = compare(expected, found);
+  std::vector<difference> changes = compare(expected, found);
+  const std::vector<std::vector<cable>> unwalked = take_other_subnets(expected, changes);
+  for (const std::vector<cable>& subnet : unwalked) {
+    const cable& link = subnet.front();
+    const snapshot::node& example =
+        expected.nodes[(expected.nodes[link.one.node].is_switch() ? link.one : link.other).node];
+    say(fmt::format("left out another subnet of the file, which this port does not reach: that of {}, with {} link{}",
+                    base::quote(example.description), subnet.size(), subnet.size() == 1 ? "" : "s"));
+  }
   constexpr std::array<column, 15> for_programs{{{"change", ""},
                                                  {"expected_from_guid", ""},
                                                  {"expected_from_description", ""},
@@ -131,8 +140,9 @@ bool print_differences(const snapshot& expected, const snapshot& found, bool jso
                      cable_cells(found, next.found));
     });
   } else if (changes.empty()) {
-    say(found.gaps.empty() ? "every link is as expected"
-                           : "the links that could be read are as expected, but there may be others");
+    say(!found.gaps.empty() ? "the links that could be read are as expected, but there may be others"
+        : unwalked.empty()  ? "every link is as expected"
+                            : "in this subnet, every link is as expected");
   } else {
     print_table(for_people, changes.size(), [&](std::size_t index) -> std::vector<cell> {
       const difference& next = changes[index];

@@ -4,9 +4,17 @@
 #include <chrono>
 #include <iterator>
 
+#include "transport/sim/embedded/memory.hpp"
 #include "transport/sim/embedded/steady_alarm.hpp"
 
 namespace madbind::sim {
+
+result<std::shared_ptr<embedded_fabric>> embedded_fabric::make(topology layout, embedding_options options) try {
+  if (const result<void> room = check_memory_for(layout); !room) return room.error();
+  return std::make_shared<embedded_fabric>(std::move(layout), std::move(options));
+} catch (const std::bad_alloc&) {
+  return out_of_memory();
+}
 
 embedded_fabric::embedded_fabric(topology layout, embedding_options options)
     : options_{std::move(options)}, model_{std::move(layout), options_.seed} {
@@ -25,7 +33,11 @@ embedded_fabric::locked::~locked() {
   if (!lock_.owns_lock()) return;
   // At once, since the program may end in any way.
   if (fabric_.options_.capture) fabric_.options_.capture->flush();
-  if (fabric_.options_.mirror) *fabric_.options_.mirror = fabric_.report();
+  if (fabric_.options_.mirror) {
+    flat_report& mirror = *fabric_.options_.mirror = fabric_.report();
+    if (fabric_.options_.capture && fabric_.options_.capture->is_behind())
+      mirror.capture_failure = capture::reader_is_behind;
+  }
   if (fabric_.model_.next_deadline() != fabric_.alarm_set_for_) fabric_.set_alarm();
   if (fabric_.to_wake_.empty()) return;
   const boost::container::small_vector<wake_function, 4> waking(std::make_move_iterator(fabric_.to_wake_.begin()),
@@ -57,6 +69,31 @@ result<std::vector<flat_port>> embedded_fabric::inspect(std::string_view node) {
   std::vector<flat_port> found;
   for (const port* end : model->ports_at(*home)) found.push_back(flatten(*end));
   return found;
+}
+
+result<std::vector<flat_details>> embedded_fabric::details(std::string_view node) {
+  const locked model{*this};
+  const result<port_ref> home = model->layout().find(node);
+  if (!home) return home.error();
+  std::vector<flat_details> found;
+  for (const port* end : model->ports_at(*home)) found.push_back(details_of(*end));
+  return found;
+}
+
+result<void> embedded_fabric::apply(const fault& wanted) try {
+  return lock()->apply(wanted);
+} catch (const std::bad_alloc&) {
+  return out_of_memory();
+}
+
+result<void> embedded_fabric::add(const topology& part, std::size_t most_nodes) {
+  const result<void> room = check_memory_for(part);
+  return room ? lock()->add(part, most_nodes) : room;
+}
+
+void embedded_fabric::finish_capture() {
+  const locked model{*this};
+  if (options_.capture) options_.capture->drain();
 }
 
 result<void> embedded_fabric::set_hook(std::string_view node, packet_hook hook) {

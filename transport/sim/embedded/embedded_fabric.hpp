@@ -28,6 +28,7 @@ class embedded_fabric final : public fabric_access, public std::enable_shared_fr
 public:
   using wake_function = std::shared_ptr<const std::function<void()>>;
 
+  static result<std::shared_ptr<embedded_fabric>> make(topology layout, embedding_options options);
   embedded_fabric(topology layout, embedding_options options);
 
   /// Holds the lock. Clients are woken once it is released, since they may come straight back.
@@ -48,13 +49,16 @@ public:
 
   /// Call it with the lock held.
   void wake_soon(wake_function wake) { to_wake_.push_back(std::move(wake)); }
+  /// Waits for the capture's reader. For a fabric that is never destroyed.
+  void finish_capture();
 
   result<std::vector<flat_port>> inspect(std::string_view node) override;
+  result<std::vector<flat_details>> details(std::string_view node) override;
   /// In embedded_channel.cpp.
   result<std::unique_ptr<node_channel>> open(std::string_view node, std::uint8_t port, const opening& as,
                                              std::function<void()> wake) override;
-  result<void> apply(const fault& wanted) override { return lock()->apply(wanted); }
-  result<void> add(const topology& part, std::size_t most_nodes) override { return lock()->add(part, most_nodes); }
+  result<void> apply(const fault& wanted) override;
+  result<void> add(const topology& part, std::size_t most_nodes) override;
   result<void> set_hook(std::string_view node, packet_hook hook) override;
   result<statistics> stats() override;
   result<std::vector<violation>> violations() override { return lock()->violations(); }

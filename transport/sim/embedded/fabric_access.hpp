@@ -20,6 +20,8 @@ class node_channel : public channel {
 public:
   /// Takes the requests that others of its family claim too: see sim::opening.
   virtual void take_requests() = 0;
+  /// Gives descriptor() a number of at least that, if it can.
+  virtual void renumber(int /*lowest*/) {}
 
 protected:
   static madbind::capabilities capabilities_of(const opening& as) noexcept {
@@ -38,6 +40,7 @@ public:
 
   /// The node's ports, the usual one first.
   virtual result<std::vector<flat_port>> inspect(std::string_view node) = 0;
+  virtual result<std::vector<flat_details>> details(std::string_view node) = 0;
   virtual result<std::unique_ptr<node_channel>> open(std::string_view node, std::uint8_t port, const opening& as,
                                                      std::function<void()> wake) = 0;
 

@@ -1,6 +1,8 @@
 #include "transport/sim/embedded/flat.hpp"
 
-#include "transport/base/posix.hpp"
+#include "transport/base/environment.hpp"
+#include "transport/capture/pcap_file.hpp"
+#include "transport/sim/fabric/performance_agent.hpp"
 
 namespace madbind::sim {
 
@@ -29,8 +31,17 @@ flat_port flatten(const port& end, queue_pair qp) noexcept {
   return to;
 }
 
+flat_details details_of(const port& end) {
+  flat_details to{.port = flatten(end), .guids = {}, .counters = {}, .description = {}};
+  for (std::uint8_t index = 0; index < guids_per_port; ++index) to.guids.at(index) = raw(gid_at(end, index).guid);
+  std::ranges::transform(detailed_counters, to.counters.begin(),
+                         [&end](const auto& counter) { return extended_counter(end, counter.second); });
+  end.node->description->description.copy(to.description.data(), to.description.size());
+  return to;
+}
+
 port_info restore(const flat_port& from) {
-  port_info to{.device = std::string{device_name},
+  port_info to{.device = base::simulated_device(),
                .number = from.number,
                .guid = guid{from.guid},
                .node_guid = guid{from.node_guid},
@@ -48,7 +59,7 @@ port_info restore(const flat_port& from) {
 }
 
 result<statistics> restore(const flat_report& from) {
-  if (from.capture_failure != 0) return base::errno_error("the capture is incomplete", from.capture_failure);
+  if (from.capture_failure != 0) return capture::incomplete_capture(from.capture_failure);
   return from.stats;
 }
 

@@ -45,10 +45,12 @@ void describe_link(port& end) noexcept {
 }
 
 void describe_capabilities(port& end, const topology::node& node) noexcept {
-  std::uint32_t first =
-      capability::traps | capability::sl_mapping | capability::system_image_guid | capability::capability_notice;
+  constexpr std::uint32_t has_led = 0x200;
+  constexpr std::uint16_t has_port_info_extended = 0x2;
+  std::uint32_t first = has_led | capability::second_mask | capability::traps | capability::sl_mapping |
+                        capability::system_image_guid | capability::capability_notice;
   first |= node.is_switch() ? capability::multicast_top : capability::client_reregistration;
-  std::uint16_t second = 0;
+  std::uint16_t second = has_port_info_extended;
   for (const topology::port& link : node.ports) {
     if (link.rate.speed >= link_speed::fdr) first |= capability::extended_speeds;
     if (link.rate.speed >= link_speed::hdr) second |= capability2::hdr | capability2::width_2x;
@@ -56,7 +58,7 @@ void describe_capabilities(port& end, const topology::node& node) noexcept {
     if (link.rate.speed >= link_speed::xdr) second |= capability2::extended_speeds2 | capability2::xdr;
     if (link.rate.lanes == 2) second |= capability2::width_2x;
   }
-  end.info.capabilities |= first | (second == 0 ? 0 : capability::second_mask);
+  end.info.capabilities |= first;
   end.info.capabilities2 = second;
 }
 
@@ -210,6 +212,7 @@ void power_cycle(node& target, node_list& nodes) {
     end.cable = before.cable;
     end.host = before.host;
   }
+  target.led_is_on = false;
   target.switch_info = {};
   target.linear_table = {};
   target.tables.clear();

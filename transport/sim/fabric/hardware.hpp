@@ -26,7 +26,6 @@ namespace capability = wire::capability;
 namespace port_bits = wire::port_bits;
 namespace switch_bits = wire::switch_bits;
 
-inline constexpr std::string_view device_name = "sim0";
 inline constexpr std::uint8_t guids_per_port = 32;
 inline constexpr std::uint8_t no_route = 255;
 inline constexpr std::uint16_t highest_unicast_lid = 0xbfff;
@@ -102,6 +101,7 @@ struct node {
   const topology::node* description = nullptr;
   std::vector<port> ports;  ///< By number. Only a switch uses element 0.
   bool silent = false;
+  bool led_is_on = false;
 
   wire::switch_info switch_info{};
   std::vector<std::uint8_t> linear_table;  ///< As long as the SM has written it.

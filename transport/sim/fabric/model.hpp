@@ -102,6 +102,8 @@ private:
   void arrive(port& entry, packet& traveller, bool is_past_hook = false);
   void arrive_at_qp0(port& entry, packet& traveller);
   void serve_at_qp0(port& entry, packet& traveller);
+  /// These two return nothing if no answer is due.
+  std::optional<mad_status> serve_in_firmware(port& entry, wire::mad& mad);
   std::optional<mad_status> serve_in_agent(port& entry, packet& traveller);
   void arrive_at_host(port& end, packet& traveller);
   bool checks_m_key(port& end, const packet& traveller);

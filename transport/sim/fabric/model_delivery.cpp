@@ -4,6 +4,7 @@
 
 #include <madbind/wire/sa.hpp>
 
+#include "transport/sim/fabric/congestion_agent.hpp"
 #include "transport/sim/fabric/model.hpp"
 #include "transport/sim/fabric/performance_agent.hpp"
 #include "transport/sim/fabric/subnet_agent.hpp"
@@ -20,16 +21,11 @@ bool is_for_subnet_agent(const wire::mad_header& header) noexcept {
          (is_get_or_set(header) && header.attribute != raw(smp_attribute::sm_info));
 }
 
-/// An adapter's firmware takes these before any program can. It serves PerfMgt, and refuses the rest.
+/// An adapter's firmware takes these before any program can. It refuses the vendor classes.
 bool is_for_firmware(const wire::mad_header& header) noexcept {
   const mgmt_class of = header.mgmt_class;
   return is_get_or_set(header) && (of == mgmt_class::performance || of == mgmt_class{0x09} || of == mgmt_class{0x0a} ||
                                    of == mgmt_class::congestion_control);
-}
-
-mad_status serve_in_firmware(port& entry, wire::mad& mad, violation_log& log) {
-  const bool is_served = mad.header.mgmt_class == mgmt_class::performance;
-  return is_served ? serve_performance(entry, mad, log) : mad_status::unsupported_attribute;
 }
 
 bool is_invalid_cm_mad(const wire::mad_header& header) noexcept {
@@ -96,8 +92,11 @@ void model::arrive(port& entry, packet& traveller, bool is_past_hook) {
   const std::optional<address> source = admit(end, traveller, qp_partition);
   if (!source) return;
   if (!qp_partition && is_invalid_cm_mad(header)) return drop(drop_cause::malformed);
-  if (!qp_partition && is_for_firmware(header))
-    return answer(end, traveller, serve_in_firmware(entry, traveller.mad, log_));
+  if (!qp_partition && is_for_firmware(header)) {
+    if (const std::optional<mad_status> status = serve_in_firmware(entry, traveller.mad))
+      answer(end, traveller, *status);
+    return;
+  }
   if (hand_over(end, traveller.destination_qp, *source, traveller.mad)) return;
   is_get_or_set(header) ? answer(end, traveller, mad_status::unsupported_attribute) : drop(drop_cause::unclaimed);
 }
@@ -119,7 +118,14 @@ void model::serve_at_qp0(port& entry, packet& traveller) {
   if (const std::optional<mad_status> status = serve_in_agent(entry, traveller)) answer(end, traveller, *status);
 }
 
-/// Nothing if no answer is due.
+std::optional<mad_status> model::serve_in_firmware(port& entry, wire::mad& mad) {
+  if (mad.header.mgmt_class == mgmt_class::performance) return serve_performance(entry, mad, log_);
+  if (mad.header.mgmt_class != mgmt_class::congestion_control) return mad_status::unsupported_attribute;
+  if (passes_cc_key_check(entry, mad, now_)) return serve_congestion_control(entry, mad, now_);
+  drop(drop_cause::wrong_mkey);
+  return std::nullopt;
+}
+
 std::optional<mad_status> model::serve_in_agent(port& entry, packet& traveller) {
   port& end = entry.node->end_port_for(entry);
   const wire::mad_header& header = traveller.mad.header;
@@ -153,7 +159,7 @@ agent_verdict model::ask_agent(port& end, lid source, wire::mad& mad) {
   packet request{.source = source, .mad = mad};
   std::optional<mad_status> status;
   if (is_for_firmware(mad.header)) {
-    status = serve_in_firmware(end, request.mad, log_);
+    status = serve_in_firmware(end, request.mad);
   } else if (is_smp(mad.header.mgmt_class) && is_for_subnet_agent(mad.header)) {
     status = serve_in_agent(end, request);
   } else {

@@ -45,11 +45,20 @@ constexpr std::array basic_fields{at(32, 16, port_counter::symbol_errors),
                                   at(288, 32, port_counter::rcv_packets),
                                   at(320, 32, port_counter::xmit_wait)};
 
-constexpr std::array extended_fields{
-    at(64, 64, port_counter::xmit_data),           at(128, 64, port_counter::rcv_data),
-    at(192, 64, port_counter::xmit_packets),       at(256, 64, port_counter::rcv_packets),
-    field{320, 64, tally::unicast_xmit_packets},   field{384, 64, tally::unicast_rcv_packets},
-    field{448, 64, tally::multicast_xmit_packets}, field{512, 64, tally::multicast_rcv_packets}};
+constexpr std::size_t extended_traffic_fields = 8;
+
+// The errors follow the traffic, and have their bits in CounterSelect2.
+constexpr auto extended_fields = [] {
+  std::array<field, extended_traffic_fields + 13> fields{
+      at(64, 64, port_counter::xmit_data),           at(128, 64, port_counter::rcv_data),
+      at(192, 64, port_counter::xmit_packets),       at(256, 64, port_counter::rcv_packets),
+      field{320, 64, tally::unicast_xmit_packets},   field{384, 64, tally::unicast_rcv_packets},
+      field{448, 64, tally::multicast_xmit_packets}, field{512, 64, tally::multicast_rcv_packets}};
+  for (unsigned index = extended_traffic_fields; index < fields.size(); ++index)
+    fields.at(index) = {64 + (64 * index), 64, basic_fields.at(index - extended_traffic_fields).source};
+  fields.back().source = tally_of(port_counter::xmit_wait);
+  return fields;
+}();
 
 constexpr std::array receive_error_fields{field{32, 16, tally::local_physical_errors},
                                           field{48, 16, never_happens},
@@ -108,6 +117,13 @@ void write(counter_data& data, const field& where, std::uint64_t value) noexcept
   }
 }
 
+/// A bit for each of the attribute's fields.
+unsigned selection_in(const counter_data& given, attribute asked) noexcept {
+  const unsigned first = unsigned{given[2]} << 8 | given[3];
+  if (asked == extended_counters) return (unsigned{given[6]} << 8 | given[7]) << extended_traffic_fields | given[3];
+  return asked == basic_counters ? unsigned{given[18]} << 16 | first : first;
+}
+
 std::span<port> selected_ports(port& entry, std::uint8_t number) noexcept {
   node& owner = *entry.node;
   const std::span<port> ports = owner.ports;
@@ -125,7 +141,8 @@ void describe_agent(const node& owner, counter_data& data) noexcept {
   info.class_version = 1;
   info.capabilities = extended_width_and_xmit_wait;
   if (owner.is_switch()) info.capabilities |= all_port_select;
-  info.capabilities2_response_time = 16;
+  constexpr std::uint32_t extended_errors = 0x2;
+  info.capabilities2_response_time = extended_errors << 5 | 16;
 }
 
 }  // namespace
@@ -146,8 +163,7 @@ mad_status serve_performance(port& entry, wire::mad& mad, violation_log& log) {
 
   const counter_data given = std::exchange(data, {});
   std::copy_n(given.begin() + 1, asked == samples_control ? 1 : 3, data.begin() + 1);
-  const unsigned second_select = asked == basic_counters ? given[18] : 0U;
-  unsigned selected = sets ? second_select << 16 | unsigned{given[2]} << 8 | given[3] : 0;
+  unsigned selected = sets ? selection_in(given, asked) : 0;
   std::uint64_t highest_given = 0;
   for (const field& next : *fields) {
     std::uint64_t sum = 0;
@@ -165,6 +181,8 @@ mad_status serve_performance(port& entry, wire::mad& mad, violation_log& log) {
   }
   return mad_status::ok;
 }
+
+std::uint64_t extended_counter(const port& of, tally which) { return of.counters.shown(extended_counters, which); }
 
 void set_counter(port& of, port_counter which, std::uint64_t value) {
   of.counters.show(basic_counters, tally_of(which), value);

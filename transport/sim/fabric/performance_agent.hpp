@@ -12,4 +12,7 @@ mad_status serve_performance(port& entry, wire::mad& mad, violation_log& log);
 /// Sets the counter in every attribute that shows it.
 void set_counter(port& of, port_counter which, std::uint64_t value);
 
+/// As PortCountersExtended shows it.
+std::uint64_t extended_counter(const port& of, tally which);
+
 }  // namespace madbind::sim

@@ -1,8 +1,11 @@
 #include "transport/sim/fabric/subnet_agent.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <chrono>
 #include <cstring>
+#include <utility>
 
 #include "transport/base/fdr10.hpp"
 
@@ -13,6 +16,25 @@ using base::extended_port_data;
 using base::extended_port_info;
 
 constexpr std::uint32_t pkeys_per_block = 32;
+
+constexpr attribute led_attribute{0x0031};
+constexpr attribute error_correction_attribute{0x0033};
+
+/// PortInfoExtended, which is all about forward error correction.
+struct error_correction {
+  static constexpr std::uint16_t none = 1;  ///< These three are bits of a mask. `active` has the bit's number.
+  static constexpr std::uint16_t firecode = 2;
+  static constexpr std::uint16_t reed_solomon = 4;
+
+  struct modes {
+    wire::be16 supported;
+    wire::be16 enabled;
+  };
+
+  wire::be32 capabilities;
+  wire::be16 active;
+  std::array<modes, 4> by_speed;  ///< From FDR to NDR.
+};
 
 unsigned protection_of(const port& end) noexcept { return port_bits::m_key_protection.in(end.info); }
 
@@ -44,6 +66,8 @@ public:
       case raw(smp_attribute::sl_to_vl_table): return sl_to_vl_table();
       case raw(smp_attribute::vl_arbitration_table): return vl_arbitration_table();
       case raw(extended_port_info): return mellanox_port_info();
+      case raw(led_attribute): return led_info();
+      case raw(error_correction_attribute): return port_info_extended();
       default: break;
     }
     if (!node_.is_switch()) return mad_status::unsupported_attribute;
@@ -137,6 +161,45 @@ private:
                                     .speed_supported = supported ? 1U : 0U,
                                     .speed_enabled = supported && target->fdr10_enabled ? 1U : 0U,
                                     .speed_active = target->fdr10_active ? 1U : 0U};
+    return mad_status::ok;
+  }
+
+  mad_status led_info() noexcept {
+    constexpr std::byte on{0x80};
+    if (sets_) node_.led_is_on = (given_[0] & on) == on;
+    answer_[0] = node_.led_is_on ? on : std::byte{0};
+    return mad_status::ok;
+  }
+
+  mad_status port_info_extended() {
+    const port* target = port_numbered(modifier_);
+    if (target == nullptr) return mad_status::invalid_value;
+    table_block as_new{};
+    auto& usual = wire::view<error_correction>(std::span<std::byte>{as_new});
+    usual.capabilities = 1;  // IsFECModeSupported.
+    for (unsigned index = 0; index < usual.by_speed.size(); ++index) {
+      using fec = error_correction;
+      if (raw(target->rate.speed) < raw(link_speed::fdr) + index) break;
+      const std::uint16_t modes = index == 0   ? fec::none | fec::firecode
+                                  : index == 1 ? fec::none | fec::firecode | fec::reed_solomon
+                                               : fec::reed_solomon;
+      usual.by_speed.at(index) = {modes, modes};
+    }
+    const bool sets = std::exchange(sets_, false);
+    stored_block(target->number, 0, as_new);
+    auto& now = answer<error_correction>();
+    error_correction wanted = now;
+    for (std::size_t index = 0; sets && index < now.by_speed.size(); ++index) {
+      const std::uint16_t enabled = given<error_correction>().by_speed.at(index).enabled;
+      if ((enabled & ~now.by_speed.at(index).supported) != 0) return mad_status::invalid_value;
+      if (enabled != 0) wanted.by_speed.at(index).enabled = enabled;  // Zero asks for no change.
+    }
+    now = wanted;
+    if (sets) node_.tables[table_key(attribute_, target->number, 0)] = answer_;
+    if (const link_speed speed = target->active_rate().speed; target->is_up() && speed >= link_speed::fdr) {
+      const std::size_t index = raw(std::min(speed, link_speed::ndr)) - std::size_t{raw(link_speed::fdr)};
+      now.active = static_cast<std::uint16_t>(std::bit_width(now.by_speed.at(index).enabled.value() | 1U) - 1);
+    }
     return mad_status::ok;
   }
 

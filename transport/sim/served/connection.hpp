@@ -18,6 +18,7 @@ public:
   result<protocol::reply> ask(const protocol::request& question, base::unique_fd* attached = nullptr, int given = -1);
 
   [[nodiscard]] int socket() const noexcept { return socket_.get(); }
+  void renumber(int lowest) noexcept { socket_.renumber(lowest); }
   [[nodiscard]] const std::string& fabric_name() const noexcept { return name_; }
 
 private:

@@ -20,7 +20,7 @@
 namespace madbind::sim::protocol {
 
 /// Raise it with any change to this file, to ring.hpp or to embedded/flat.hpp.
-inline constexpr std::uint32_t version = 4;
+inline constexpr std::uint32_t version = 5;
 
 template <std::size_t Size>
 struct text {
@@ -111,6 +111,7 @@ enum class verb : std::uint32_t {
   add,              ///< Comes with memory that holds a flat topology of `number` bytes. `node` is the limit of nodes.
   describe_violation,  ///< The one of rank `number`, whose first instance is the explanation.
   readiness,           ///< The obstacle is the explanation, and `number` tells of leftovers.
+  detail,              ///< As locate, with the port's details.
 };
 
 /// On the socket, a message of one byte is a doorbell, and any other is one of these two.
@@ -133,6 +134,7 @@ struct reply {
   std::uint32_t node = 0;
   std::uint32_t number = 0;  ///< The length of a list, or the agent.
   flat_port port{};
+  flat_details details{};
   flat_client client{};
   flat_report report{};
   std::uint64_t violation_count = 0;

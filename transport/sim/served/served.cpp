@@ -4,6 +4,7 @@
 #include <mutex>
 #include <utility>
 
+#include "transport/base/process.hpp"
 #include "transport/sim/embedded/embedded_fabric.hpp"
 #include "transport/sim/served/connection.hpp"
 #include "transport/sim/served/flat_topology.hpp"
@@ -16,8 +17,8 @@ namespace {
 
 using protocol::verb;
 
-protocol::request locate(std::string_view node) noexcept {
-  protocol::request question{.verb = verb::locate};
+protocol::request locate(std::string_view node, verb how = verb::locate) noexcept {
+  protocol::request question{.verb = how};
   question.name.assign(node);
   return question;
 }
@@ -29,6 +30,10 @@ public:
 
   result<std::vector<flat_port>> inspect(std::string_view node) override {
     return list<flat_port>(locate(node), [](const protocol::reply& answer) { return answer.port; });
+  }
+
+  result<std::vector<flat_details>> details(std::string_view node) override {
+    return list<flat_details>(locate(node, verb::detail), [](const protocol::reply& answer) { return answer.details; });
   }
 
   result<std::unique_ptr<node_channel>> open(std::string_view node, std::uint8_t port, const opening& as,
@@ -114,6 +119,16 @@ private:
   std::string name_;
 };
 
+void finish_capture_at_exit(embedded_fabric& lasting) {
+  static const struct finisher {
+    ~finisher() {
+      if (!maker.inherited()) fabric.finish_capture();
+    }
+    embedded_fabric& fabric;
+    base::process_mark maker{};
+  } at_exit{lasting};
+}
+
 result<std::shared_ptr<fabric_access>> embed(std::string_view name, int plan_memory, const limits& bounds) {
   struct registry {
     std::mutex mutex;
@@ -134,7 +149,10 @@ result<std::shared_ptr<fabric_access>> embed(std::string_view name, int plan_mem
     if (!capture) return capture.error();
     options.capture = std::move(*capture);
   }
-  const auto fabric = std::make_shared<embedded_fabric>(std::move(*layout), std::move(options));
+  const auto made = embedded_fabric::make(std::move(*layout), std::move(options));
+  if (!made) return made.error();
+  const std::shared_ptr<embedded_fabric>& fabric = *made;
+  if (!plan->capture.view().empty()) finish_capture_at_exit(*fabric);
   std::vector<fault> settings{loss_of(plan->loss), loop_checks(plan->checks_loops)};
   if (plan->starts_up) settings.push_back({fault_kind::bring_up});
   for (const fault& next : settings) {

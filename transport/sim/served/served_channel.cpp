@@ -39,6 +39,7 @@ public:
   void unregister_agent(agent_id agent) override { (void)ask({.verb = verb::unregister_agent, .number = raw(agent)}); }
 
   void take_requests() override { (void)tell({.verb = verb::take_requests}); }
+  void renumber(int lowest) override { link_.renumber(lowest); }
   result<void> set_sm(bool is_sm) override { return tell({.verb = verb::set_sm, .number = is_sm ? 1U : 0U}); }
 
   result<void> attach_group(const gid& group, lid group_lid) override {

@@ -11,9 +11,11 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <system_error>
 #include <utility>
 
 #include "transport/base/thread.hpp"
+#include "transport/sim/embedded/memory.hpp"
 #include "transport/sim/served/flat_topology.hpp"
 #include "transport/sim/served/socket.hpp"
 #include "transport/sim/topology/saved_format.hpp"
@@ -58,11 +60,30 @@ server::server(topology layout, const server_options& options)
       beside_{options.beside},
       clock_{options.clock} {}
 
-result<std::unique_ptr<server>> server::start(topology layout, const server_options& options) {
+result<std::unique_ptr<server>> server::start(topology layout, const server_options& options) try {
+  if (const result<void> room = check_memory_for(layout, options.starts_up); !room) return room.error();
   std::unique_ptr<server> made{new server{std::move(layout), options}};
   if (const auto prepared = made->prepare(options); !prepared) return prepared.error();
-  made->thread_ = base::start_thread("madbind-fabric", [self = made.get()] { self->run(); });
+  made->thread_ = base::start_thread("madbind-fabric", [self = made.get()] {
+    try {
+      self->run();
+    } catch (const std::bad_alloc&) {
+      self->give_up();
+    }
+  });
   return made;
+} catch (const std::bad_alloc&) {
+  return out_of_memory();
+} catch (const std::system_error& refusal) {
+  return base::errno_error("cannot start a thread for the fabric", refusal.code().value());
+}
+
+// The model may be half changed, so nothing more is asked of it. Clients see their ports go away.
+void server::give_up() noexcept {
+  const std::scoped_lock lock{mutex_};
+  has_given_up_ = true;
+  listener_.reset();
+  for (const auto& [socket, client] : sessions_) ::shutdown(socket, SHUT_RDWR);
 }
 
 result<void> server::prepare(const server_options& options) {
@@ -114,9 +135,16 @@ result<void> server::set_loss(double probability) {
   return model_.apply(loss_of(probability));
 }
 
-result<statistics> server::stats() {
+result<statistics> server::finish() {
   const std::scoped_lock lock{mutex_};
+  if (has_given_up_) return out_of_memory();
+  if (capture_) capture_->drain();
   return protocol::restore(report());
+}
+
+statistics server::stats() {
+  const std::scoped_lock lock{mutex_};
+  return report().stats;
 }
 
 flat_report server::report() {
@@ -145,6 +173,11 @@ void server::run() {
 
 void server::prepare_to_sleep() {
   if (capture_) capture_->flush();
+  if (capture_ && capture_->is_behind()) {
+    epoll_event room{.events = EPOLLOUT | EPOLLONESHOT, .data = {.fd = capture_->descriptor()}};
+    if (::epoll_ctl(poller_.get(), EPOLL_CTL_MOD, capture_->descriptor(), &room) != 0)
+      ::epoll_ctl(poller_.get(), EPOLL_CTL_ADD, capture_->descriptor(), &room);
+  }
   const time_point due = model_.next_deadline();
   if (due != std::exchange(timer_set_for_, due)) base::set_timer(timer_.get(), clock_.real_time(due));
 }
@@ -208,7 +241,8 @@ result<protocol::reply> server::serve(session& from, const protocol::request& qu
                                            embedder_.value_or(0))};
   }
   switch (question.verb) {
-    case protocol::verb::locate: return locate(from, question, attached);
+    case protocol::verb::locate:
+    case protocol::verb::detail: return locate(from, question, attached);
     case protocol::verb::report: return protocol::reply{.report = report()};
     case protocol::verb::describe_client: return describe_client(question.number);
     case protocol::verb::snapshot: return share_snapshot(model_, attached);
@@ -227,7 +261,8 @@ result<protocol::reply> server::add(const protocol::request& order, int given) {
   if (order.number > limits{}.topology_bytes) return error{errc::bad_topology, "that is too much to add at once"};
   const result<std::string> bytes = read_shared(given, order.number);
   const result<topology> part = bytes ? protocol::restore_part(*bytes) : bytes.error();
-  const result<void> added = part ? model_.add(*part, order.node) : part.error();
+  const result<void> room = part ? check_memory_for(*part) : part.error();
+  const result<void> added = room ? model_.add(*part, order.node) : room;
   return added ? result<protocol::reply>{protocol::reply{}} : added.error();
 }
 
@@ -265,9 +300,11 @@ result<protocol::reply> server::locate(const session& from, const protocol::requ
     if (!attached) return base::errno_error("cannot hand the fabric over");
     embedder_ = from.process();
   }
-  return protocol::reply{.node = home->node,
-                         .number = static_cast<std::uint32_t>(ports.size()),
-                         .port = protocol::flatten(*ports[question.number])};
+  return protocol::reply{
+      .node = home->node,
+      .number = static_cast<std::uint32_t>(ports.size()),
+      .port = protocol::flatten(*ports[question.number]),
+      .details = question.verb == protocol::verb::detail ? details_of(*ports[question.number]) : flat_details{}};
 }
 
 void server::move_packets() {

@@ -45,14 +45,16 @@ public:
   ~server();
 
   result<void> set_loss(double probability);
-  /// Fails if the capture could not be written.
-  [[nodiscard]] result<statistics> stats();
+  [[nodiscard]] statistics stats();
+  /// Waits for the capture's reader. Fails if the capture is incomplete, or the fabric has run out of memory.
+  [[nodiscard]] result<statistics> finish();
 
 private:
   server(topology layout, const server_options& options);
 
   result<void> prepare(const server_options& options);
   void run();
+  void give_up() noexcept;
   void accept_clients();
   void read_socket(session& from);
   result<protocol::reply> serve(session& from, const protocol::request& question, int given, base::unique_fd& attached);
@@ -85,6 +87,7 @@ private:
   base::unique_fd embedding_memory_;
   base::mapping<protocol::embedding> embedding_;
   std::optional<pid_t> embedder_;
+  bool has_given_up_ = false;
 
   std::vector<session*> unflushed_;
   /// Long enough to bridge the gaps in a subnet manager's sweep, so that its sends need no doorbell.

@@ -72,8 +72,11 @@ port_ref draft::peer_of(const link_claim& claim) const {
   const std::optional<node_index> peer = find(claim.peer_name);
   if (!peer) {
     if (const auto alias = aliases_.find(claim.peer_name); alias != aliases_.end()) return alias->second;
-    reject(claim.where,
-           fmt::format("the peer {} is not defined anywhere; is the file cut short?", quote(claim.peer_name)));
+    const auto near_miss = near_misses_.find(claim.peer_name);
+    reject(claim.where, fmt::format("the peer {} is not defined anywhere; {}", quote(claim.peer_name),
+                                    near_miss == near_misses_.end()
+                                        ? "is the file cut short?"
+                                        : fmt::format("line {} is not a node's header", near_miss->second.number)));
   }
   if (const unsigned count = fabric_.nodes[*peer].port_count(); claim.peer_port == 0 || claim.peer_port > count) {
     reject(claim.where, fmt::format("the peer {} has ports 1 to {}, so there is no port {}", quote(claim.peer_name),
@@ -93,13 +96,44 @@ void draft::add_named_nodes() {
   }
 }
 
+// As in ibsim, a port's last line counts.
+void draft::drop_repeated_claims() {
+  boost::unordered_flat_map<std::uint64_t, const link_claim*> latest;
+  for (const link_claim& claim : claims_) latest[key_of(claim.near)] = &claim;
+  std::vector<link_claim> kept;
+  for (const link_claim& claim : claims_) {
+    const link_claim& last = *latest.at(key_of(claim.near));
+    const port_ref peer = peer_of(claim);
+    if (&last == &claim) {
+      kept.push_back(claim);
+    } else if (peer != port(claim.near).peer && port(peer).peer == claim.near) {
+      reject(last.where, fmt::format("{} is listed twice", label(claim.near)));
+    } else {
+      warn(claim.where, fmt::format("skipped, as line {} lists {} again", last.where.number, label(claim.near)));
+    }
+  }
+  claims_ = std::move(kept);
+}
+
+void draft::take_peer_guid(const link_claim& claim) {
+  const port_ref peer = port(claim.near).peer;
+  guid& own = port(peer).guid;
+  if (claim.peer_port_guid == guid{} || fabric_.nodes[peer.node].is_switch()) return;
+  if (own == guid{}) own = claim.peer_port_guid;
+  if (own == claim.peer_port_guid) return;
+  warn(claim.where, fmt::format("{} has the port GUID {:#x} in its own record, which counts, but {:#x} here",
+                                label(peer), raw(own), raw(claim.peer_port_guid)));
+}
+
 void draft::connect() {
+  bool has_repeats = false;
   for (const link_claim& claim : claims_) {
     const port_ref peer = peer_of(claim);
-    if (port(claim.near).linked()) reject(claim.where, fmt::format("{} is listed twice", label(claim.near)));
+    has_repeats = has_repeats || port(claim.near).linked();
     if (peer == claim.near) reject(claim.where, fmt::format("{} is linked to itself", label(claim.near)));
     port(claim.near).peer = peer;
   }
+  if (has_repeats) drop_repeated_claims();
   for (const link_claim& claim : claims_) {
     const port_ref peer = port(claim.near).peer;
     topology::port& far = port(peer);
@@ -112,12 +146,7 @@ void draft::connect() {
       reject(claim.where,
              fmt::format("{} says that it is linked to {}, not to this port", label(peer), label(far.peer)));
     }
-    if (claim.peer_port_guid == guid{} || fabric_.nodes[peer.node].is_switch()) continue;
-    if (far.guid != guid{} && far.guid != claim.peer_port_guid) {
-      reject(claim.where, fmt::format("{} has the port GUID {:#x} in its own record, but {:#x} here", label(peer),
-                                      raw(far.guid), raw(claim.peer_port_guid)));
-    }
-    far.guid = claim.peer_port_guid;
+    take_peer_guid(claim);
   }
 }
 
@@ -126,7 +155,7 @@ void draft::settle_rates() {
   boost::unordered_flat_map<std::uint64_t, link_rate> stated;
   for (const link_claim& claim : claims_) {
     topology::port& near = port(claim.near);
-    const link_rate rate = claim.rate.value_or(near.rate);
+    const link_rate rate = claim.rate.value_or(claim.guessed_rate.value_or(near.rate));
     if (const auto other = stated.find(key_of(near.peer)); other != stated.end()) {
       const link_rate far = other->second;
       stated.erase(other);
@@ -142,43 +171,50 @@ void draft::settle_rates() {
     }
     near.rate = rate;
     port(near.peer).rate = rate;
-    near.rate_is_guess = port(near.peer).rate_is_guess = !claim.rate && rate == link_rate{};
+    const bool is_guess = !claim.rate && (claim.guessed_rate || near.rate_is_guess || rate == link_rate{});
+    near.rate_is_guess = port(near.peer).rate_is_guess = is_guess;
   }
 }
 
-void draft::settle_guids() {
-  boost::unordered_flat_map<guid, node_index> node_owners;
-  boost::unordered_flat_map<guid, node_index> port_owners;
-  const auto claim = [this](auto& owners, std::string_view kind, guid id, node_index index) {
-    if (const auto [entry, fresh] = owners.emplace(id, index); !fresh) {
-      reject(defined_at_[index],
-             fmt::format("the {} GUID {:#018x} is also that of {} on line {}", kind, raw(id),
-                         quote(fabric_.nodes[entry->second].name), defined_at_[entry->second].number));
-    }
-  };
+void draft::settle_node_guids() {
+  boost::unordered_flat_map<guid, node_index> owners;
   for (node_index index = 0; index < fabric_.nodes.size(); ++index) {
-    topology::node& node = fabric_.nodes[index];
+    const topology::node& node = fabric_.nodes[index];
     if (node.is_only_named) continue;
     if (node.guid == guid{}) reject(defined_at_[index], "a node's GUID cannot be zero");
-    claim(node_owners, "node", node.guid, index);
-    if (node.is_switch() && node.ports[0].guid == guid{}) {
-      node.ports[0].guid = node.guid;
-      node.ports[0].guid_is_guess = true;
+    if (const auto [entry, fresh] = owners.emplace(node.guid, index); !fresh) {
+      reject(defined_at_[index],
+             fmt::format("the node GUID {:#018x} is also that of {} on line {}", raw(node.guid),
+                         quote(fabric_.nodes[entry->second].name), defined_at_[entry->second].number));
     }
-    for (const topology::port& end : node.ports) {
-      if (end.guid != guid{}) claim(port_owners, "port", end.guid, index);
+  }
+}
+
+void draft::settle_port_guids() {
+  boost::unordered_flat_map<guid, node_index> owners;
+  for (node_index index = 0; index < fabric_.nodes.size(); ++index) {
+    for (topology::port& end : fabric_.nodes[index].ports) {
+      if (end.guid == guid{} || owners.emplace(end.guid, index).second) continue;
+      const node_index first = owners.at(end.guid);
+      warn(defined_at_[index], fmt::format("the port GUID {:#018x} is also that of {} on line {}, so this port gets "
+                                           "another",
+                                           raw(end.guid), quote(fabric_.nodes[first].name), defined_at_[first].number));
+      end.guid = {};
     }
   }
   // A port whose GUID the file does not give gets the customary one, unless a neighbour really has that.
-  for (node_index index = 0; index < fabric_.nodes.size(); ++index) {
-    topology::node& node = fabric_.nodes[index];
-    for (unsigned number = 1; !node.is_switch() && number <= node.port_count(); ++number) {
-      if (node.ports[number].guid != guid{}) continue;
-      std::uint64_t candidate = raw(node.guid) + number;
-      while (candidate == 0 || !port_owners.emplace(guid{candidate}, index).second)
-        candidate += (std::uint64_t{1} << 32) + 1;
-      node.ports[number].guid = guid{candidate};
-      node.ports[number].guid_is_guess = true;
+  for (const bool of_switches : {true, false}) {
+    for (node_index index = 0; index < fabric_.nodes.size(); ++index) {
+      topology::node& node = fabric_.nodes[index];
+      if (node.is_only_named || node.is_switch() != of_switches) continue;
+      for (unsigned number = of_switches ? 0 : 1; number <= (of_switches ? 0 : node.port_count()); ++number) {
+        if (node.ports[number].guid != guid{}) continue;
+        std::uint64_t candidate = raw(node.guid) + number;
+        while (candidate == 0 || !owners.emplace(guid{candidate}, index).second)
+          candidate += (std::uint64_t{1} << 32) + 1;
+        node.ports[number].guid = guid{candidate};
+        node.ports[number].guid_is_guess = true;
+      }
     }
   }
 }
@@ -199,7 +235,8 @@ topology draft::finish() {
   if (is_part_) add_named_nodes();
   connect();
   settle_rates();
-  settle_guids();
+  settle_node_guids();
+  settle_port_guids();
   settle_vantage();
   if (warnings_omitted_ != 0) fabric_.warnings.push_back(fmt::format("and {} more warnings", warnings_omitted_));
   return std::move(fabric_);

@@ -28,6 +28,7 @@ struct link_claim {
   std::uint8_t peer_port = 1;
   guid peer_port_guid{};
   std::optional<link_rate> rate;
+  std::optional<link_rate> guessed_rate{};  ///< For one that the line names, but that is not known.
 };
 
 /// A topology while it is being read. Links are settled at the end, since a file names peers before it defines them.
@@ -50,6 +51,9 @@ public:
   void set_vantage(guid node, guid port, const source_line& where);
   void warn(const source_line& where, std::string_view cause);
 
+  /// A line that may have been meant to define that node. It is named if the node is then missed.
+  void note_near_miss(std::string_view name, const source_line& where) { near_misses_.emplace(name, where); }
+
   topology finish();
 
 private:
@@ -63,9 +67,12 @@ private:
   [[nodiscard]] std::string label(port_ref at) const;
   [[nodiscard]] port_ref peer_of(const link_claim& claim) const;
   void add_named_nodes();
+  void drop_repeated_claims();
   void connect();
+  void take_peer_guid(const link_claim& claim);
   void settle_rates();
-  void settle_guids();
+  void settle_node_guids();
+  void settle_port_guids();
   void settle_vantage();
 
   std::size_t most_nodes_;
@@ -75,6 +82,7 @@ private:
   std::vector<source_line> defined_at_;
   boost::unordered_flat_map<std::string_view, node_index> by_name_;
   boost::unordered_flat_map<std::string_view, port_ref> aliases_;
+  boost::unordered_flat_map<std::string_view, source_line> near_misses_;
   std::vector<link_claim> claims_;
   std::optional<vantage_claim> vantage_;
   std::size_t warnings_omitted_ = 0;

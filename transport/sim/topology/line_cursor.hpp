@@ -16,15 +16,18 @@ inline constexpr std::size_t absent = std::string_view::npos;
 /// Reads one line from left to right. Blanks between items are optional, since pasting often loses them.
 class line_cursor {
 public:
-  line_cursor(std::string_view text, const source_line& where) noexcept : rest_{base::trim(text)}, where_{where} {}
+  line_cursor(std::string_view text, const source_line& where) noexcept
+      : whole_{text}, rest_{base::trim(text)}, where_{where} {}
 
   [[nodiscard]] const source_line& where() const noexcept { return where_; }
+  [[nodiscard]] std::string_view whole() const noexcept { return whole_; }
   [[nodiscard]] std::string_view rest() const noexcept { return rest_; }
   [[nodiscard]] bool at_end() const noexcept { return rest_.empty(); }
   [[nodiscard]] bool at_digit() const noexcept { return !rest_.empty() && rest_[0] >= '0' && rest_[0] <= '9'; }
 
+  /// Whatever the case of its letters.
   bool take(std::string_view literal) noexcept {
-    if (!rest_.starts_with(literal)) return false;
+    if (!base::starts_with_word(rest_, literal)) return false;
     skip(literal.size());
     return true;
   }
@@ -38,6 +41,11 @@ public:
     const auto* end = std::find_if(rest_.begin() + (rest_.empty() ? 0 : 1), rest_.end(),
                                    [](char letter) { return letter == ' ' || letter == '\t' || letter == '#'; });
     return skip(static_cast<std::size_t>(end - rest_.begin()));
+  }
+
+  /// All that comes before the first of those letters.
+  std::string_view up_to(std::string_view letters) noexcept {
+    return base::trim(skip(std::min(rest_.find_first_of(letters), rest_.size())));
   }
 
   /// Decimal, or hexadecimal after 0x.
@@ -80,6 +88,7 @@ private:
     return skipped;
   }
 
+  std::string_view whole_;
   std::string_view rest_;
   source_line where_;
 };

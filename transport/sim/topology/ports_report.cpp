@@ -6,6 +6,8 @@
 #include <map>
 #include <string>
 
+#include "transport/sim/topology/rate_options.hpp"
+
 namespace madbind::sim {
 namespace {
 
@@ -44,16 +46,21 @@ ports_report::end ports_report::read_end(line_cursor& line) {
 }
 
 bool ports_report::read(line_cursor line) {
-  if (line.rest().starts_with("DR path ")) return true;  // The progress that -s prints.
-  if (line_cursor start = line; !take_type(start) || !start.at_digit()) return false;
+  if (base::starts_with_word(line.rest(), "DR path ")) return true;  // The progress that -s prints.
+  // The other format's "Ca 2" goes on with a name in double quotes.
+  line_cursor start = line;
+  if (!take_type(start) || !start.at_digit()) return false;
+  if (start.word().find('"') != absent || !start.at_digit()) return false;
 
-  entry next{.where = line.where(), .near = read_end(line), .far = {}, .rate = {}, .descriptions = {}};
+  entry next{
+      .where = line.where(), .near = read_end(line), .far = {}, .rate = {}, .guessed_rate = {}, .descriptions = {}};
   std::string rate{line.word()};
   rate += line.word();
   if (line.take("-")) {
-    const auto known = parse_rate(rate);
-    if (!known) reject(line.where(), fmt::format("{} is not a known rate", base::quote(rate)));
-    next.rate = *known;
+    rate_options options{fabric_, line.where()};
+    if (!options.read(rate)) reject(line.where(), fmt::format("expected a rate, but found {}", base::quote(rate)));
+    next.rate = options.over({});
+    next.guessed_rate = options.guess({});
     next.far = read_end(line);
     line.expect("(");
   }
@@ -67,7 +74,7 @@ bool ports_report::read(line_cursor line) {
   return true;
 }
 
-void ports_report::add_to(draft& fabric) const {
+void ports_report::finish() const {
   struct seen {
     const entry* first;
     std::uint8_t ports;
@@ -97,14 +104,15 @@ void ports_report::add_to(draft& fabric) const {
                           .description = std::string{node.descriptions.front()}};
       made.ports.resize(node.ports + 1U);
       made.ports[made.is_switch() ? 0 : line.near.number] = {.guid = line.near.guid, .lid = line.near.lid};
-      node.index = fabric.add_node(std::move(made), line.where);
+      node.index = fabric_.add_node(std::move(made), line.where);
     }
     if (!line.far) continue;
-    fabric.add_claim({.where = line.where,
-                      .near = {node.index, line.near.number},
-                      .peer_name = fabric.keep(name_of(line.far->type, line.far->guid)),
-                      .peer_port = line.far->number,
-                      .rate = line.rate});
+    fabric_.add_claim({.where = line.where,
+                       .near = {node.index, line.near.number},
+                       .peer_name = fabric_.keep(name_of(line.far->type, line.far->guid)),
+                       .peer_port = line.far->number,
+                       .rate = line.rate,
+                       .guessed_rate = line.guessed_rate});
   }
 }
 

@@ -14,10 +14,14 @@ namespace madbind::sim {
 /// GUIDs, so each port of a CA becomes a node of its own, with that GUID.
 class ports_report {
 public:
+  explicit ports_report(draft& fabric) noexcept : fabric_{fabric} {}
+
   /// False if the line is not of this format.
   bool read(line_cursor line);
 
-  void add_to(draft& fabric) const;
+  [[nodiscard]] bool empty() const noexcept { return entries_.empty(); }
+  /// Adds the nodes and links, which are known only once all lines have been read.
+  void finish() const;
 
 private:
   struct end {
@@ -30,12 +34,14 @@ private:
     source_line where;
     end near;
     std::optional<end> far;
-    link_rate rate;
+    std::optional<link_rate> rate;
+    std::optional<link_rate> guessed_rate;
     std::string_view descriptions;  ///< Between the outermost quotes: one, or two with ' - ' between.
   };
 
   static end read_end(line_cursor& line);
 
+  draft& fabric_;
   std::vector<entry> entries_;
 };
 

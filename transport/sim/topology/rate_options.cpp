@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -32,22 +33,40 @@ bool looks_like_rate(std::string_view word) noexcept {
 
 }  // namespace
 
+void rate_options::read_name(std::string_view word) {
+  named_ = parse_rate(word);
+  if (named_) return;
+  unknown_name_ = word;
+  fabric_.warn(where_,
+               fmt::format("{} is not a known rate, so the default stands in for what is unknown; widths are "
+                           "1x, 2x, 4x, 8x and 12x, and speeds SDR, DDR, QDR, FDR10, FDR, EDR, HDR, NDR and XDR",
+                           base::quote(word)));
+}
+
+std::optional<link_rate> rate_options::guess(link_rate usual) const {
+  if (unknown_name_.empty()) return std::nullopt;
+  const std::size_t speed_at = std::min(unknown_name_.find_first_not_of("0123456789?xX"), unknown_name_.size());
+  const std::string_view width = unknown_name_.substr(0, unknown_name_.find_first_of("xX"));
+  return link_rate{parse_rate(fmt::format("{}xSDR", width)).value_or(usual).lanes,
+                   parse_rate(fmt::format("4x{}", unknown_name_.substr(speed_at))).value_or(usual).speed};
+}
+
 bool rate_options::read(std::string_view word) {
   if (looks_like_rate(word) || word.starts_with("??")) {
-    named_ = parse_rate(word);
-    if (named_) return true;
-    reject(where_, fmt::format("{} is not a known rate; widths are 1x, 2x, 4x, 8x and 12x, and speeds SDR, DDR, QDR, "
-                               "FDR10, FDR, EDR, HDR, NDR and XDR",
-                               base::quote(word)));
+    read_name(word);
+    return true;
   }
-  if (word.size() < 2 || word[1] != '=' || std::string_view{"wsev"}.find(word[0]) == std::string_view::npos)
-    return false;
+  const char key = word.size() < 2 || word[1] != '=' ? ' ' : base::lower_case(word[0]);
+  if (std::string_view{"wsev"}.find(key) == std::string_view::npos) return false;
   const auto value = base::parse_number<unsigned>(word.substr(2));
-  if (!value) reject(where_, fmt::format("{} needs a number after the =", base::quote(word)));
-  if (word[0] == 'w') set_width(*value);
-  if (word[0] == 's') set_speed(*value);
-  if (word[0] == 'e') set_extended_speed(*value);
-  if (word[0] != 'v') return true;
+  if (!value) {
+    fabric_.warn(where_, fmt::format("{} is left out: it needs a number after the =", base::quote(word)));
+    return true;
+  }
+  if (key == 'w') set_width(*value);
+  if (key == 's') set_speed(*value);
+  if (key == 'e') set_extended_speed(*value);
+  if (key != 'v') return true;
   data_lanes_ = base::data_lanes_in(*value);
   if (data_lanes_ == 0) fabric_.warn(where_, fmt::format("v={} is left out: VLCap's codes are 1 to 5", *value));
   return true;

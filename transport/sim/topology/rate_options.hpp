@@ -13,7 +13,7 @@ class rate_options {
 public:
   rate_options(draft& fabric, const source_line& where) noexcept : fabric_{fabric}, where_{where} {}
 
-  /// False if the word is not about the rate. Rejects one that is, but names none.
+  /// False if the word is not about the rate. One that is, but names none, gets a warning.
   bool read(std::string_view word);
 
   void set_width(unsigned mask);
@@ -22,13 +22,18 @@ public:
 
   /// Empty if the line said nothing. What it left out comes from `usual`.
   [[nodiscard]] std::optional<link_rate> over(link_rate usual) const;
+  /// For a rate that is named but not known: as much of it as is, and the rest from `usual`.
+  [[nodiscard]] std::optional<link_rate> guess(link_rate usual) const;
   /// Zero if the line said nothing.
   [[nodiscard]] std::uint8_t data_lanes() const noexcept { return data_lanes_; }
 
 private:
+  void read_name(std::string_view word);
+
   draft& fabric_;
   source_line where_;
   std::optional<link_rate> named_;
+  std::string_view unknown_name_;
   std::optional<std::uint8_t> lanes_;
   std::optional<link_speed> speed_;
   std::optional<link_speed> extended_speed_;

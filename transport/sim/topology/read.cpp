@@ -10,6 +10,7 @@
 #include "transport/base/text_file.hpp"
 #include "transport/sim/topology/conversion.hpp"
 #include "transport/sim/topology/draft.hpp"
+#include "transport/sim/topology/other_formats.hpp"
 #include "transport/sim/topology/ports_report.hpp"
 #include "transport/sim/topology/record_reader.hpp"
 #include "transport/sim/topology/saved_format.hpp"
@@ -33,12 +34,20 @@ result<std::string> read_file(const std::string& path, std::size_t most_bytes, c
 std::string as_plain_text(std::string bytes, std::string_view file) {
   bytes = base::plain_text(std::move(bytes));
   if (bytes.starts_with("\x1f\x8b")) reject({file, 1}, "this is compressed; unpack it first");
+  if (bytes.starts_with("\x2b\x83\xe7\x8f"))
+    reject({file, 1}, "this is a cache of ibnetdiscover; give the output of ibnetdiscover --load-cache on it instead");
   if (const std::size_t nul = bytes.find('\0'); nul != std::string::npos) {
     const std::string_view before = std::string_view{bytes}.substr(0, nul);
     reject({file, static_cast<std::uint32_t>(std::ranges::count(before, '\n')) + 1},
            "a NUL byte: this is not a text file");
   }
   return bytes;
+}
+
+/// Saved with 2>&1, the diags' complaints land wherever their buffered output had got to, even within a word.
+std::size_t start_of_complaint(std::string_view line) noexcept {
+  const std::size_t at = line.find("ibwarn: [");
+  return at != absent && line.find_first_of("\"'", at) == absent ? at : absent;
 }
 
 class loader {
@@ -49,19 +58,30 @@ public:
     bytes_left_ -= std::min(bytes_left_, text.size());
     text = as_plain_text(std::move(text), name);
     if (is_saved_fabric(text)) return topology_of(parse_saved(text, name, bounds_).value());
-    read(std::move(text), name);
-    report_.add_to(fabric_);
-    if (fabric_.empty()) {
-      reject({name, 1}, "no nodes found; expected the output of ibnetdiscover or madbind save, or an ibsim net file");
+    const std::string_view whole = fabric_.keep(std::move(text));
+    try {
+      read(whole, name);
+      report_.finish();
+      if (fabric_.empty())
+        reject({name, 1}, "no nodes found; expected the output of ibnetdiscover or madbind save, or an ibsim net file");
+    } catch (const failure&) {
+      if (const auto other = fabric_.empty() && report_.empty() ? explain_other_format(whole) : std::nullopt)
+        reject({name, 1}, *other);
+      throw;
     }
     return fabric_.finish();
   }
 
 private:
-  void read(std::string plain, const std::string& name) {
-    const std::string_view file = fabric_.keep(name);
-    const std::string_view text = fabric_.keep(std::move(plain));
-    for_each_line(text, file, [this](const line_cursor& line) {
+  void read(std::string_view text, const std::string& name) {
+    std::string cut_off;
+    for_each_line(text, fabric_.keep(name), [this, &cut_off](line_cursor line) {
+      if (const std::size_t at = start_of_complaint(line.whole()); at != absent) {
+        fabric_.warn(line.where(), "skipped, as it is not part of a topology: " + base::quote(line.whole().substr(at)));
+        cut_off += line.whole().substr(0, at);
+        return;
+      }
+      if (!cut_off.empty()) line = {fabric_.keep(std::exchange(cut_off, {}).append(line.whole())), line.where()};
       if (!report_.read(line)) records_.read(line);
     });
   }
@@ -80,7 +100,7 @@ private:
     if (!text) reject(where, "cannot include " + text.error().message());
     ++depth_;
     bytes_left_ -= text->size();
-    read(as_plain_text(std::move(*text), found), found);
+    read(fabric_.keep(as_plain_text(std::move(*text), found)), found);
     --depth_;
   }
 
@@ -88,7 +108,7 @@ private:
   std::size_t bytes_left_;
   std::size_t depth_ = 0;
   draft fabric_;
-  ports_report report_;
+  ports_report report_{fabric_};
   record_reader records_{fabric_, [this](std::string_view path, const source_line& where) { include(path, where); }};
 };
 

@@ -1,14 +1,13 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <functional>
-#include <optional>
-#include <string>
 #include <string_view>
 
+#include "transport/sim/topology/directives.hpp"
 #include "transport/sim/topology/draft.hpp"
 #include "transport/sim/topology/line_cursor.hpp"
+#include "transport/sim/topology/rate_options.hpp"
 
 namespace madbind::sim {
 
@@ -23,41 +22,26 @@ public:
   void read(line_cursor line);
 
 private:
-  /// Where GUIDs come from for one type of node.
-  struct guid_source {
-    std::uint64_t base;
-    std::uint64_t next;
-    bool stated = false;  ///< A directive has named the next one.
-    guid port_guid{};
-  };
-
   void read_comment(line_cursor line);
   bool read_header(line_cursor line);
   void read_header_comment(line_cursor line, topology::node& node);
   void read_port(line_cursor line);
   void read_port_comment(line_cursor line, link_claim& claim);
+  void take_rate(const rate_options& options, link_claim& claim);
+  void read_addresses(line_cursor line, topology::port& port);
   void read_alias(line_cursor line);
-  bool read_directive(line_cursor line);
-  void read_guid_directive(line_cursor line, node_type type);
-  bool read_capacity(std::string_view key, line_cursor& line);
+  bool read_command(line_cursor line);
   void skip_unknown(const line_cursor& line);
+  bool skips_as_header(const line_cursor& line);
 
-  void assign_guid(topology::node& node, std::string_view name);
   port_ref read_own_port(line_cursor& line);
   std::string_view qualified(std::string_view name);
 
   draft& fabric_;
   include_function include_;
+  directives directives_{fabric_};
   node_index current_ = no_node;
-  std::optional<source_line> interruption_;  ///< The unknown line that ended the last record.
-
-  std::array<guid_source, 3> guids_{{{0x100000, 0x100000}, {0x200000, 0x200000}, {0x300000, 0x300000}}};
-  std::uint32_t vendor_id_ = 0;
-  std::uint16_t device_id_ = 0;
-  guid system_guid_{};
-  capacities capacities_ = usual_capacities;
-  link_rate default_rate_;
-  std::string module_;
+  bool follows_blank_line_ = false;
 };
 
 }  // namespace madbind::sim

@@ -15,9 +15,7 @@
 
 namespace madbind::sim::saved {
 
-constexpr char lower_case(char letter) noexcept {
-  return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-}
+using base::lower_case;
 
 /// A text in quotes is one word. A function that finds something else than it expects calls base::reject_line.
 class words {
@@ -38,7 +36,7 @@ public:
   }
 
   bool take(std::string_view keyword) noexcept {
-    const bool found = !at_end() && std::ranges::equal(word_, keyword, {}, lower_case);
+    const bool found = !at_end() && base::same_word(word_, keyword);
     if (found) skip();
     return found;
   }

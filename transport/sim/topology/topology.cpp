@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "transport/base/text.hpp"
 #include "transport/sim/topology/generate.hpp"
@@ -26,6 +27,13 @@ void make_fdr10_visible(topology::node& node) noexcept {
   if (node.device_id != 0 || node.vendor_id != 0 || std::ranges::none_of(node.ports, is_fdr10)) return;
   node.vendor_id = 0x2c9;
   node.device_id = node.is_switch() ? 0xc738 : 0x1003;
+}
+
+node_index best_default(const topology& fabric) {
+  const auto best = std::ranges::max_element(fabric.nodes, {}, [](const topology::node& node) {
+    return std::pair{std::ranges::any_of(node.ports, &topology::port::linked), node.type == node_type::channel_adapter};
+  });
+  return static_cast<node_index>(best - fabric.nodes.begin());
 }
 
 template <class Test>
@@ -58,8 +66,7 @@ std::optional<port_ref> find_guid(const topology& fabric, guid wanted) {
 result<port_ref> topology::find(std::string_view text) const {
   if (text.empty()) {
     if (vantage.node != no_node) return vantage;
-    const auto adapter = std::ranges::find(nodes, node_type::channel_adapter, &node::type);
-    return usual_port(*this, adapter == nodes.end() ? 0 : static_cast<node_index>(adapter - nodes.begin()));
+    return usual_port(*this, default_node != no_node ? default_node : best_default(*this));
   }
   auto found = nodes_where(*this, [text](const node& candidate) { return candidate.name == text; });
   if (found.empty())
@@ -84,7 +91,8 @@ result<port_ref> topology::find(std::string_view text) const {
 }
 
 std::optional<guid> guid_in_name(std::string_view name) noexcept {
-  if (name.size() != 18 || name[1] != '-' || std::string_view{"SHR"}.find(name[0]) == std::string_view::npos) return {};
+  if (name.size() != 18 || name[1] != '-' || std::string_view{"SHRshr"}.find(name[0]) == std::string_view::npos)
+    return {};
   const auto digits = base::parse_digits<std::uint64_t>(name.substr(2), 16);
   return digits ? std::optional{guid{*digits}} : std::nullopt;
 }
@@ -98,7 +106,9 @@ result<topology> load_topology(std::string_view spec, const limits& bounds, exte
     result<topology> loaded = is_topology_text(spec) ? parse_topology(std::string{spec}, "the topology", bounds, as)
                               : is_generator(spec)   ? generate_topology(spec, bounds)
                                                      : read_topology(std::string{spec}, bounds, as);
-    if (loaded) std::ranges::for_each(loaded->nodes, make_fdr10_visible);
+    if (!loaded) return loaded;
+    std::ranges::for_each(loaded->nodes, make_fdr10_visible);
+    loaded->default_node = best_default(*loaded);
     return loaded;
   } catch (const std::bad_alloc&) {
     return error{errc::bad_topology, fmt::format("{} is too large for the memory available", base::quote(spec))};

@@ -71,11 +71,12 @@ struct topology {
   [[nodiscard]] const port& at(port_ref place) const { return nodes[place.node].ports[place.number]; }
 
   /// The node with that name, GUID or description, and the port to prefer there: the one whose GUID it was, else
-  /// the first that is linked. Empty text is the vantage point, else the first channel adapter.
+  /// the first that is linked. Empty text is the vantage point, else the first channel adapter with a cable.
   [[nodiscard]] result<port_ref> find(std::string_view text) const;
 
   std::vector<node> nodes;
   port_ref vantage{};
+  node_index default_node = no_node;  ///< Settled at loading, so that new cables do not move the programs there.
   /// What was skipped or settled while reading, each with its file and line.
   std::vector<std::string> warnings;
   /// The state to start in, if the file was a saved fabric. It has the same nodes, in the same order.

@@ -75,7 +75,7 @@ BOOST_AUTO_TEST_CASE(far_more_than_the_rings_hold_passes_in_order_with_no_loss) 
   served_client client{name};
   client.round_trips(30'000);
   BOOST_TEST(client.in_order);
-  BOOST_TEST(server->stats().value().packets == 60'000U);
+  BOOST_TEST(server->stats().packets == 60'000U);
 }
 
 BOOST_AUTO_TEST_CASE(a_client_that_never_reads_loses_its_own_packets_and_holds_up_nobody) {
@@ -87,7 +87,7 @@ BOOST_AUTO_TEST_CASE(a_client_that_never_reads_loses_its_own_packets_and_holds_u
   client.received = client.sent;
   client.round_trips(7000);
   BOOST_TEST(client.in_order);
-  BOOST_TEST(server->stats().value().dropped(sim::drop_cause::client_overrun) > 1000U);
+  BOOST_TEST(server->stats().dropped(sim::drop_cause::client_overrun) > 1000U);
 }
 
 BOOST_AUTO_TEST_CASE(nonsense_on_the_socket_or_in_the_ring_ends_that_client_alone) {
@@ -133,7 +133,7 @@ BOOST_AUTO_TEST_CASE(random_requests_and_random_slots_harm_nobody_else) {
     BOOST_TEST_REQUIRE(link.ask({.verb = verb::take_requests}).has_value());
   }
   bystander.round_trips(10);
-  BOOST_TEST(server->stats().value().packets >= 200U * sim::protocol::ring::capacity);
+  BOOST_TEST(server->stats().packets >= 200U * sim::protocol::ring::capacity);
 }
 
 BOOST_AUTO_TEST_CASE(the_methods_and_sm_bit_of_a_client_that_has_gone_are_free_again) {

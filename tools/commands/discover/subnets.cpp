@@ -1,0 +1,46 @@
+#include "tools/commands/discover/subnets.hpp"
+
+#include <boost/pending/disjoint_sets.hpp>
+#include <map>
+#include <utility>
+
+namespace madbind::tools {
+
+std::vector<std::vector<inspect::cable>> take_other_subnets(const inspect::snapshot& plan,
+                                                            std::vector<inspect::difference>& changes) {
+  using inspect::cable;
+  const std::vector<cable> cables = cables_of(plan);
+  const auto is_switch = [&plan](inspect::port_ref end) { return plan.nodes[end.node].is_switch(); };
+  boost::disjoint_sets_with_storage<> switches{plan.nodes.size()};
+  for (const cable& link : cables) {
+    if (is_switch(link.one) && is_switch(link.other)) switches.union_set(link.one.node, link.other.node);
+  }
+  // Only switches join cables. One between two adapters is a subnet by itself.
+  const auto subnet_of = [&](const cable& link) {
+    const inspect::port_ref end = is_switch(link.other) ? link.other : link.one;
+    return is_switch(end) ? inspect::port_ref{static_cast<inspect::node_index>(switches.find_set(end.node)), 0} : end;
+  };
+  const auto missing_cable = [](const inspect::difference& next) {
+    return next.kind == inspect::difference::change::missing ? next.expected : std::nullopt;
+  };
+
+  std::map<inspect::port_ref, std::vector<cable>> subnets;
+  std::map<inspect::port_ref, std::size_t> missing;
+  for (const cable& link : cables) subnets[subnet_of(link)].push_back(link);
+  for (const inspect::difference& next : changes) {
+    if (const auto link = missing_cable(next)) ++missing[subnet_of(*link)];
+  }
+  const auto was_seen = [&missing](const auto& subnet) { return missing[subnet.first] < subnet.second.size(); };
+  if (std::erase_if(subnets, was_seen) == 0) return {};
+
+  std::erase_if(changes, [&](const inspect::difference& next) {
+    const auto link = missing_cable(next);
+    return link && subnets.contains(subnet_of(*link));
+  });
+  std::vector<std::vector<cable>> unseen;
+  unseen.reserve(subnets.size());
+  for (auto& [name, links] : subnets) unseen.push_back(std::move(links));
+  return unseen;
+}
+
+}  // namespace madbind::tools

@@ -1,0 +1,64 @@
+#include "transport/sim/topology/other_formats.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "transport/base/text.hpp"
+#include "transport/sim/topology/line_cursor.hpp"
+
+namespace madbind::sim {
+namespace {
+
+struct other_format {
+  std::array<std::string_view, 2> marks;  ///< One line has both, in this order.
+  std::string_view name;
+  std::string_view remedy;
+};
+
+constexpr std::string_view from_fabric = "give the output of ibnetdiscover or madbind discover on that fabric instead";
+constexpr std::string_view from_plan =
+    "write it as an ibsim net file instead, or give the output of ibnetdiscover or madbind discover";
+
+constexpr std::array<other_format, 13> other_formats{{
+    {{"==(", ")==>"}, "the output of iblinkinfo", from_fabric},
+    {{"ports:", "systemguid:"}, "a subnet list (.lst) of OpenSM or ibdiagnet", from_fabric},
+    {{"startport", "endport"}, "an NDT table of cables", from_plan},
+    {{"startdevice", "enddevice"}, "an NDT table of cables", from_plan},
+    {{"start_nodes", ""}, "a database of ibdiagnet2 (.db_csv)", from_fabric},
+    {{"switchname=", ""}, "Slurm's topology.conf", from_plan},
+    {{"unicast lids", "of switch"},
+     "a dump of forwarding tables",
+     "to keep those, give a file of madbind save instead"},
+    {{"osm_ucast_mgr_dump", ""}, "a dump of forwarding tables", "to keep those, give a file of madbind save instead"},
+    {{": 0x", " ports "}, "a list of ibnodes, ibhosts or ibswitches, which has no cables", from_fabric},
+    {{"\"vantage\"", ":"}, "the JSON of madbind discover", "give its output without --json instead"},
+    {{"\"node_guid\"", ":"}, "JSON", from_fabric},
+    {{"graph ", "{"}, "a picture for Graphviz", from_fabric},
+    {{"p", "-> "}, "an ibdm topology, as ibdiagnet -t and ibtopodiff take", from_plan},
+}};
+
+bool has_marks(std::string_view line, const other_format& format) noexcept {
+  const std::size_t first = line.find(format.marks[0]);
+  return first != absent && line.find(format.marks[1], first) != absent;
+}
+
+}  // namespace
+
+std::optional<std::string> explain_other_format(std::string_view text) {
+  constexpr std::size_t enough = std::size_t{1} << 16;
+  std::string start{text.substr(0, enough)};
+  std::ranges::transform(start, start.begin(), base::lower_case);
+  const auto* found = std::ranges::find_if(other_formats, [&start](const other_format& format) {
+    bool fits = false;
+    for_each_line(start, {}, [&](const line_cursor& line) {
+      fits = fits || (!line.rest().starts_with("dr path") && has_marks(line.rest(), format));
+    });
+    return fits;
+  });
+  if (found == other_formats.end()) return std::nullopt;
+  return fmt::format("this looks like {}, which madbind does not read; {}", found->name, found->remedy);
+}
+
+}  // namespace madbind::sim
