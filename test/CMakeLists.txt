@@ -41,8 +41,8 @@ madbind_test(services
   USES madbind madbind_link)
 if(NOT MADBIND_SANITIZE MATCHES thread)
   target_sources(test_sim PRIVATE transport/base/text_and_settings.cpp transport/sim/fabric/fabric.cpp
-    transport/sim/fabric/keys.cpp transport/sim/fabric/multicast.cpp transport/sim/fabric/performance.cpp
-    transport/sim/fabric/strictness.cpp transport/sim/fabric/violations.cpp transport/sim/topology/read.cpp)
+    transport/sim/fabric/keys.cpp transport/sim/fabric/multicast.cpp transport/sim/fabric/optional_attributes.cpp
+    transport/sim/fabric/performance.cpp transport/sim/fabric/strictness.cpp transport/sim/fabric/violations.cpp transport/sim/topology/read.cpp)
   target_sources(test_vendor PRIVATE vendor/backends/cabling.cpp)
   target_sources(test_services PRIVATE vendor/services/sa/selection.cpp vendor/services/smp/attributes.cpp
     vendor/services/inspect/audit.cpp vendor/services/inspect/snapshots.cpp)

@@ -21,11 +21,13 @@ install_packages() {
     }
     as_root=(sudo)
   fi
-  # Debian would start these as services, and on a machine with InfiniBand they would join the real fabric.
+  # Debian would start these as services, and on a machine with InfiniBand they would join the real fabric, or
+  # report on it to the network.
   local masked=()
   if [[ -d /run/systemd/system ]]; then
     if [[ " ${missing[*]} " == *" opensm "* ]]; then masked+=(opensm.service); fi
     if [[ " ${missing[*]} " == *" ibacm "* ]]; then masked+=(ibacm.service ibacm.socket); fi
+    if [[ " ${missing[*]} " == *" prometheus-node-exporter "* ]]; then masked+=(prometheus-node-exporter.service); fi
     ((${#masked[@]} == 0)) || "${as_root[@]}" systemctl mask --quiet "${masked[@]}"
   fi
   "${as_root[@]}" apt-get update -qq || true # One broken source among several does no harm.

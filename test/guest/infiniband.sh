@@ -51,6 +51,7 @@ case_opensm() {
   has ours.picture 'lmc 2 "leaf1"'
   has ours.picture ' 0xffff 0x8003 0x8005 '
   diff stock.picture ours.picture
+  python3 "$source_dir/test/interop/bare_umad.py" vib1 | diff "$source_dir/test/interop/bare_umad.txt" -
   stop_sm "$sm"
 }
 

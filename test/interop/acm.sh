@@ -65,6 +65,40 @@ case_askers_share_an_exchange_and_no_client_holds_up_another() {
     $c = client; print $c $_; print sysread($c, $reply, 99) == 16 ? unpack("x2C", $reply) : "?", status($c) }')" 2closed2closed
 }
 
+# shellcheck disable=SC2016 # These are Perl's variables.
+case_a_flood_of_lookups_that_do_not_wait_takes_only_its_share() {
+  on_fabric --sm
+  daemon 2 --timeout 600000
+  daemon 30
+  clients '$c = client; for (1 .. 3000) { print $c pack "CCx4SQLSx2a64", 1, 1, 88, 0, 2 | 1 << 30, 1, "dead$_"; status($c) }'
+  same "the exchanges" "$(counter 'Addr Query Count')" 1024
+  eventually dlid_is node30 "$(lid_of host30)"
+}
+
+# shellcheck disable=SC2016 # These are Perl's variables.
+case_one_process_cannot_take_all_connections() {
+  on_fabric --sm
+  (ulimit -n 200 && exec madbind run --node host2 -- madbind acm --socket 2 --name node2 >ready 2>log) &
+  eventually grep -qsx ready ready
+  clients '@c = map { client } 1 .. 300; print $_ ask("node2") for @c; print scalar(grep { status($_) eq "0" } @c), "\n"; sleep' >served &
+  eventually test -s served
+  same "those served" "$(<served)" 100
+  dlid_is node2 "$(lid_of host2)"
+  has log 'turned process [0-9]+ away'
+}
+
+case_a_port_with_no_cable_does_not_keep_the_others_from_being_ready() {
+  on_fabric --fabric $'Hca 1 "sm"\n[1] "s"[1]\nHca 2 "dual"\n[2] "s"[2]\nSwitch 8 "s"\n[1] "sm"\n[2] "dual"[2]' --sm
+  printf 'first sim0 1 default\nsecond sim0 2 default\n' >addresses
+  madbind run --node dual -- madbind acm --socket 2 --addresses addresses >ready 2>log &
+  eventually grep -qsx ready ready
+  has log 'port 1 of sim0 is not Active'
+  dlid_is 1 1
+  madbind fault link dual 1 s 3
+  madbind acm --socket 1 --name sm >/dev/null &
+  eventually madbind resolve --socket 2 --source first sm
+}
+
 case_a_host_that_comes_back_with_a_new_lid_resolves_to_it() {
   on_fabric
   opensm -d2 -f first.log >/dev/null &
@@ -118,10 +152,9 @@ ROUTES
     has err "broken:[23]: .*$message"
   done <<'CASES'
 --hosts|lonely|a name or IP address, and a GID
---hosts|a fe80::1\nA fe80::2|another GID
 --routes|0x0001 : 0 : 4 : 3|a heading
---routes|Switch 0x1, base LID 1\n0xc001 : 0 : 4 : 3|a unicast LID
---addresses|a mlx5_0 1 default|no port 1 on "mlx5_0"
+--routes|Switch 0x1, base LID 0xc001|a unicast LID
+--addresses|a sim0 1 blue|a P_Key in hexadecimal
 CASES
 }
 

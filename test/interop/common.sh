@@ -6,7 +6,7 @@ set -euo pipefail
 source_dir=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 export source_dir PATH="$MADBIND_BUILD/bin:$PATH:/usr/sbin:/sbin"
 script=$(realpath "$0")
-[[ -n ${MADBIND_TEST_INSIDE:-} ]] || unset MADBIND_FABRIC MADBIND_NODE MADBIND_LIMITS
+[[ -n ${MADBIND_TEST_INSIDE:-} ]] || unset MADBIND_FABRIC MADBIND_NODE MADBIND_LIMITS SIM_HOST
 
 fail() {
   echo "FAILED: $*" >&2
@@ -66,6 +66,8 @@ on_fabric() {
 
 # lid_of NODE
 lid_of() { madbind run --node "$1" -- madbind ports --json | jq '.[0].lid'; }
+
+sm_pid() { madbind status --json | jq 'first(.clients[] | select(.is_sm) | .pid)'; }
 
 # field NAME: its value in the output of a stock tool.
 field() { sed -nE "s/^$1:\.*//p" | head -n 1; }

@@ -47,11 +47,26 @@ case_port_0_and_a_counter_that_has_stopped_are_shown() {
   has <(madbind counters --prometheus) '^madbind_port_counter_saturated\{.*port="2",counter="symbol_errors"\} 1$'
 }
 
+case_errors_are_read_in_64_bits_and_reset_in_both_widths() {
+  on_fabric --fabric "$small" --sm
+  local leaf
+  leaf=$(lid_of leaf1)
+  madbind fault counter leaf1 2 link_downed 5000000000
+  same "the basic counter" "$(perfquery "$leaf" 2 | field LinkDownedCounter)" 255
+  same "the wide one" "$(perfquery -x "$leaf" 2 | field LinkDownedCounter)" 5000000000
+  exits 0 madbind counters --reset
+  has out ' leaf1 +2 .* link_downed=5000000000$'
+  same "both after a reset" "$(perfquery "$leaf" 2 | field LinkDownedCounter) $(perfquery -x "$leaf" 2 | field LinkDownedCounter)" '0 0'
+  madbind fault counter leaf1 2 xmit_wait 7
+  perfquery -x -R "$leaf" 2
+  same "both after perfquery's" "$(perfquery "$leaf" 2 | field PortXmitWait) $(perfquery -x "$leaf" 2 | field PortXmitWait)" '7 0'
+}
+
 case_two_ports_with_one_lid_are_not_taken_for_each_other() {
   on_fabric --fabric "$small" --sm
   local lid
   lid=$(lid_of host3)
-  kill -STOP "$(madbind status --json | jq 'first(.clients[] | select(.is_sm) | .pid)')"
+  kill -STOP "$(sm_pid)"
   ibportstate -D 0,1,2 1 lid "$lid" >/dev/null
   madbind fault counter host3 1 symbol_errors 77
   exits 1 madbind counters --json
@@ -105,7 +120,7 @@ case_a_reset_clears_what_it_has_shown() {
 
 case_prometheus_has_the_state_rate_and_peer_of_each_link() {
   on_fabric --fabric "$small" --sm
-  kill -STOP "$(madbind status --json | jq 'first(.clients[] | select(.is_sm) | .pid)')"
+  kill -STOP "$(sm_pid)"
   madbind fault unlink host4 1
   exits 0 madbind counters --prometheus
   has out '^madbind_link_state\{.*"leaf2",port="2"\} 1$'

@@ -42,7 +42,7 @@ case_diff_gives_no_all_clear_for_a_link_that_is_only_nearly_right() {
   on_fabric --fabric fat-tree:4,radix=4,rate=4xFDR10 --sm
   madbind discover >plan
   sed 's/ 4xFDR10//' plan >without-rates
-  kill -STOP "$(madbind status --json | jq 'first(.clients[] | select(.is_sm) | .pid)')"
+  kill -STOP "$(sm_pid)"
   exits 0 madbind discover --diff without-rates
   madbind fault unlink leaf1 3
   madbind fault relink leaf1 3

@@ -61,6 +61,55 @@ BOOST_FIXTURE_TEST_CASE(unsolicited_bytes, memory_cap<256>) {
   BOOST_TEST(send(1000) == errc::transfer_stopped);
 }
 
+/// Replies that nobody acknowledges. Returns how many were taken.
+std::size_t reply_until_refused(station& port, std::uint16_t peer, std::size_t size) {
+  for (std::size_t taken = 0;; ++taken) {
+    message reply = sa_message(method::get_table_response, 0);
+    reply.resize_data(size - reply.bytes().size() - 1);
+    reply.header().tid = port.operations.size();
+    txn::operation& op = port.submit(txn::operation_kind::reply, std::move(reply), {.lid = lid{peer}});
+    if (pending(op)) continue;
+    BOOST_TEST(failed_with(op, errc::queue_full));
+    return taken;
+  }
+}
+
+BOOST_FIXTURE_TEST_CASE(outgoing_bytes_per_peer, memory_cap<512>) {
+  station port;
+  BOOST_TEST(reply_until_refused(port, 1, 1 << 20) == 128U);
+  BOOST_TEST(reply_until_refused(port, 2, 1 << 20) == 128U);
+  for (int wait = 0; wait < 10; ++wait) {
+    port.sent();
+    port.pass(10s);
+  }
+  for (txn::operation& ended : port.operations) ended.message = {};
+  BOOST_TEST(reply_until_refused(port, 1, 200 << 20) == 1U);
+}
+
+BOOST_FIXTURE_TEST_CASE(outgoing_bytes_always_leave_room_for_another_peer, memory_cap<256>) {
+  station port{{.limits = {.outgoing_bytes = 64 << 20}}};
+  for (std::uint16_t peer = 1; peer <= 6; ++peer) BOOST_TEST(reply_until_refused(port, peer, 1 << 20) == 64U >> peer);
+  std::size_t taken = 0;
+  while (pending(port.submit(txn::operation_kind::one_way, sa_message(method::send, 1 << 20), peer_address))) ++taken;
+  BOOST_TEST(taken == 64U);
+}
+
+BOOST_FIXTURE_TEST_CASE(receive_backlog_is_shared_between_peers, memory_cap<256>) {
+  station port;
+  const message request = sa_message(method::get, 8);
+  for (std::size_t count = 0; count < 4 * defaults.receive_backlog; ++count) {
+    port.hear(request, {.lid = lid{1}});
+    if (count % 64 == 0) port.hear(request, {.lid = static_cast<lid>(2 + (count % 5))});
+  }
+  std::size_t all = 0;
+  std::size_t from_others = 0;
+  for (; const auto next = port.engine.poll_received(only_agent); ++all)
+    from_others += next->peer().lid != lid{1} ? 1U : 0U;
+  BOOST_TEST(all == defaults.receive_backlog);
+  BOOST_TEST(from_others == 1024U);
+  BOOST_TEST(port.counters().dropped_overload == (3 * defaults.receive_backlog) + 1024);
+}
+
 BOOST_FIXTURE_TEST_CASE(reply_bytes, memory_cap<2560>) {
   two_hosts hosts;
   bind_handle client = hosts.bind_at("host1", as_client);

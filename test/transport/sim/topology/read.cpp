@@ -142,8 +142,8 @@ CA     7  2 0x0000000000000022 4x FDR10 - SW     2  1 0x0000000000000010 ( 'host
   BOOST_TEST(fabric.nodes[1].ports[2].lid == lid{7});
   BOOST_TEST(to_string(fabric.nodes[1].ports[2].rate) == "4xFDR10");
   BOOST_TEST(fabric.warnings.empty());
-  BOOST_TEST(
-      mentions(parse(replaced(report, "FDR10", "ZDR")).error().message(), "my.topo:3: \"4xZDR\" is not a known rate"));
+  BOOST_TEST(mentions(parse(replaced(report, "FDR10", "ZDR")).value().warnings.at(0),
+                      "my.topo:3: \"4xZDR\" is not a known rate"));
   BOOST_TEST(
       mentions(parse(report.substr(0, report.size() - 5)).error().message(), "my.topo:4: expected 'DESCRIPTION'"));
   BOOST_TEST(
@@ -201,25 +201,59 @@ BOOST_AUTO_TEST_CASE(what_is_broken_gets_its_file_line_and_cause) {
            {"[1] \"Hca1\"", "[9] \"Hca1\"", "my.topo:2: \"Switch1\" has ports 1 to 8"},
            {"[1] \"Hca1\"", "[1] \"Hca1\"[3]", "my.topo:2: the peer \"Hca1\" has ports 1 to 2"},
            {"[1] \"Hca1\"", "[1] Hca1", "my.topo:2: expected the peer's name in double quotes"},
-           {"[1] \"Hca1\"", "[2] \"Hca1\"", "my.topo:3: \"Switch1\"[2] is listed twice"},
+           {"[2] \"Hca2\"", "[1] \"Hca2\"", "my.topo:3: \"Switch1\"[1] is listed twice"},
            {"[1] \"Hca1\"\n", "", "my.topo:5: \"Switch1\"[1] does not list this link"},
            {"[2] \"Switch1\"[2]", "[2] \"Switch1\"[1]",
             "my.topo:3: \"Hca2\"[2] says that it is linked to \"Switch1\"[1]"},
-           {"4xEDR", "4xZDR", "my.topo:6: \"4xZDR\" is not a known rate"},
-           {"4xEDR", "# \"d\" lid 1 4x???", "my.topo:6: \"4x???\" is not a known rate"},
-           {"4xEDR", "fast", "my.topo:6: expected a rate"},
            {"s=4", "s=64", "my.topo:3: 64 is not a PortInfo code"},
            {"Hca 2 \"Hca2\"", "Hca 2 \"Hca1\"", "my.topo:7: \"Hca1\" is already defined on line 5"},
-           {"Hca 2 \"Hca2\"", "Hac 2 \"Hca2\"", "my.topo:8: this port belongs to no node: line 7"},
+           {"Hca 2 \"Hca2\"", "Hac 2 \"Hca2\"", "my.topo:3: the peer \"Hca2\" is not defined anywhere; line 7 is not"},
            {"Hca 2 \"Hca2\"", "Hca 256 \"Hca2\"", "my.topo:7: expected the number of ports"},
-           {"Hca 2 \"Hca2\"", "caguid=0x100000\nHca 2 \"Hca2\"", "my.topo:8: the node GUID 0x0000000000100000 is also"},
-           {"Hca 2 \"Hca2\"", "caguid=0xzz\nHca 2 \"Hca2\"", "my.topo:7: expected a GUID"}}) {
+           {"Hca 2 \"Hca2\"", "caguid=0x100000\nHca 2 \"Hca2\"",
+            "my.topo:8: the node GUID 0x0000000000100000 is also"}}) {
     const auto outcome = parse(replaced(net_file, from, to));
     BOOST_TEST_REQUIRE(outcome.has_error(), expected);
     BOOST_TEST(mentions(outcome.error().message(), expected));
   }
   BOOST_TEST(mentions(parse("").error().message(), "no nodes found"));
   BOOST_TEST(mentions(parse({"ELF\0", 4}).error().message(), "not a text file"));
+}
+
+BOOST_AUTO_TEST_CASE(what_ibsim_passes_over_gets_a_warning_and_changes_nothing) {
+  struct oddity {
+    std::string_view from;
+    std::string_view to;
+    std::string_view warning;
+  };
+  const std::string clean = summary(parse(net_file).value());
+  for (const auto& [from, to, expected] : std::initializer_list<oddity>{
+           {"4xEDR", "4xEDR fast", "my.topo:6: \"fast\" is left out"},
+           {"4xEDR", "4xEDR w=wide", "my.topo:6: \"w=wide\" is left out"},
+           {"4xEDR", "4xEDR # lid 70000 lmc 0", "my.topo:6: \"70000\" is left out"},
+           {"4xEDR", "4xEDR # \"cut sho", "my.topo:6: the description has no closing quote"},
+           {"[1] \"Hca1\"", "[1] \"Hca1\" 4x???", "my.topo:2: \"4x???\" is not a known rate"},
+           {"[1] \"Hca1\"", "[1] \"Hca1\"\n[1] \"Hca1\"", "my.topo:2: skipped, as line 3 lists"},
+           {"[1] \"Hca1\"", "[1] \"Hcibwarn: [7] mad_rpc: failed\na1\"", "my.topo:2: skipped"},
+           {"[2] \"Switch1\"", "[2](host2) \"Switch1\"", "my.topo:8: \"host2\" is left out"},
+           {"Hca 2 \"Hca2\"", "Hca 2 \"Hca2\" spare", "my.topo:7: \"spare\" is left out"},
+           {"Hca 2 \"Hca2\"", "caguid=0xzz\nHca 2 \"Hca2\"", "my.topo:7: \"0xzz\" is not a GUID"},
+           {"Hca 2 \"Hca2\"", "vendid=0x1000000\nHca 2 \"Hca2\"", "my.topo:7: \"0x1000000\" is left out"},
+           {"Hca 2 \"Hca1\"", "#Hca 1 \"old\"\n[1] \"Switch1\"[3]\nHca 2 \"Hca1\"",
+            "my.topo:6: skipped, as no node's"}}) {
+    const topology fabric = parse(replaced(net_file, from, to)).value();
+    BOOST_TEST(summary(fabric) == clean, expected);
+    BOOST_TEST_REQUIRE(fabric.warnings.size() == 1U, expected);
+    BOOST_TEST(mentions(fabric.warnings[0], expected));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(of_an_unknown_rate_the_known_part_counts_and_a_repeated_port_guid_is_replaced) {
+  BOOST_TEST(to_string(parse(replaced(net_file, "4xEDR", "12x???")).value().nodes[0].ports[1].rate) == "12xSDR");
+  BOOST_TEST(to_string(parse(replaced(net_file, "4xEDR", "??xEDR")).value().nodes[0].ports[1].rate) == "4xEDR");
+  const topology fabric = parse(replaced(net_file, "] \"Switch1\"", "](77) \"Switch1\"")).value();
+  BOOST_TEST(fabric.nodes[1].ports[1].guid == guid{0x77});
+  BOOST_TEST(fabric.nodes[2].ports[2].guid == guid{0x100005});
+  BOOST_TEST(mentions(fabric.warnings.at(0), "my.topo:7: the port GUID"));
 }
 
 BOOST_FIXTURE_TEST_CASE(includes_and_sizes_stop_at_their_limits, scratch_folder) {
