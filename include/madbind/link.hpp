@@ -79,6 +79,7 @@ public:
   ~connection();
 
   /// Completes when the peer has all of it. It cannot be cancelled, short of destroying the connection.
+  /// While 2 GiB wait to be sent, it fails with errc::queue_full.
   template <detail::result_token<void> Token = detail::explaining_awaitable>
   auto async_send(std::vector<std::byte> data, Token&& token = {}) {
     auto start = [state = state_, data = std::move(data)](detail::result_handler<void> done) mutable {

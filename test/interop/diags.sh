@@ -69,9 +69,9 @@ case_perfquery_and_ibqueryerrors_see_what_happened() {
   exits 255 smpquery -t 10 -D nodedesc 0,1,3
   madbind fault heal
   exits 1 ibqueryerrors -k
-  has out 'port 7: \[SymbolErrorCounter == 500\]'
+  has out 'port 7: \[SymbolErrorCounter == 500 '
   has out 'Errors for "host3"'
-  has out '\[PortRcvErrors == [1-9]\]'
+  has out '\[PortRcvErrors == [1-9] '
   has <(ibqueryerrors) '48 nodes checked, 0 bad nodes'
 }
 

@@ -36,7 +36,7 @@ case_infiniband_transports() {
   madbind run --fabric four.topo -- sh -c "opensm -o -f once.log >/dev/null && exec '$MADBIND_BUILD/test/umad_rules'" >our_rules
   (($(wc -l <rules) > 40)) || fail "few rules were tried"
   { diff rules our_rules || true; } | tee /dev/stderr | sed -nE 's/^[<>] ([^:]+):.*/\1/p' | sort -u >differing
-  sed -n '/^| The program sends/,/^$/p' "$source_dir/docs/simulator.md" | sed -nE '3,$s/^\| ([^|]+) \|.*/\1/p' | sort >listed
+  sed -n '/^| The program sends/,/^$/p' "$source_dir/docs/stock-programs.md" | sed -nE '3,$s/^\| ([^|]+) \|.*/\1/p' | sort >listed
   diff listed differing
 }
 

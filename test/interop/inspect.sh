@@ -7,7 +7,6 @@ small=fat-tree:4,radix=4 # host1 and host2 are on leaf1, whose ports 3 and 4 are
 own=$source_dir/test/interop/topologies
 real=${MADBIND_TEST_TOPOLOGIES:-}
 
-sm_pid() { madbind status --json | jq 'first(.clients[] | select(.is_sm) | .pid)'; }
 
 case_trace_agrees_with_ibtracert() {
   on_fabric --fabric torus:4x3 --sm --sm-arg '-l 1'

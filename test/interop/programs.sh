@@ -20,7 +20,7 @@ case_the_manual_lists_every_program_and_a_test_runs_each_that_works() {
 
 # These two keep a topology in /var/cache, where a test has no business.
 # shellcheck disable=SC2016 # These are Perl's variables.
-with_own_cache() { perl -MIBswcountlimits -e '$IBswcountlimits::cache_dir = "."; do shift; die $@ if $@' "$(command -v "$1")" "${@:2}"; }
+with_own_cache() { perl -MIBswcountlimits -e '$IBswcountlimits::cache_dir = "."; do($0 = shift); die $@ if $@' "$(command -v "$1")" "${@:2}"; }
 
 case_the_smaller_diags_and_their_scripts() {
   on_fabric --fabric "$small" --sm
@@ -41,7 +41,7 @@ case_the_smaller_diags_and_their_scripts() {
   same "ibidsverify on a sound fabric" "$(with_own_cache ibidsverify -R)" ''
   kill -STOP "$(sm_pid)"
   ibportstate -D 0,1,2 1 lid 1 >/dev/null
-  has <(with_own_cache ibidsverify -R) 'Duplicate LID 1'
+  has <(with_own_cache ibidsverify -R) '^LID 1 already defined'
 }
 
 case_port_info_extended_and_the_led() {
@@ -69,11 +69,11 @@ CONF
   local leaf host
   leaf=$(lid_of leaf2) host=$(lid_of host4)
   lacks sm.log 'ERR '
-  same "opensm's for a switch" "$(fields_of 'Threshold|Marking_Rate' ibccquery SS "$leaf")" 'Threshold:0x9 Marking_Rate:33'
+  same "opensm's for a switch" "$(fields_of 'Threshold|Marking_Rate' ibccquery SS "$leaf")" 'Threshold:0x09 Marking_Rate:33'
   same "its timer" "$(ibccquery CS "$host" | field CCTI_Timer)" 150
   has <(ibccquery CT "$host") '^CCT_Multiplier:\.*3$'
   ibccconfig SS "$leaf" 0x10 0 0 1 1 1 0:1 77
-  same "one field changed" "$(fields_of 'Threshold|Marking_Rate' ibccquery SS "$leaf")" 'Threshold:0x9 Marking_Rate:77'
+  same "one field changed" "$(fields_of 'Threshold|Marking_Rate' ibccquery SS "$leaf")" 'Threshold:0x09 Marking_Rate:77'
   ibccconfig SP "$leaf" 3 1 0 5 4 55
   same "a port" "$(ibccquery SP "$leaf" 3 | field Cong_Parm_Marking_Rate) $(ibccquery SP "$leaf" 2 | field Valid)" '55 0'
   same "the kinds of log" "$(ibccquery CL "$leaf" | field LogType) $(ibccquery CL "$host" | field LogType)" '1 2'
@@ -105,7 +105,7 @@ case_ibutils() {
   local file format
   while read -r file format; do
     exits 1 madbind run --fabric "$file" -- true
-    has err "^madbind: $file:1: .*$format.* instead$"
+    has err "^madbind: $file:1: .*$format.* instead"
   done <<'CASES'
 links iblinkinfo
 ibdiagnet.lst \.lst

@@ -96,7 +96,7 @@ BOOST_FIXTURE_TEST_CASE(outgoing_bytes_always_leave_room_for_another_peer, memor
 
 BOOST_FIXTURE_TEST_CASE(receive_backlog_is_shared_between_peers, memory_cap<256>) {
   station port;
-  const message request = sa_message(method::get, 8);
+  const message request = sa_message(method::get);
   for (std::size_t count = 0; count < 4 * defaults.receive_backlog; ++count) {
     port.hear(request, {.lid = lid{1}});
     if (count % 64 == 0) port.hear(request, {.lid = static_cast<lid>(2 + (count % 5))});

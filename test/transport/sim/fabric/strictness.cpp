@@ -46,7 +46,7 @@ BOOST_AUTO_TEST_CASE(firmware_takes_the_gets_and_sets_of_its_classes_and_claims_
   for (const mgmt_class of : {mgmt_class{0x09}, mgmt_class{0x0a}, mgmt_class::congestion_control}) {
     probe asker{fabric, "a", {of, usual_version(of)}};
     const probe server{fabric, "b", {of, usual_version(of), {method::get, method::send}}};
-    BOOST_TEST(must(asker.ask({of, method::get, attribute{0x17}}, to_b)).status() == mad_status::unsupported_attribute);
+    BOOST_TEST(must(asker.ask({of, method::get, attribute{0x7f}}, to_b)).status() == mad_status::unsupported_attribute);
     BOOST_TEST(server.inbox.empty());
     asker.send({of, method::send, attribute{0x17}}, to_b);
     BOOST_TEST(server.inbox.size() == 1U);
