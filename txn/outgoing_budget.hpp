@@ -34,7 +34,8 @@ public:
     (op.kind == operation_kind::reply ? replies_ : own_) -= bytes;
     if (op.kind != operation_kind::reply) return;
     const auto peer = by_peer_.find(peer_key::of(op.message.peer()));
-    if ((peer->second -= bytes) == 0) by_peer_.erase(peer);
+    peer->second -= bytes;
+    if (peer->second == 0) by_peer_.erase(peer);
   }
 
 private:

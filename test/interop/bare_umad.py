@@ -50,6 +50,13 @@ def exchange(path: str, header_size: int) -> None:
     copy = os.dup(device)
     show("writev on a copy, to nowhere", lambda: os.writev(copy, [request(header_size, agent, [1, 99])]))
     show("a read that blocks", lambda: answer(os.read(copy, 4096), header_size))
+    sys.stdout.flush()
+    if os.fork() == 0:
+        show("a write on the copy, in a child", lambda: os.write(copy, good))
+        show("the child's read", lambda: answer(os.read(copy, 4096), header_size))
+        sys.stdout.flush()
+        os._exit(0)
+    os.wait()
     os.set_blocking(device, False)
     show("one that does not", lambda: os.read(device, 4096))
     fcntl.ioctl(device, UNREGISTER_AGENT, struct.pack("=I", agent))

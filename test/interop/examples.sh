@@ -6,13 +6,13 @@ needs opensm ibtracert saquery sminfo
 examples=${MADBIND_TEST_EXAMPLES:-$MADBIND_BUILD/docs/examples}
 
 case_sa_query() {
-  exits 0 madbind run --sm -- "$examples/sa_query"
+  exits 0 run --sm -- "$examples/sa_query"
   has out '^LID 1 is fe80::200:0:100:3, on SL 0$'
   has out '^36 hosts$'
 }
 
 case_api_tour() {
-  exits 0 madbind run --sm -- "$examples/api_tour"
+  exits 0 run --sm -- "$examples/api_tour"
   has out '^LID 7 has the GUID 0x02[0-9a-f]{14}$'
   has out '^the second switch has 12 ports$'
   has out '^48 nodes answered$'
@@ -20,7 +20,7 @@ case_api_tour() {
 }
 
 case_services_tour() {
-  exits 0 madbind run --sm -- "$examples/services_tour"
+  exits 0 run --sm -- "$examples/services_tour"
   has out '^switch leaf1$'
   has out '^the MTU to LID 7 is 4096$'
   has out '^trap 65$'

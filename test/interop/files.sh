@@ -38,6 +38,8 @@ case_a_plan_of_two_subnets_is_compared_with_the_one_that_was_walked() {
   exits 1 madbind discover --diff "$inputs/two-subnets.net"
   same "the missing links" "$(grep -c ^missing out)" 1
   madbind fault unlink alpha 1
+  exits 1 madbind discover --diff "$inputs/two-subnets.net"
+  same "those of a rail that is dead here" "$(grep -c '^missing.* red\[' out)" 2
   exits 1 madbind discover --port 1 --diff "$inputs/two-subnets.net"
   same "those when no subnet is reached" "$(grep -c ^missing out)" 4
 }

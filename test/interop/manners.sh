@@ -17,6 +17,11 @@ case_a_process_that_run_has_inherited_is_left_alone() {
   same "the lines" "$(zcat out.gz | wc -l)" 1000
 }
 
+case_a_process_that_has_lost_its_mark_still_ends_with_the_run() {
+  madbind run -- bash -c 'ulimit -x unlimited; sleep 1000 & echo $! >stray'
+  has_ended "$(<stray)" || fail "it is still running"
+}
+
 case_a_killed_run_leaves_nothing_behind() {
   local signal run
   for signal in KILL XCPU RTMIN; do

@@ -19,7 +19,7 @@ base lid: 0x0 sm lid: 0x0 state: 1: DOWN phys state: 2: Polling rate: 100 Gb/sec
   same "the names" "$(echo /sys/class/infiniband/*) $(ibstat -l) $(madbind ports --json | jq -r '.[0].device')" "$adapter mlx5_0 mlx5_0"
   same "the devices" "$(cat /sys/class/infiniband_mad/{abi_version,umad1/ibdev,issm1/port} | xargs)" '5 mlx5_0 2'
   same "find's view" "$(find $adapter/ports/1/counters -type f | wc -l)" 21
-  same "what ls complains of" "$(ls -lR /sys/class/infiniband 2>&1 >/dev/null)" ''
+  same "what ls complains of" "$(ls -laR /sys/class/infiniband 2>&1 >/dev/null)" ''
   same "another node's" "$(madbind run --node robin -- cat $adapter/node_desc) $(<$adapter/node_desc)" 'robin wren'
   exits 1 tee $adapter/node_desc </dev/null
   [[ ! -e /sys/class/infiniband/sim0 ]] || fail "the adapter has two names"
@@ -28,9 +28,12 @@ base lid: 0x0 sm lid: 0x0 state: 1: DOWN phys state: 2: Polling rate: 100 Gb/sec
   same "a counter" "$(<$adapter/ports/1/counters/symbol_error)" 70000
   madbind fault unlink wren 1
   same "the state, at once" "$(<$adapter/ports/1/state)" '1: DOWN'
+  madbind fault device wren --pkeys 4
+  same "the P_Keys of another card" "$(cd /$adapter/ports/1/pkeys && echo *)" '0 1 2 3'
+  madbind fault device wren --pkeys 64
   cd $adapter/ports/1
   madbind fault relink wren 1
-  eventually says state '4: ACTIVE'
+  eventually says phys_state '5: LinkUp'
 }
 
 case_node_exporter_reads_a_tree_that_is_kept_up_to_date() {
@@ -52,7 +55,8 @@ case_node_exporter_reads_a_tree_that_is_kept_up_to_date() {
 }
 
 case_a_folder_is_used_again_only_if_it_is_madbinds() {
-  madbind run --sysfs sys --device-name first -- true
+  madbind run --sysfs sys --device-name first -- madbind fault unlink host1
+  same "the last state" "$(<sys/class/infiniband/first/ports/1/state)" '1: DOWN'
   same "the adapters" "$(madbind run --sysfs sys -- ls sys/class/infiniband)" sim0
   rm sys/.madbind
   exits 1 madbind run --sysfs sys -- true

@@ -11,7 +11,7 @@
 namespace madbind::tools {
 
 /// A run's processes carry a number as this limit, which Linux no longer enforces. Unlike a variable, a session or
-/// a parent, it stays with them whatever they do.
+/// a parent, it stays with them unless they set all limits anew.
 inline constexpr auto marking_limit = RLIMIT_LOCKS;
 
 /// Nothing if the process has gone.

@@ -16,11 +16,18 @@ namespace madbind::tools {
 namespace {
 
 result<std::filesystem::path> make_private_folder() {
-  const std::string parent = base::environment("TMPDIR");
+  // An enclosing run may end our janitor along with us, and then its own removes this.
+  std::string parent = base::environment(base::folder_variable);
+  if (::access(parent.c_str(), W_OK) != 0) parent = base::environment("TMPDIR");
   std::error_code ignored;
   std::string pattern = std::filesystem::absolute(parent.empty() ? "/tmp" : parent, ignored) / "madbind-XXXXXX";
   if (::mkdtemp(pattern.data()) == nullptr) return base::errno_error("cannot make a folder in TMPDIR");
   return std::filesystem::path{pattern};
+}
+
+bool has_children() noexcept {
+  siginfo_t ended{};
+  return ::waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
 std::optional<rlim_t> new_mark() {
@@ -32,7 +39,7 @@ std::optional<rlim_t> new_mark() {
 
 }  // namespace
 
-janitor::janitor() : folder_{make_private_folder()}, mark_{new_mark()} {
+janitor::janitor() : folder_{make_private_folder()}, mark_{new_mark()}, has_older_siblings_{has_children()} {
   std::array<int, 2> ends{-1, -1};
   const bool has_pipe = ::pipe2(ends.data(), O_CLOEXEC) == 0;
   const base::unique_fd reader{ends[0]};

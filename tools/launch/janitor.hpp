@@ -23,6 +23,8 @@ public:
   [[nodiscard]] const result<std::filesystem::path>& folder() const noexcept { return folder_; }
   /// For the marking_limit of the run's processes. Nothing if the hard limit leaves no room for one.
   [[nodiscard]] std::optional<rlim_t> mark() const noexcept { return mark_; }
+  /// Whether we had children before this one, as after a shell's exec.
+  [[nodiscard]] bool has_older_siblings() const noexcept { return has_older_siblings_; }
   [[nodiscard]] pid_t process() const noexcept { return process_; }
 
 private:
@@ -31,6 +33,7 @@ private:
 
   result<std::filesystem::path> folder_;
   std::optional<rlim_t> mark_;
+  bool has_older_siblings_;
   base::unique_fd lifeline_;
   pid_t process_ = 0;
 };

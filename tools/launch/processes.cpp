@@ -157,7 +157,9 @@ int supervisor::put_down(pid_t child) noexcept {
 
 bool supervisor::is_ours(pid_t child) const {
   if (child == janitor_.process()) return false;
-  return started_.contains(child) || !janitor_.mark() || mark_of(child) != own_mark_.rlim_cur;
+  // An orphan may be an inherited child's. The mark tells, unless a program such as su has taken it off.
+  return started_.contains(child) || !janitor_.has_older_siblings() || !janitor_.mark() ||
+         mark_of(child) != own_mark_.rlim_cur;
 }
 
 void supervisor::end_all() noexcept try {

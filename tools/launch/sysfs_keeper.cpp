@@ -75,7 +75,9 @@ void sysfs_keeper::keep(bool is_wanted) try {
   std::array<pollfd, 2> watched{{{stop_.get(), POLLIN, 0}, {doorbell_.get(), POLLIN, 0}}};
   if (!is_wanted) ::poll(watched.data(), watched.size(), -1);
   const auto interval = static_cast<int>(interval_ms * base::time_scale::of_this_process().factor);
-  for (bool has_warned = false; ::poll(watched.data(), 1, interval) <= 0;) {
+  for (bool has_warned = false, is_last = false; !is_last;) {
+    is_last = ::poll(watched.data(), 1, interval) > 0;
+    if (is_last && !is_wanted) return;  // Only a chosen folder outlasts the run.
     const result<void> updated = update();
     // An embedded fabric answers its own process alone.
     if (!updated && updated.error().code() == errc::in_use) return;

@@ -45,7 +45,11 @@ result<std::unique_ptr<device_file>> device_file::open(const library& umad, cons
   struct stat status{};
   if (::fstat(descriptor, &status) == 0 && S_ISCHR(status.st_mode))
     return make_direct_file(umad, port_id, whole_messages);
-  return make_threaded_file(umad, port_id, std::move(wake));
+  try {
+    return make_threaded_file(umad, port_id, std::move(wake));
+  } catch (const std::system_error& refusal) {
+    return base::errno_error("cannot start a thread to read the port", refusal.code().value());
+  }
 }
 
 result<std::uint32_t> device_file::register_agent(const agent_spec& spec, bool kernel_rmpp) {

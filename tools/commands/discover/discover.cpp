@@ -107,9 +107,10 @@ cell cable_text(const snapshot& fabric, const std::optional<cable>& link) {
 }
 
 /// Returns whether the fabric has every link that was expected.
-bool print_differences(const snapshot& expected, const snapshot& found, bool json) {
+bool print_differences(const snapshot& expected, const snapshot& found, std::span<const port_info> local, bool json) {
   std::vector<difference> changes = compare(expected, found);
-  const std::vector<std::vector<cable>> unwalked = take_other_subnets(expected, changes);
+  const std::vector<std::vector<cable>> unwalked =
+      take_other_subnets(expected, changes, local_ports_down(expected, found, local));
   for (const std::vector<cable>& subnet : unwalked) {
     const cable& link = subnet.front();
     const snapshot::node& example =
@@ -170,11 +171,12 @@ int check_against_plan(discover_arguments given) {
   snapshot plan = inspect::load(given.expected).value();
   std::ranges::for_each(plan.warnings, say);
   if (!plan.gaps.empty()) say(given.expected + " was saved from an incomplete walk, so it may lack links");
-  snapshot found = walk_or_load(given, inspect::depth::links);
+  const walking_ports ports{given};
+  snapshot found = walk_fabric(ports, given, inspect::depth::links);
   rename_plan(plan, names, found);
   names.rename(found);
   const bool is_complete = say_gaps(found);
-  return print_differences(plan, found, given.json) && is_complete ? 0 : 1;
+  return print_differences(plan, found, ports.ports().value(), given.json) && is_complete ? 0 : 1;
 }
 
 int discover(const discover_arguments& given) {

@@ -1,5 +1,6 @@
 #include "tools/commands/discover/subnets.hpp"
 
+#include <algorithm>
 #include <boost/pending/disjoint_sets.hpp>
 #include <map>
 #include <utility>
@@ -7,7 +8,8 @@
 namespace madbind::tools {
 
 std::vector<std::vector<inspect::cable>> take_other_subnets(const inspect::snapshot& plan,
-                                                            std::vector<inspect::difference>& changes) {
+                                                            std::vector<inspect::difference>& changes,
+                                                            std::span<const inspect::port_ref> down) {
   using inspect::cable;
   const std::vector<cable> cables = cables_of(plan);
   const auto is_switch = [&plan](inspect::port_ref end) { return plan.nodes[end.node].is_switch(); };
@@ -32,6 +34,9 @@ std::vector<std::vector<inspect::cable>> take_other_subnets(const inspect::snaps
   }
   const auto was_seen = [&missing](const auto& subnet) { return missing[subnet.first] < subnet.second.size(); };
   if (std::erase_if(subnets, was_seen) == 0) return {};
+  for (const cable& link : cables) {
+    if (std::ranges::count(down, link.one) + std::ranges::count(down, link.other) != 0) subnets.erase(subnet_of(link));
+  }
 
   std::erase_if(changes, [&](const inspect::difference& next) {
     const auto link = missing_cable(next);
@@ -41,6 +46,20 @@ std::vector<std::vector<inspect::cable>> take_other_subnets(const inspect::snaps
   unseen.reserve(subnets.size());
   for (auto& [name, links] : subnets) unseen.push_back(std::move(links));
   return unseen;
+}
+
+std::vector<inspect::port_ref> local_ports_down(const inspect::snapshot& plan, const inspect::snapshot& found,
+                                                std::span<const port_info> local) {
+  const inspect::snapshot::node& own = found.nodes[found.vantage.node];
+  std::vector<inspect::port_ref> down;
+  for (const port_info& port : local) {
+    for (inspect::node_index index = 0; port.state == port_state::down && index < plan.nodes.size(); ++index) {
+      const inspect::snapshot::node& node = plan.nodes[index];
+      const bool is_namesake = port.node_guid == own.guid && node.description == own.description;
+      if (node.guid == port.node_guid || node.guid == port.guid || is_namesake) down.push_back({index, port.number});
+    }
+  }
+  return down;
 }
 
 }  // namespace madbind::tools

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
+#include <system_error>
 #include <thread>
 #include <utility>
 
@@ -61,7 +62,11 @@ public:
     if (when >= std::exchange(works_->due, when)) return;
     if (!thread_.joinable()) {
       process_ = {};
-      thread_ = base::start_thread("madbind-delay", [works = works_] { works->run(); });
+      try {
+        thread_ = base::start_thread("madbind-delay", [works = works_] { works->run(); });
+      } catch (const std::system_error&) {
+        works_->due = never;  // What is due then waits for the fabric's next use, and the next call tries again.
+      }
     }
     works_->changed.notify_one();
   }

@@ -98,7 +98,12 @@ bool directives::read_setting(std::string_view key, line_cursor& line) {
 bool directives::read(line_cursor line) {
   std::string key{line.up_to("=+")};
   if (line.at_end()) return false;
+  const bool has_capitals = std::ranges::any_of(key, [](char letter) { return letter != base::lower_case(letter); });
   std::ranges::transform(key, key.begin(), base::lower_case);
+  // With capitals and no proper value, it is more likely part of a banner.
+  line_cursor value{line.rest().substr(1), line.where()};
+  if (has_capitals && !value.rest().starts_with('"') && !base::parse_number<std::uint64_t>(value.up_to("#(")))
+    return false;
   if (const auto type = type_of_guid_key(key)) {
     read_guid(line, *type);
   } else if (!line.take("=") || !read_setting(key, line)) {

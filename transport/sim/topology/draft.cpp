@@ -202,20 +202,23 @@ void draft::settle_port_guids() {
       end.guid = {};
     }
   }
-  // A port whose GUID the file does not give gets the customary one, unless a neighbour really has that.
   for (const bool of_switches : {true, false}) {
     for (node_index index = 0; index < fabric_.nodes.size(); ++index) {
-      topology::node& node = fabric_.nodes[index];
-      if (node.is_only_named || node.is_switch() != of_switches) continue;
-      for (unsigned number = of_switches ? 0 : 1; number <= (of_switches ? 0 : node.port_count()); ++number) {
-        if (node.ports[number].guid != guid{}) continue;
-        std::uint64_t candidate = raw(node.guid) + number;
-        while (candidate == 0 || !owners.emplace(guid{candidate}, index).second)
-          candidate += (std::uint64_t{1} << 32) + 1;
-        node.ports[number].guid = guid{candidate};
-        node.ports[number].guid_is_guess = true;
-      }
+      if (fabric_.nodes[index].is_switch() == of_switches) guess_port_guids(index, owners);
     }
+  }
+}
+
+// A port whose GUID the file does not give gets the customary one, unless a neighbour really has that.
+void draft::guess_port_guids(node_index index, boost::unordered_flat_map<guid, node_index>& owners) {
+  topology::node& node = fabric_.nodes[index];
+  if (node.is_only_named) return;
+  for (unsigned number = node.is_switch() ? 0 : 1; number <= (node.is_switch() ? 0 : node.port_count()); ++number) {
+    if (node.ports[number].guid != guid{}) continue;
+    std::uint64_t candidate = raw(node.guid) + number;
+    while (candidate == 0 || !owners.emplace(guid{candidate}, index).second) candidate += (std::uint64_t{1} << 32) + 1;
+    node.ports[number].guid = guid{candidate};
+    node.ports[number].guid_is_guess = true;
   }
 }
 

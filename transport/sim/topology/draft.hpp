@@ -73,6 +73,7 @@ private:
   void settle_rates();
   void settle_node_guids();
   void settle_port_guids();
+  void guess_port_guids(node_index index, boost::unordered_flat_map<guid, node_index>& owners);
   void settle_vantage();
 
   std::size_t most_nodes_;

@@ -47,7 +47,9 @@ std::string as_plain_text(std::string bytes, std::string_view file) {
 /// Saved with 2>&1, the diags' complaints land wherever their buffered output had got to, even within a word.
 std::size_t start_of_complaint(std::string_view line) noexcept {
   const std::size_t at = line.find("ibwarn: [");
-  return at != absent && line.find_first_of("\"'", at) == absent ? at : absent;
+  if (at == absent || line.find_first_of("\"'", at) != absent) return absent;
+  const std::string_view before = base::trim(line.substr(0, at));
+  return before.starts_with('#') || before.ends_with('#') ? absent : at;  // Somebody has commented it out.
 }
 
 class loader {

@@ -40,6 +40,27 @@ std::size_t find_word(std::string_view text, std::string_view word) noexcept {
   return found.empty() ? absent : static_cast<std::size_t>(found.begin() - text.begin());
 }
 
+/// Where such a keyword ends a description that has no quotes. In capitals it needs a number after it.
+std::size_t find_detail(std::string_view text, std::string_view keyword) noexcept {
+  const std::size_t at = find_word(text, keyword);
+  return at != absent && line_cursor{text.substr(at + keyword.size()), {}}.at_digit() ? at : text.find(keyword);
+}
+
+/// The name, if a number and a name in quotes come next.
+std::optional<std::string_view> name_after_number(line_cursor rest) {
+  if (!base::parse_digits<unsigned>(rest.up_to("\"")) || rest.rest().find('"', 1) == absent) return std::nullopt;
+  return rest.quoted("a name");
+}
+
+/// A line that is spelled as the tools spell a header is meant as one. Any other could be prose.
+bool is_header(line_cursor line) {
+  const std::string_view text = line.rest();
+  const bool is_usual =
+      text.starts_with("Switch") || text.starts_with("Ca") || text.starts_with("Hca") || text.starts_with("Rt");
+  if (!take_node_type(line)) return false;
+  return is_usual ? line.at_digit() || line.rest().starts_with('"') : name_after_number(line).has_value();
+}
+
 std::uint8_t read_port_number(line_cursor& line) {
   line.expect("[");
   const auto number = line.number<std::uint8_t>("a port number up to 255");
@@ -81,8 +102,11 @@ void record_reader::read(line_cursor line) {
   }
   if (line.take("#")) {
     // The ports of a node that has been commented out are not those of the node before.
-    if (!follows_blank_line || !skips_as_header(line)) read_comment(line);
-  } else if (!read_header(line)) {
+    if (follows_blank_line && is_header(line)) end_record_if_header(line);
+    read_comment(line);
+  } else if (is_header(line)) {
+    read_header(line);
+  } else {
     const bool is_known = read_command(line) || directives_.read(line) || is_heading(line);
     if (is_known) current_ = no_node;
     if (!is_known) skip_unknown(line);
@@ -90,23 +114,23 @@ void record_reader::read(line_cursor line) {
 }
 
 /// A word, a number and a name in quotes end the record before them, even if they do not begin one.
-bool record_reader::skips_as_header(const line_cursor& line) {
-  line_cursor rest = line;
-  rest.word();
-  if (!rest.at_digit() || !base::parse_digits<unsigned>(rest.up_to("\"")) || rest.rest().find('"', 1) == absent)
-    return false;
-  fabric_.note_near_miss(qualified(rest.quoted("a name")), line.where());
+void record_reader::end_record_if_header(line_cursor line) {
+  const source_line where = line.where();
+  line.word();
+  const std::optional<std::string_view> name = name_after_number(line);
+  if (!name) return;
+  fabric_.note_near_miss(qualified(*name), where);
   current_ = no_node;
-  return true;
 }
 
 void record_reader::skip_unknown(const line_cursor& line) {
-  skips_as_header(line);
+  end_record_if_header(line);
   fabric_.warn(line.where(), fmt::format("skipped, as it is not part of a topology: {}", quote(line.rest())));
 }
 
 bool record_reader::read_command(line_cursor line) {
-  if (line_cursor rest = line; rest.take("include") && rest.rest().starts_with('"')) {
+  const bool may_be_prose = !line.rest().starts_with("include") && !line.rest().ends_with('"');
+  if (line_cursor rest = line; !may_be_prose && rest.take("include") && rest.rest().starts_with('"')) {
     include_(rest.quoted("a file name"), line.where());
     return true;
   }
@@ -135,22 +159,20 @@ std::string_view record_reader::qualified(std::string_view name) {
   return name.find_first_of("#@") == absent ? fabric_.keep(module + '#' + std::string{name}) : name;
 }
 
-bool record_reader::read_header(line_cursor line) {
-  const std::optional<node_type> type = take_node_type(line);
-  if (!type || (!line.at_digit() && !line.rest().starts_with('"'))) return false;
+void record_reader::read_header(line_cursor line) {
+  const node_type type = take_node_type(line).value_or(node_type::channel_adapter);
   const auto ports = line.number<std::uint8_t>("the number of ports, from 1 to 255");
   if (ports == 0) reject(line.where(), "a node has at least one port");
   const std::string_view name = line.quoted("the node's name");
   if (name.empty()) reject(line.where(), "a node's name cannot be empty");
 
-  topology::node node{.type = *type, .name = std::string{qualified(name)}};
+  topology::node node{.type = type, .name = std::string{qualified(name)}};
   node.description = node.name;
   node.ports.resize(ports + 1U, {.rate = directives_.default_rate()});
   directives_.apply_to(node, name, line.where());
   skip_to_comment(line, fabric_);
   if (line.take("#")) read_header_comment(line, node);
   current_ = fabric_.add_node(std::move(node), line.where());
-  return true;
 }
 
 // "lid L lmc M", wherever the words stand.
@@ -159,7 +181,7 @@ void record_reader::read_addresses(line_cursor line, topology::port& port) {
     const std::string_view key = line.word();
     const bool is_lid = base::same_word(key, "lid");
     if ((!is_lid && !base::same_word(key, "lmc")) || !line.at_digit()) continue;
-    const std::string_view text = line.up_to(" \t,;)");
+    const std::string_view text = line.up_to(" \t,.:;)");
     const std::optional<std::uint16_t> value = base::parse_number<std::uint16_t>(text);
     if (!value || (!is_lid && *value > 7)) {
       fabric_.warn(line.where(), fmt::format("{} is left out, as it is not {}", quote(text),
@@ -181,8 +203,9 @@ void record_reader::read_header_comment(line_cursor line, topology::node& node) 
   } else if (description.empty()) {
     return;
   } else {
-    const std::size_t end = std::min({find_word(description, " base port "), find_word(description, " enhanced port "),
-                                      find_word(description, " lid "), description.size()});
+    const std::size_t end =
+        std::min({find_detail(description, " base port "), find_detail(description, " enhanced port "),
+                  find_detail(description, " lid "), description.size()});
     details = description.substr(end);
     description = description.substr(0, end);
   }
@@ -244,7 +267,7 @@ void record_reader::read_port_comment(line_cursor line, link_claim& claim) {
   const auto parts = split_at_quotes(line, fabric_);
   if (topology::node& node = fabric_.node(current_); !node.is_switch()) {
     // The first LID is this port's own. The second, after the peer's description if that is given, is the peer's.
-    const std::string_view own = parts ? parts->before : line.rest().substr(0, find_word(line.rest(), " lid "));
+    const std::string_view own = parts ? parts->before : line.rest().substr(0, find_detail(line.rest(), " lid "));
     if (base::starts_with_word(own, "lid")) read_addresses({own, line.where()}, node.ports[claim.near.number]);
   }
   rate_options options{fabric_, line.where()};

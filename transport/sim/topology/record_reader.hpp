@@ -23,7 +23,7 @@ public:
 
 private:
   void read_comment(line_cursor line);
-  bool read_header(line_cursor line);
+  void read_header(line_cursor line);
   void read_header_comment(line_cursor line, topology::node& node);
   void read_port(line_cursor line);
   void read_port_comment(line_cursor line, link_claim& claim);
@@ -32,7 +32,7 @@ private:
   void read_alias(line_cursor line);
   bool read_command(line_cursor line);
   void skip_unknown(const line_cursor& line);
-  bool skips_as_header(const line_cursor& line);
+  void end_record_if_header(line_cursor line);
 
   port_ref read_own_port(line_cursor& line);
   std::string_view qualified(std::string_view name);

@@ -22,7 +22,7 @@ BOOST_AUTO_TEST_CASE(only_a_supported_mode_of_error_correction_can_be_enabled) {
   using words = std::array<wire::be16, 32>;
   sim::model fast{sim::load_topology("fat-tree:2", {}).value(), 1};
   probe asker{fast, "host1"};
-  const auto enable = [&asker, extended](std::uint16_t modes) {
+  const auto enable = [&](std::uint16_t modes) {
     message request = smp(method::set, extended, {}, 1);
     request.data_as<words>()[edr_enabled] = modes;
     return must(asker.ask(request));

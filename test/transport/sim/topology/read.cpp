@@ -227,6 +227,9 @@ BOOST_AUTO_TEST_CASE(what_ibsim_passes_over_gets_a_warning_and_changes_nothing) 
   };
   const std::string clean = summary(parse(net_file).value());
   for (const auto& [from, to, expected] : std::initializer_list<oddity>{
+           {"Switch 8", "switch 1 is the top one\nSwitch 8", "my.topo:1: skipped"},
+           {"Switch 8", "Width=4x\nSwitch 8", "my.topo:1: skipped"},
+           {"Switch 8", "Include \"it\" in the report\nSwitch 8", "my.topo:1: skipped"},
            {"4xEDR", "4xEDR fast", "my.topo:6: \"fast\" is left out"},
            {"4xEDR", "4xEDR w=wide", "my.topo:6: \"w=wide\" is left out"},
            {"4xEDR", "4xEDR # lid 70000 lmc 0", "my.topo:6: \"70000\" is left out"},
@@ -245,6 +248,13 @@ BOOST_AUTO_TEST_CASE(what_ibsim_passes_over_gets_a_warning_and_changes_nothing) 
     BOOST_TEST_REQUIRE(fabric.warnings.size() == 1U, expected);
     BOOST_TEST(mentions(fabric.warnings[0], expected));
   }
+}
+
+BOOST_AUTO_TEST_CASE(a_comment_changes_nothing_whatever_it_looks_like) {
+  const std::string clean = summary(parse(net_file).value());
+  BOOST_TEST(summary(parse(replaced(net_file, "Hca 2", "# ibwarn: [7] failed\nHca 2")).value()) == clean);
+  BOOST_TEST(summary(parse(replaced(net_file, "[2] \"Hca2", "\n# rack 12 \"east\"\n[2] \"Hca2")).value()) == clean);
+  BOOST_TEST(parse(replaced(net_file, "first", "LID test")).value().nodes[1].description == "the LID test host");
 }
 
 BOOST_AUTO_TEST_CASE(of_an_unknown_rate_the_known_part_counts_and_a_repeated_port_guid_is_replaced) {
