@@ -109,9 +109,9 @@ struct operation : timer {
   auto_hook agent_hook;
   auto_hook port_hook;
 
-  errc error{};
-  txn::outcome outcome = outcome::success;
   std::uint32_t pages_charged : 24 = 0;  ///< To the outgoing_budget.
+  errc error : 8 {};
+  txn::outcome outcome = outcome::success;
 };
 
 using operation_queue = hooked_list<operation, &operation::queue_hook>;

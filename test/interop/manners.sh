@@ -3,7 +3,7 @@
 # shellcheck source=test/interop/common.sh
 # shellcheck disable=SC2016 # Some quoted text is for another shell.
 source "$(dirname "$0")/common.sh"
-needs opensm dot gzip jq pgrep xmllint
+needs opensm dot gzip jq pgrep time xmllint
 small=fat-tree:4,radix=4
 
 has_ended() { [[ $(ps -o stat= -p "$1") != [^Z]* ]]; }
@@ -63,6 +63,10 @@ case_a_captures_reader_holds_up_nothing_and_loses_nothing_unnoticed() {
   exits 1 madbind run --fabric fat-tree:648 --capture pipe -- sh -c 'madbind discover | grep -c ^Ca' 3>&-
   same "the hosts found meanwhile" "$(<out)" 648
   has err 'the capture is incomplete: its reader did not keep up'
+  # Some 150 MB of packets, of which only the bound is kept.
+  exits 1 time -f %M -o peak madbind run --fabric fat-tree:648 --capture pipe -- sh -c 'for _ in $(seq 50); do madbind discover; done >/dev/null' 3>&-
+  has err 'its reader did not keep up'
+  (($(tail -n 1 peak) < 100000)) || fail "the run took $(tail -n 1 peak) KiB"
   exec 3>&-
   local embedded
   for embedded in '' --embedded; do

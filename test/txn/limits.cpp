@@ -1,6 +1,10 @@
 // Each default limit of a port at its edge and past it, with a cap on the memory of the whole process.
 #include <sys/resource.h>
 
+#include <deque>
+
+#include <madbind/link.hpp>
+
 #include "station.hpp"
 #include "two_hosts.hpp"
 
@@ -148,6 +152,65 @@ BOOST_FIXTURE_TEST_CASE(pending_requests, memory_cap<1024>) {
   hosts.run_for(1h);
   BOOST_TEST(one_more.is(errc::queue_full));
   BOOST_TEST(answered == 1'000'000U);
+}
+
+struct linking_hosts {
+  linking_hosts() { accept(); }
+
+  vendor at(std::string_view node) {
+    return vendor::open(io.get_executor(), {.custom_transport = fabric.attach(node).value()}).value();
+  }
+  void run_for(duration span) { fabric.run_for(io, span); }
+
+  void accept() {
+    listener.async_accept([this](result<link::connection> made) {
+      if (!made) return;
+      accepted.push_back(std::move(*made));
+      accept();
+    });
+  }
+  void connect(const vendor& from) {
+    link::connector{from}.async_connect({.lid = server.port().lid}, [this](result<link::connection> made) {
+      if (made) connected.push_back(std::move(*made));
+    });
+  }
+
+  sim::fabric fabric = [] {
+    sim::fabric made = sim::fabric::open("fat-tree:3", {.simulated_time = true}).value();
+    made.bring_up().value();
+    return made;
+  }();
+  asio::io_context io;
+  vendor server = at("host2");
+  link::listener listener = link::listener::open(server).value();
+  std::deque<link::connection> accepted;
+  std::deque<link::connection> connected;
+};
+
+BOOST_FIXTURE_TEST_CASE(a_listeners_negotiations_are_shared_between_peers, memory_cap<1024>) {
+  linking_hosts hosts;
+  for (int count = 0; count < 600; ++count) {
+    hosts.connect(hosts.at("host1"));
+    hosts.run_for(1ms);
+  }
+  BOOST_TEST(hosts.connected.size() == 512U);
+  hosts.connect(hosts.at("host3"));
+  hosts.run_for(1ms);
+  BOOST_TEST(hosts.connected.size() == 513U);
+}
+
+BOOST_FIXTURE_TEST_CASE(a_links_unsent_data, memory_cap<2560>) {
+  linking_hosts hosts;
+  hosts.connect(hosts.at("host1"));
+  hosts.run_for(1ms);
+  std::size_t sent = 0;
+  for (auto refusal = std::make_shared<error_code>(); *refusal != errc::queue_full; ++sent) {
+    hosts.connected.at(0).async_send(bytes(64 << 20), [refusal](const result<void>& ended) {
+      if (!ended) *refusal = ended.error().code();
+    });
+    hosts.run_for(1ms);
+  }
+  BOOST_TEST(sent == 33U);
 }
 
 BOOST_AUTO_TEST_SUITE_END()
