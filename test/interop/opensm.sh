@@ -137,6 +137,36 @@ END
   refused 'fork/libosmvendor.so.5 has another osm_madw_t' "LD_LIBRARY_PATH=$PWD/fork"
 }
 
+case_a_refused_opensm_exits_cleanly_though_its_threads_start_late() {
+  cc -shared -fPIC -o late.so -x c - <<'END'
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <sched.h>
+#include <time.h>
+#include <unistd.h>
+int cl_is_debug(void) { return 1; }
+int osm_is_debug(void) { return 1; }
+/* As on a busy machine, a new thread is ready to run for a while before it does. */
+int pthread_mutex_lock(void* mutex) {
+  static __thread int has_run;
+  struct timespec start, now;
+  clock_gettime(CLOCK_MONOTONIC, &start);
+  for (now = start; !has_run && gettid() != getpid(); sched_yield()) {
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    has_run = (now.tv_sec - start.tv_sec) * 1000 + (now.tv_nsec - start.tv_nsec) / 1000000 > 50;
+  }
+  return ((int (*)(void*))dlsym(RTLD_NEXT, "pthread_mutex_lock"))(mutex);
+}
+/* Exit handlers use the stack that main has left. */
+__attribute__((destructor)) static void leave(void) {
+  unsigned stack[1 << 19];
+  for (int n = 0; n < 1 << 19; ++n) stack[n] = n % 4 == 2;
+  usleep(200000);
+}
+END
+  refused --enable-debug "LD_PRELOAD=$PWD/late.so"
+}
+
 # shellcheck disable=SC2016 # For the inner shell.
 case_a_program_that_ends_up_on_another_libosmvendor_is_told() {
   mkdir .libs
