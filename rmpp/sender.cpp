@@ -45,7 +45,11 @@ void sender::handle_ack(std::uint32_t segment, std::uint32_t window_last, time_p
 }
 
 void sender::advance(std::uint32_t segment, time_point now) noexcept {
-  if (segment == highest_sent_) round_trip_.add(now - last_sent_at_);
+  if (segment == highest_sent_) {
+    round_trip_.add(now - last_sent_at_);
+    measured_flight_ = segment - acked_;
+    packet_time_ = (now - last_sent_at_) / (measured_flight_ + 1);
+  }
   acked_ = segment;
   next_ = std::max(next_, segment + 1);
   highest_sent_ = std::max(highest_sent_, segment);
@@ -113,7 +117,9 @@ bool sender::poll(wire::mad& packet, time_point now) noexcept {
   }
   write_segment(segment, packet);
   last_sent_at_ = now;
-  repair_at_ = repair_interval_ < options_.ack_timeout ? now + repair_interval_ : never;
+  const std::uint32_t flight = highest_sent_ - acked_;
+  const duration wait = repair_interval_ + (packet_time_ * (flight - std::min(flight, measured_flight_)));
+  repair_at_ = wait < options_.ack_timeout ? now + wait : never;
   return true;
 }
 

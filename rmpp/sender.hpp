@@ -80,6 +80,9 @@ private:
 
   round_trip round_trip_;
   duration repair_interval_;
+  /// On a narrow path, more segments than were last timed take longer: at most this much for each.
+  duration packet_time_{};
+  std::uint32_t measured_flight_ = 0;
   time_point last_sent_at_{};
   time_point repair_at_ = never;
   time_point ack_due_at_ = never;

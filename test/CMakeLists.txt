@@ -36,7 +36,8 @@ madbind_test(vendor
           vendor/port/transports.cpp
   USES madbind madbind_served)
 madbind_test(services
-  SOURCES vendor/services/link/connection.cpp vendor/services/link/negotiation.cpp vendor/services/resolver/core.cpp vendor/services/resolver/multicast.cpp
+  SOURCES vendor/services/link/connection.cpp vendor/services/link/negotiation.cpp
+          vendor/services/resolver/core.cpp vendor/services/resolver/multicast.cpp
           vendor/port/overload.cpp vendor/services/sa/client.cpp vendor/services/sa/on_opensm.cpp vendor/services/sa/registrations.cpp
   USES madbind madbind_link)
 if(NOT MADBIND_SANITIZE MATCHES thread)
@@ -45,7 +46,8 @@ if(NOT MADBIND_SANITIZE MATCHES thread)
     transport/sim/fabric/performance.cpp transport/sim/fabric/strictness.cpp transport/sim/fabric/violations.cpp transport/sim/topology/read.cpp)
   target_sources(test_vendor PRIVATE vendor/backends/cabling.cpp)
   target_sources(test_services PRIVATE vendor/services/sa/selection.cpp vendor/services/smp/attributes.cpp
-    vendor/services/inspect/audit.cpp vendor/services/inspect/snapshots.cpp)
+    vendor/services/inspect/audit.cpp vendor/services/inspect/snapshots.cpp
+    vendor/services/link/connected_link.cpp vendor/services/link/slow_paths.cpp)
 endif()
 if(TARGET osmvendor)
   madbind_test(osmvendor SOURCES vendor/abi/osmvendor.cpp USES osmvendor madbind madbind_served madbind_opensm_headers osmcomp)
@@ -57,7 +59,7 @@ madbind_test(ibumad SOURCES vendor/abi/ibumad.cpp USES ibumad_drop_in madbind ma
 find_library(MADBIND_UMAD_LIBRARY ibumad REQUIRED)
 find_library(MADBIND_VERBS_LIBRARY ibverbs REQUIRED)
 add_executable(test_transports
-  guest/devices.cpp transport/conformance.cpp transport/umad/on_ibsim.cpp transport/umad/on_odd_machine.cpp)
+  guest/devices.cpp guest/links.cpp transport/conformance.cpp transport/umad/on_ibsim.cpp transport/umad/on_odd_machine.cpp)
 target_link_libraries(test_transports PRIVATE madbind_test_main madbind ${MADBIND_VERBS_LIBRARY})
 add_test(NAME conformance_on_sim COMMAND test_transports --run_test=conformance --report_level=short)
 
@@ -83,6 +85,8 @@ target_link_libraries(madbind_peer PRIVATE madbind)
 
 if(NOT MADBIND_SANITIZE)
   add_executable(timed_waits vendor/abi/timed_waits.cpp)
+  add_executable(link_timer bench/link_timer.cpp)
+  target_link_libraries(link_timer PRIVATE madbind)
   add_executable(ib_bridge guest/ib_bridge.cpp)
   target_link_libraries(ib_bridge PRIVATE madbind_served)
   target_sources(test_transports PRIVATE guest/infiniband.cpp)

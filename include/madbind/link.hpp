@@ -22,14 +22,16 @@ struct choice {
   std::function<result<bind_handle>(const vendor&, const bind_options&)> bind;
 };
 
-/// A private queue pair, under the name "verbs".
+/// A reliable connection between two RC queue pairs, under the name "rc". It needs no bind, and its `bind` makes none.
+[[nodiscard]] MADBIND_API choice rc();
+/// Datagrams between two private queue pairs, under the name "verbs".
 [[nodiscard]] MADBIND_API choice verbs();
 
 struct options {
   /// Zero for the vendor's default port.
   guid port{};
   /// The connecting end proposes its own in this order. "qp1", the way by which the two have met, always comes last.
-  std::vector<choice> transports{verbs()};
+  std::vector<choice> transports{rc(), verbs()};
   /// The pieces of up to 64 KiB that the peer may send ahead of async_receive, from 1 to 256.
   std::uint32_t receive_credits = 32;
   /// The most that this end receives in one message.

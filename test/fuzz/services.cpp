@@ -3,6 +3,7 @@
 
 #include "targets.hpp"
 #include "tools/commands/acm/protocol.hpp"
+#include "vendor/services/link/framer.hpp"
 #include "vendor/services/link/negotiation.hpp"
 #include "vendor/services/resolver/files.hpp"
 
@@ -23,14 +24,23 @@ void read_tables(const message& reply) {
 }
 
 struct counted_endpoints final : link::endpoint_source {
-  result<link::endpoint_details> open(std::string_view transport) override {
+  result<link::offer> open(std::string_view transport) override {
     check(!is_open);
     if (transport == "broken") return error{errc::unsupported, "it is broken"};
     is_open = true;
-    return link::endpoint_details{method::set, 1, 1, 1};
+    return link::offer{{method::set, 1, 1, 1}, {}};
   }
-  void close() override { is_open = false; }
+  void connect(const link::offer& theirs) override {
+    check(is_open);
+    has_failed = theirs.queue.mtu == 1;
+  }
+  [[nodiscard]] std::optional<error> failure() const override {
+    check(is_open);
+    return has_failed ? std::optional{error{errc::link_broken, "it has failed"}} : std::nullopt;
+  }
+  void close() override { is_open = has_failed = false; }
 
+  bool has_failed = false;
   bool is_open = false;
 };
 
@@ -82,11 +92,49 @@ void negotiation(input bytes) {
     if ((action & 1) != 0) asked = bytes.take<link::negotiation_frame>();
     if (!asked) continue;
     if (!acceptor) acceptor.emplace(far, *asked, now);
-    const link::negotiation_frame answer = acceptor->handle(*asked, (action & 4) != 0 ? "it is full" : "");
-    starter.handle((action & 2) != 0 ? bytes.take<link::negotiation_frame>() : answer, now);
+    const link::negotiation_frame answer = acceptor->handle(*asked, now, (action & 4) != 0 ? "it is full" : "");
+    starter.handle((action & 2) != 0 ? bytes.take<link::negotiation_frame>() : answer, now, now);
   }
   (void)starter.poll(now + std::chrono::seconds{5});
   check(starter.outcome().has_value());
+}
+
+void link_frames(input bytes) {
+  constexpr std::uint32_t credits = 3;
+  constexpr std::size_t largest = 300;
+  link::stream_sender sender;
+  link::stream_receiver receiver{credits, largest};
+  link::framer framer{sender, receiver};
+  framer.start(credits);
+  std::vector<std::byte> buffer(link::framer::frame_size);
+  std::size_t unacknowledged = 0;
+  std::size_t unfinished = 0;
+  const auto finish = [&unfinished](std::size_t count) {
+    check(count <= unfinished);
+    unfinished -= count;
+  };
+  while (!bytes.rest.empty()) {
+    const auto action = bytes.take<std::uint8_t>();
+    if ((action & 1) != 0) {
+      sender.push(std::vector<std::byte>(action));
+      ++unfinished;
+    }
+    if ((action & 2) != 0) framer.probe();
+    while ((action & 4) != 0 && framer.write(buffer) != 0) check(++unacknowledged <= link::framer::send_buffers);
+    if ((action & 8) != 0 && unacknowledged > 0) {
+      --unacknowledged;
+      finish(framer.acknowledge().messages_delivered);
+    }
+    if ((action & 16) != 0) {
+      const std::size_t size = bytes.take<std::uint8_t>();
+      const std::string_view frame = bytes.rest.substr(0, size);
+      bytes.rest.remove_prefix(frame.size());
+      const auto news = framer.read(std::as_bytes(std::span{frame}), (action & 32) != 0);
+      if (!news) return;
+      finish(news->messages_delivered);
+    }
+    if ((action & 32) != 0) check(receiver.take().value_or(std::vector<std::byte>{}).size() <= largest);
+  }
 }
 
 }  // namespace madbind::fuzz

@@ -35,5 +35,6 @@ void sa_records(input bytes);
 void resolver_files(input text);
 void resolver_socket(input bytes);
 void negotiation(input bytes);
+void link_frames(input bytes);
 
 }  // namespace madbind::fuzz

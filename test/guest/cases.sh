@@ -4,7 +4,7 @@
 source "$(dirname "$0")/inside.sh"
 
 case_conformance() {
-  suite umad umad conformance,devices,umad_only
+  suite umad umad conformance,devices,umad_only,links
   suite verbs verbs conformance,devices,verbs_only
   suite kernel kernel conformance
   suite verbs umad conformance
@@ -61,6 +61,38 @@ case_kernel_peer_with_faults() {
   against_the_kernel 1000000
 }
 
+# echo_over_link SIZE [PREFIX...]: to the server on rxe1.
+echo_over_link() { exits 0 "${@:2}" madbind echo fe80::ff:fe00:2 --negotiate --size "$1" --device rxe0; }
+
+# With 1 MiB, which is enough for the transport verbs. The capability would lift the limit.
+short_of_memory=(prlimit --memlock=1048576 setpriv --bounding-set -ipc_lock)
+
+links() {
+  local size
+  for size in 0 65537 16777216; do
+    echo_over_link $size
+    has out '^the link has moved to rc, the first choice'
+    has out "^$size bytes to GID fe80::ff:fe00:2 QP [0-9]+ and back .* over rc"
+  done
+  netem loss 1%
+  for size in 0 16777216; do
+    exits 0 madbind echo fe80::ff:fe00:2 --negotiate --size $size --device rxe0 --json
+    has out "\"bytes\":$size,.*\"transport\":\"rc\""
+  done
+  tc -s qdisc show dev veth0 >statistics
+  has statistics 'dropped [1-9][0-9]'
+  netem
+
+  echo_over_link 300000 "${short_of_memory[@]}"
+  has out '^the link has moved to verbs; rc failed here: cannot register [0-9]+ KiB of buffers \(is ulimit -l too low'
+  "${short_of_memory[@]}" madbind echo --serve --device rxe0 >ready-short 2>/dev/null &
+  eventually grep -qsx ready ready-short
+  exits 0 madbind echo fe80::ff:fe00:1 --negotiate --device rxe1
+  has out '^the link has moved to verbs; rc failed at the peer: cannot register'
+  kill $!
+  wait $!
+}
+
 case_command() {
   exits 0 madbind ports
   has out '^umad +rxe0 +1 +0x000000fffe000001 +ethernet +active +0 +0 +qp1'
@@ -76,15 +108,13 @@ case_command() {
     (($(wc -c <echo.pcap) > 2 * 463 * 256)) || fail "the capture is too short"
   done
 
-  exits 0 madbind echo fe80::ff:fe00:2 --negotiate --size 300000 --device rxe0 --timeout 3000
-  has out '^the link has moved to verbs, the first choice'
-  has out '^300000 bytes to GID fe80::ff:fe00:2 QP [0-9]+ and back .* over verbs'
+  links
   mkdir no-verbs
   touch no-verbs/libibverbs.so.1
   LD_LIBRARY_PATH=no-verbs madbind echo --serve --device rxe0 >ready-without 2>/dev/null &
   eventually grep -qsx ready ready-without
   exits 0 madbind echo fe80::ff:fe00:1 --negotiate --size 100000 --device rxe1 --timeout 3000
-  has out '^the link has stayed on QP1, over umad; verbs failed at the peer: .*libibverbs'
+  has out '^the link has stayed on QP1, over umad; rc failed at the peer: .*libibverbs.*; verbs failed at the peer: .*libibverbs'
   has out '^100000 bytes to .* over qp1'
 
   chmod 600 /dev/infiniband/*

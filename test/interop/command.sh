@@ -163,7 +163,7 @@ SCRIPT
   same "the port" "$(jq -c '.[] | [.transport, .state, .lid, .usable, .problem]' ports)" '["sim","active",1,true,null]'
   same "the sizes" "$(awk '{ printf "%s ", $1 }' out)" '0 216 217 3000000 64 refused '
   has err 'LID 1 refused with status 0x000c'
-  has negotiated '^the link has moved to verbs, the first choice'
+  has negotiated '^the link has moved to verbs; rc failed here: a simulated fabric has no reliable connections$'
   has negotiated '^3000000 bytes to LID [0-9]+ QP [0-9]+ and back'
 }
 

@@ -12,14 +12,16 @@ struct tally {
   std::uint64_t cancelled = 0;
   std::uint64_t refused = 0;
   std::uint64_t link_messages = 0;
+  std::uint64_t connected_messages = 0;
   std::uint64_t lookups = 0;
   std::uint64_t paced = 0;
   std::uint64_t abandoned = 0;
   std::uint64_t scripted = 0;
 };
 
-/// Both throw std::logic_error for a promise that is broken.
+/// Each throws std::logic_error for a promise that is broken.
 void run_world(std::uint64_t seed, tally& seen);
 void run_sweeps(std::uint64_t seed, tally& seen);
+void run_links(std::uint64_t seed, tally& seen);
 
 }  // namespace madbind::simulation

@@ -136,11 +136,12 @@ int echo_over_link(const echo_arguments& given, const vendor& ports, bind_handle
   link::options options;
   if (given.port.requests.timeout)
     options.deadline = std::min<duration>(20 * *given.port.requests.timeout, std::chrono::minutes{1});
+  // Before the link is made, since the peer would hear nothing meanwhile.
+  std::vector<std::byte> data(given.size);
+  fill_at_random(data);
   link::connection peer = blocking<link::connection>(runner, [&](const auto& done) {
                             link::connector{ports, options}.async_connect(to, done);
                           }).value();
-  std::vector<std::byte> data(given.size);
-  fill_at_random(data);
   const time_point start = std::chrono::steady_clock::now();
   with_progress<void>(runner, [&](const auto& done) { peer.async_send(data, done); }).value();
   const auto returned =

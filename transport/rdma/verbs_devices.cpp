@@ -41,6 +41,19 @@ ibv_gid to_verbs(const gid& from) noexcept {
   return made;
 }
 
+ibv_ah_attr to_verbs(const address& to, std::uint8_t port) noexcept {
+  ibv_ah_attr route{};
+  route.dlid = raw(to.lid);
+  route.sl = to.service_level;
+  route.src_path_bits = to.path_bits;
+  route.port_num = port;
+  if (!to.grh) return route;
+  route.is_global = 1;
+  route.grh = {to_verbs(to.grh->gid), to.grh->flow_label, to.grh->local_gid_index, to.grh->hop_limit,
+               to.grh->traffic_class};
+  return route;
+}
+
 result<owned<ibv_context>> open_device(const library& verbs, const std::string& name) {
   const device_list all{verbs};
   for (ibv_device* device : all.devices()) {

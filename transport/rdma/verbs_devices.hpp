@@ -19,5 +19,6 @@ std::optional<ibv_port_attr> query_port(const library& verbs, ibv_context& devic
 std::optional<port_info> read_port(const library& verbs, ibv_context& device, std::uint8_t number);
 
 ibv_gid to_verbs(const gid& from) noexcept;
+ibv_ah_attr to_verbs(const address& to, std::uint8_t port) noexcept;
 
 }  // namespace madbind::verbs

@@ -38,6 +38,7 @@ struct library {
   MADBIND_VERB(destroy_cq);
   MADBIND_VERB(get_cq_event);
   MADBIND_VERB(ack_cq_events);
+  MADBIND_VERB(wc_status_str);
   MADBIND_VERB(create_qp);
   MADBIND_VERB(modify_qp);
   MADBIND_VERB(destroy_qp);

@@ -16,13 +16,7 @@ ibv_ah* address_cache::find(const address& to) {
     return known->second->second.get();
   }
 
-  ibv_ah_attr route{};
-  route.dlid = raw(to.lid);
-  route.sl = to.service_level;
-  route.src_path_bits = to.path_bits;
-  route.port_num = port_;
-  route.is_global = to.grh ? 1 : 0;
-  route.grh = {to_verbs(grh.gid), grh.flow_label, grh.local_gid_index, grh.hop_limit, grh.traffic_class};
+  ibv_ah_attr route = to_verbs(to, port_);
   owned<ibv_ah> made{verbs_.create_ah(&domain_, &route), verbs_.destroy_ah};
   if (!made) return nullptr;
   if (by_use_.size() == capacity) {
