@@ -48,7 +48,8 @@ void sender::advance(std::uint32_t segment, time_point now) noexcept {
   if (segment == highest_sent_) {
     round_trip_.add(now - last_sent_at_);
     measured_flight_ = segment - acked_;
-    packet_time_ = (now - last_sent_at_) / (measured_flight_ + 1);
+    // At the start the timer is a guess, so a repeat is no sign of loss, and the ACK may well be for the first copy.
+    packet_time_ = (now - (acked_ == 0 ? began_at_ : last_sent_at_)) / (measured_flight_ + 1);
   }
   acked_ = segment;
   next_ = std::max(next_, segment + 1);
@@ -109,6 +110,7 @@ bool sender::poll(wire::mad& packet, time_point now) noexcept {
     return true;
   }
   const std::uint32_t segment = std::exchange(probe_due_, false) ? acked_ : next_++;
+  if (highest_sent_ == 0) began_at_ = now;
   if (segment > highest_sent_) {
     highest_sent_ = segment;
     ack_due_at_ = now + options_.ack_timeout;

@@ -83,6 +83,7 @@ private:
   /// On a narrow path, more segments than were last timed take longer: at most this much for each.
   duration packet_time_{};
   std::uint32_t measured_flight_ = 0;
+  time_point began_at_{};
   time_point last_sent_at_{};
   time_point repair_at_ = never;
   time_point ack_due_at_ = never;

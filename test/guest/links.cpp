@@ -96,13 +96,13 @@ BOOST_AUTO_TEST_CASE(an_outage_is_ridden_out_and_a_cut_breaks_the_link) {
   shell("tc qdisc del dev veth0 root");
 }
 
-BOOST_AUTO_TEST_CASE(a_path_with_a_smaller_mtu_than_its_ports_falls_back) {
-  shell("tc qdisc add dev veth1 root tbf rate 1gbit burst 800 limit 1000000");
+BOOST_AUTO_TEST_CASE(ports_with_different_mtus_use_the_smaller) {
+  shell("ip link set veth0 mtu 4200");
   connect();
-  shell("tc qdisc del dev veth1 root");
-  BOOST_TEST(near().transport() == "verbs");
-  BOOST_TEST(far().transport() == "verbs");
-  BOOST_TEST(far().passed_over()[0].reason == "nothing came back on its path");
+  BOOST_TEST(near().transport() == "rc");
+  send(near(), pattern(100'000));
+  BOOST_TEST(same(receive(far()).outcome->value(), pattern(100'000)));
+  shell("ip link set veth0 mtu 1500");
 }
 
 BOOST_AUTO_TEST_CASE(a_device_that_is_removed_under_load_ends_the_link_at_both_ends) {

@@ -47,7 +47,7 @@ rc_queue::rc_queue(const library& verbs, base::queue_plan plan) : verbs_{verbs},
   setting.qp_access_flags = 0;
   enter(IBV_QPS_INIT, setting, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
   for (std::uint32_t index = 0; index < plan_.receives; ++index) post_receive(index);
-  check(ibv_req_notify_cq(held_->completions.get(), 0), "cannot wait for completions");
+  arm();
 }
 
 rc_queue::~rc_queue() {
@@ -212,8 +212,9 @@ void rc_queue::take_signal() {
     return;
   }
   verbs_.ack_cq_events(signalled, 1);
-  check(ibv_req_notify_cq(signalled, 0), "cannot wait for completions");
 }
+
+void rc_queue::arm() { check(ibv_req_notify_cq(held_->completions.get(), 0), "cannot wait for completions"); }
 
 void rc_queue::take_events() {
   ibv_async_event event{};

@@ -33,6 +33,8 @@ protected:
   /// Each is for when its descriptor is readable. Poll after either.
   void take_signal();
   void take_events();
+  /// Asks for one more signal. What has completed before raises none, so poll after this too.
+  void arm();
   /// In a forked child the queue pair is the parent's, and is left alone.
   [[nodiscard]] bool inherited() const noexcept { return process_.inherited(); }
 
