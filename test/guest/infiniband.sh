@@ -155,12 +155,22 @@ opensm_opens_only_the_port_that_it_is_given() {
   mv /dev/infiniband/hidden /dev/infiniband/umad0
 }
 
+a_link_passes_over_a_device_without_rc() {
+  madbind echo --serve --device vib1 >ready-echo 2>/dev/null &
+  eventually grep -qsx ready ready-echo
+  exits 0 madbind echo $(($(port_file vib1 lid))) --negotiate --size 100000 --device vib0
+  has out '^the link has moved to verbs; rc failed here: cannot make an RC queue pair: '
+  kill $!
+  wait $!
+}
+
 case_transports() {
   opensm_opens_only_the_port_that_it_is_given
   exits 0 madbind ports
   has out '^umad +vib2 +2 .* down '
   suite umad umad infiniband_multicast
   resolvers_know_each_other
+  a_link_passes_over_a_device_without_rc
   a_port_that_needs_a_grh_reaches_the_sa
   stop_sm "$sm"
 

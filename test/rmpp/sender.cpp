@@ -140,6 +140,19 @@ BOOST_AUTO_TEST_CASE(a_length_past_32_bits_cannot_be_carried) {
   BOOST_TEST(!rmpp::sender::can_carry(mgmt_class::subnet_admin, 3'910'000'000));
 }
 
+BOOST_AUTO_TEST_CASE(the_first_window_gets_the_time_to_cross_a_narrow_path) {
+  // A packet takes 12 ms to send, so the first is repeated before its ACK comes.
+  sending_rig table{20'000, patient};
+  table.packets();
+  table.time_out();
+  BOOST_TEST(table.segments() == numbers{1});
+  table.now = t0 + 24ms;
+  table.ack(1, 65);
+  BOOST_TEST(table.segments() == range(2, 65));
+  BOOST_TEST((table.sender.deadline() - table.now >= 64 * 12ms));
+  BOOST_TEST((table.sender.deadline() - table.now < patient.ack_timeout));
+}
+
 BOOST_FIXTURE_TEST_CASE(segment_1_goes_alone_and_starts_the_timer, sending_rig) {
   BOOST_TEST(segments() == numbers{1});
   BOOST_TEST((sender.deadline() - now) == 100us);
