@@ -105,9 +105,7 @@ int run(const std::vector<std::string>& words) {
 
 }  // namespace
 
-int main(int argc, char** argv) try {
-  return run({argv + 1, argv + argc});
-} catch (const std::exception& problem) {
+int main(int argc, char** argv) try { return run({argv + 1, argv + argc}); } catch (const std::exception& problem) {
   std::cerr << "link_timer: " << problem.what() << '\n';
   return 1;
 }

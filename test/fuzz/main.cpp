@@ -20,7 +20,8 @@ auto target_named(std::string_view name) {
                                                                   {"sa_records", fuzz::sa_records},
                                                                   {"resolver_files", fuzz::resolver_files},
                                                                   {"resolver_socket", fuzz::resolver_socket},
-                                                                  {"negotiation", fuzz::negotiation}, {"link_frames", fuzz::link_frames}};
+                                                                  {"negotiation", fuzz::negotiation},
+                                                                  {"link_frames", fuzz::link_frames}};
   return targets.at(name);
 }
 

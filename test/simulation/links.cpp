@@ -70,7 +70,9 @@ private:
   void connect() {
     const vendor far = at("host2");
     link::listener listener = link::listener::open(far, any_options()).value();
-    const auto into = [](side& own) { return [&own](result<link::connection> made) { own.link = std::move(made).value(); }; };
+    const auto into = [](side& own) {
+      return [&own](result<link::connection> made) { own.link = std::move(made).value(); };
+    };
     listener.async_accept(into(sides_[1]));
     link::connector{at("host1"), any_options()}.async_connect({.lid = far.port().lid}, into(sides_[0]));
     fabric_.run_for(io_, 1s);
@@ -86,7 +88,8 @@ private:
   }
 
   void send(side& own) {
-    const std::size_t size = random_.chance(2) ? ((1 + random_.below(3)) * 65'536) + random_.below(3) - 1 : random_.below(40);
+    const std::size_t size =
+        random_.chance(2) ? ((1 + random_.below(3)) * 65'536) + random_.below(3) - 1 : random_.below(40);
     own.link->async_send(contents(size, own.sizes.size()), [&own](const result<void>& outcome) {
       ++own.sends_ended;
       if (outcome) require(++own.confirmed == own.sends_ended, "a send succeeded after an earlier one had failed");

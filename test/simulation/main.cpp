@@ -85,10 +85,11 @@ int main(int argc, char** argv) {
     }
   }
   std::cout << count << " seeds: " << seen.whole << " whole, " << seen.failed << " failed, " << seen.cancelled
-            << " cancelled, " << seen.refused << " refused, " << seen.link_messages << " messages on links, " << seen.connected_messages << " on rc, "
-            << seen.lookups << " lookups, " << seen.paced << " SMPs paced, " << seen.abandoned << " abandoned, "
-            << seen.scripted << " scripted faults\n";
-  const bool exercised = std::min({seen.whole, seen.failed, seen.cancelled, seen.refused, seen.link_messages, seen.connected_messages,
-                                   seen.lookups, seen.paced, seen.abandoned, seen.scripted}) > 0;
+            << " cancelled, " << seen.refused << " refused, " << seen.link_messages << " messages on links, "
+            << seen.connected_messages << " on rc, " << seen.lookups << " lookups, " << seen.paced << " SMPs paced, "
+            << seen.abandoned << " abandoned, " << seen.scripted << " scripted faults\n";
+  const bool exercised =
+      std::min({seen.whole, seen.failed, seen.cancelled, seen.refused, seen.link_messages, seen.connected_messages,
+                seen.lookups, seen.paced, seen.abandoned, seen.scripted}) > 0;
   return exercised || count < 100 ? 0 : 1;
 }

@@ -122,9 +122,9 @@ void rc_queue::connect(const base::queue_identity& peer) {
   setting.dest_qp_num = raw(peer.qp);
   setting.rq_psn = peer.first_psn;
   setting.min_rnr_timer = 1;
-  enter(IBV_QPS_RTR, setting,
-        IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
-            IBV_QP_MIN_RNR_TIMER);
+  enter(
+      IBV_QPS_RTR, setting,
+      IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
   setting.sq_psn = own_.first_psn;
   setting.timeout = timeout_exponent(plan_.patience);
   setting.retry_cnt = most_retries;
