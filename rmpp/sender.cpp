@@ -40,6 +40,7 @@ void sender::handle_ack(std::uint32_t segment, std::uint32_t window_last, time_p
   const bool answers_probe = std::exchange(probing_, false);
   probe_due_ = false;
   window_last_ = std::max(window_last_, window_last);
+  if (segment == 1 && acked_ == 1 && echoes_until_ == 1) retime_opening(now);
   if (segment > acked_) advance(segment, now);
   if (segment < highest_sent_ && (reports_gap || answers_probe)) rewind();
 }
@@ -48,16 +49,23 @@ void sender::advance(std::uint32_t segment, time_point now) noexcept {
   if (segment == highest_sent_) {
     round_trip_.add(now - last_sent_at_);
     measured_flight_ = segment - acked_;
-    // At the start the timer is a guess, so a repeat is no sign of loss, and the ACK may well be for the first copy.
-    packet_time_ = (now - (acked_ == 0 ? began_at_ : last_sent_at_)) / (measured_flight_ + 1);
+    packet_time_ = (now - last_sent_at_) / (measured_flight_ + 1);
   }
+  // If segment 1 was repeated for nothing, its second ACK must get the time to say so.
+  const duration least_interval = segment == 1 && echoes_until_ == 1 ? repair_interval_ / 2 : duration{};
   acked_ = segment;
   next_ = std::max(next_, segment + 1);
   highest_sent_ = std::max(highest_sent_, segment);
   retries_used_ = 0;
   ack_due_at_ = now + options_.ack_timeout;
-  repair_interval_ = round_trip_.timeout();
+  repair_interval_ = std::max(round_trip_.timeout(), least_interval);
   repair_at_ = now + repair_interval_;
+}
+
+// Segment 1 was repeated and is acknowledged again, so the ACK that we timed may have been for an earlier copy.
+void sender::retime_opening(time_point now) noexcept {
+  packet_time_ = (now - first_segment_at_) / 2;
+  start_repair_timer();
 }
 
 // The whole rest goes again, because most receivers discard what follows a gap.
@@ -110,7 +118,7 @@ bool sender::poll(wire::mad& packet, time_point now) noexcept {
     return true;
   }
   const std::uint32_t segment = std::exchange(probe_due_, false) ? acked_ : next_++;
-  if (highest_sent_ == 0) began_at_ = now;
+  if (segment == 1) first_segment_at_ = now;
   if (segment > highest_sent_) {
     highest_sent_ = segment;
     ack_due_at_ = now + options_.ack_timeout;
@@ -119,10 +127,14 @@ bool sender::poll(wire::mad& packet, time_point now) noexcept {
   }
   write_segment(segment, packet);
   last_sent_at_ = now;
+  start_repair_timer();
+  return true;
+}
+
+void sender::start_repair_timer() noexcept {
   const std::uint32_t flight = highest_sent_ - acked_;
   const duration wait = repair_interval_ + (packet_time_ * (flight - std::min(flight, measured_flight_)));
-  repair_at_ = wait < options_.ack_timeout ? now + wait : never;
-  return true;
+  repair_at_ = wait < options_.ack_timeout ? last_sent_at_ + wait : never;
 }
 
 void sender::write_segment(std::uint32_t segment, wire::mad& packet) const noexcept {

@@ -62,6 +62,8 @@ private:
 
   void handle_ack(std::uint32_t segment, std::uint32_t window_last, time_point now) noexcept;
   void advance(std::uint32_t segment, time_point now) noexcept;
+  void retime_opening(time_point now) noexcept;
+  void start_repair_timer() noexcept;
   void rewind() noexcept;
   void fail(const fault& why) noexcept;
   void write_segment(std::uint32_t segment, wire::mad& packet) const noexcept;
@@ -83,7 +85,7 @@ private:
   /// On a narrow path, more segments than were last timed take longer: at most this much for each.
   duration packet_time_{};
   std::uint32_t measured_flight_ = 0;
-  time_point began_at_{};
+  time_point first_segment_at_{};  ///< Its latest copy.
   time_point last_sent_at_{};
   time_point repair_at_ = never;
   time_point ack_due_at_ = never;

@@ -77,7 +77,7 @@ public:
     std::swap(state_, other.state_);
     return *this;
   }
-  /// Drops what is not sent yet and tells the peer, without waiting or trying again.
+  /// Drops what is not sent yet and tells the peer, without trying again. On rc it waits up to 2 ms for that to leave.
   ~connection();
 
   /// Completes when the peer has all of it. It cannot be cancelled, short of destroying the connection.

@@ -120,7 +120,7 @@ void link_frames(input bytes) {
       ++unfinished;
     }
     if ((action & 2) != 0) framer.probe();
-    while ((action & 4) != 0 && framer.write(buffer) != 0) check(++unacknowledged <= link::framer::send_buffers);
+    while ((action & 4) != 0 && framer.write(buffer, 100) != 0) check(++unacknowledged <= link::framer::send_buffers);
     if ((action & 8) != 0 && unacknowledged > 0) {
       --unacknowledged;
       finish(framer.acknowledge().messages_delivered);

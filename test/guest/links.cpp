@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 
 #include <filesystem>
+#include <fstream>
 #include <future>
 
 #include "services.hpp"
@@ -82,14 +83,25 @@ BOOST_AUTO_TEST_CASE(a_child_that_destroys_its_copy_leaves_the_link_alone) {
   BOOST_TEST(same(receive(near()).outcome->value(), pattern(100'000)));
 }
 
-BOOST_AUTO_TEST_CASE(an_outage_is_ridden_out_and_a_cut_breaks_the_link) {
+// Each outage outlasts the adapters' seven tries. The last begins in the middle of a frame.
+BOOST_AUTO_TEST_CASE(outages_stall_the_queue_pairs_and_lose_nothing_and_a_cut_breaks_the_link) {
   connect({.patience = 2s});
-  shell("tc qdisc add dev veth0 root netem loss 100%");
-  send(near(), pattern(100'000));
-  io.restart();
-  io.run_for(500ms);
-  shell("tc qdisc del dev veth0 root");
-  BOOST_TEST(receive(far()).succeeded());
+  const auto stalls = [] {
+    unsigned count = 0;
+    std::ifstream{"/sys/class/infiniband/rxe0/ports/1/hw_counters/retry_exceeded_err"} >> count;
+    return count;
+  };
+  for (const char* cut : {"tc qdisc add dev veth0 root netem loss 100%", "tc qdisc add dev veth1 root netem loss 100%",
+                          "tc qdisc add dev veth0 root netem loss gemodel 10% 0%"}) {
+    const unsigned before = stalls();
+    shell(cut);
+    send(near(), pattern(300'000));
+    send(far(), pattern(300'000, 1));
+    run_until([&] { return stalls() > before; });
+    shell("tc qdisc del dev veth0 root 2>/dev/null || tc qdisc del dev veth1 root");
+    BOOST_TEST(same(receive(far()).outcome->value(), pattern(300'000)));
+    BOOST_TEST(same(receive(near()).outcome->value(), pattern(300'000, 1)));
+  }
   shell("tc qdisc add dev veth0 root netem loss 100%");
   BOOST_TEST(receive(far()).code() == errc::link_broken);
   BOOST_TEST(receive(near()).code() == errc::link_broken);

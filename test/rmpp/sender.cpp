@@ -149,8 +149,21 @@ BOOST_AUTO_TEST_CASE(the_first_window_gets_the_time_to_cross_a_narrow_path) {
   table.now = t0 + 24ms;
   table.ack(1, 65);
   BOOST_TEST(table.segments() == range(2, 65));
-  BOOST_TEST((table.sender.deadline() - table.now >= 64 * 12ms));
-  BOOST_TEST((table.sender.deadline() - table.now < patient.ack_timeout));
+  table.now += 20ms;
+  table.ack(1, 65);
+  BOOST_TEST(table.segments().empty());
+  BOOST_TEST((table.sender.deadline() >= t0 + 24ms + (64 * 12ms)));
+  BOOST_TEST((table.sender.deadline() < t0 + patient.ack_timeout));
+}
+
+BOOST_AUTO_TEST_CASE(after_a_lost_first_segment_the_next_repair_takes_no_longer_than_that_one) {
+  sending_rig table{20'000, patient};
+  table.packets();
+  table.time_out();
+  table.open(65);
+  table.now += 10us;
+  table.ack(1, 65);  // Segment 2 is lost too.
+  BOOST_TEST((table.sender.deadline() - table.now < 21ms));
 }
 
 BOOST_FIXTURE_TEST_CASE(segment_1_goes_alone_and_starts_the_timer, sending_rig) {

@@ -43,6 +43,8 @@ public:
   std::function<duration(std::size_t)> transit = [](std::size_t) { return std::chrono::microseconds{1}; };
   /// The programs at this port get no completions, though their adapter goes on.
   std::optional<lid> hung;
+  unsigned stalls = 0;
+  duration longest_timeout{};  ///< With which a queue has been resumed.
 
 private:
   class queue final : public base::connected_queue {
@@ -65,8 +67,22 @@ private:
       network_.misname(told);
       return told;
     }
-    void connect(const base::queue_identity& peer) override {
+    void connect(const base::queue_identity& peer, duration timeout) override {
       if (works_for(action::connect)) peer_ = peer;
+      timeout_ = timeout;
+    }
+
+    [[nodiscard]] bool stalled() const override { return stalled_; }
+    void stall() override {
+      stalled_ = true;
+      ++network_.stalls;
+      signal();
+    }
+    void resume(duration timeout) override {
+      stalled_ = false;
+      timeout_ = timeout;
+      network_.longest_timeout = std::max(network_.longest_timeout, timeout);
+      carry(0);
     }
 
     std::span<std::byte> next_buffer() override {
@@ -79,7 +95,7 @@ private:
       ++unacknowledged_;
       const std::span<const std::byte> filled = std::span{buffer_}.first(size);
       network_.tamper(leaving_.emplace_back(filled.begin(), filled.end()), own_.lid);
-      if (leaving_.size() == 1) carry(0);
+      carry(0);
     }
 
     std::optional<completion> poll() override {
@@ -100,11 +116,13 @@ private:
     void watch(std::function<void()> ready) override { ready_ = std::move(ready); }
 
     void stop(duration moment) override {
-      while (moment > duration{} && !failure() && !leaving_.empty() && deliver()) continue;
+      while (moment > duration{} && !failure() && !stalled_ && !leaving_.empty() && deliver()) continue;
       fail({errc::unbound, "it is stopped"});
     }
 
   private:
+    static constexpr int most_tries = 7;
+
     bool works_for(action next) {
       if (network_.fails(next, own_.lid)) break_down("the model fails");
       return !failure();
@@ -129,13 +147,15 @@ private:
       });
     }
 
-    void carry(unsigned tries) {
-      after(tries == 0 ? network_.transit(leaving_.front().size()) : plan_.patience / 8, [this, tries] {
-        if (failure()) return;
-        if (tries == 8) return break_down("the peer's queue pair does not answer");
+    void carry(int tries) {
+      if (leaving_.empty() || stalled_ || std::exchange(carrying_, true)) return;
+      after(tries == 0 ? network_.transit(leaving_.front().size()) : timeout_, [this, tries] {
+        carrying_ = false;
+        if (failure() || stalled_) return;
+        if (tries == most_tries) return stall();
         if (!deliver()) return carry(tries + 1);
         after(network_.transit(0), [this] { acknowledge(); });
-        if (!leaving_.empty()) carry(0);
+        carry(0);
       });
     }
 
@@ -143,7 +163,7 @@ private:
       const auto found = network_.queues_.find(peer_.qp);
       if (found == network_.queues_.end() || network_.loses(leaving_.front(), own_.lid)) return false;
       queue& far = *found->second;
-      if (far.peer_.qp != own_.qp || far.peer_.first_psn != own_.first_psn || !far.works_for(action::receive))
+      if (far.peer_.qp != own_.qp || far.peer_.first_psn != own_.first_psn || far.stalled_ || !far.works_for(action::receive))
         return false;
       if (far.posted_-- == 0) throw std::logic_error{"a frame found its receiver not ready"};
       far.completions_.emplace_back(std::move(leaving_.front()));
@@ -155,8 +175,7 @@ private:
     // Where the peer has gone meanwhile the acknowledgement is lost, which is the harder case.
     void acknowledge() {
       if (failure()) return;
-      if (!network_.queues_.contains(peer_.qp))
-        return after(plan_.patience, [this] { break_down("the peer's queue pair does not answer"); });
+      if (!network_.queues_.contains(peer_.qp)) return after(most_tries * timeout_, [this] { stall(); });
       completions_.emplace_back();
       signal();
     }
@@ -173,6 +192,9 @@ private:
     std::uint32_t posted_;
     std::uint32_t unacknowledged_ = 0;
     std::function<void()> ready_;
+    duration timeout_{};
+    bool carrying_ = false;
+    bool stalled_ = false;
     bool signalled_ = false;
     std::shared_ptr<bool> alive_ = std::make_shared<bool>();
   };

@@ -143,7 +143,7 @@ int echo_over_link(const echo_arguments& given, const vendor& ports, bind_handle
                             link::connector{ports, options}.async_connect(to, done);
                           }).value();
   const time_point start = std::chrono::steady_clock::now();
-  with_progress<void>(runner, [&](const auto& done) { peer.async_send(data, done); }).value();
+  blocking<void>(runner, [&](const auto& done) { peer.async_send(data, done); }).value();
   const auto returned =
       blocking<std::vector<std::byte>>(runner, [&](const auto& done) { peer.async_receive(done); }).value();
   report(given, peer.peer(), returned == data, start, {.transport = peer.transport(), .link = choice_of(peer, ports)});

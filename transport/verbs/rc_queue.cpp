@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <bit>
 #include <chrono>
-#include <cmath>
 #include <random>
 #include <thread>
 #include <utility>
@@ -17,37 +16,42 @@
 namespace madbind::verbs {
 namespace {
 
-constexpr std::uint8_t most_retries = 7;
+// Not the largest, 7, which soft-RoCE takes for no limit.
+constexpr std::uint8_t most_retries = 6;
+constexpr std::uint32_t psn_mask = 0xffffff;
 constexpr std::size_t cache_line = 64;
 
 std::size_t stride_of(const base::queue_plan& plan) noexcept {
   return (plan.frame_size + cache_line - 1) / cache_line * cache_line;
 }
 
-/// The device waits 4.096 microseconds times a power of two for an acknowledgement, and gives up after eight tries
-/// with no progress. Those are spread over the patience, so that a slow path or a short outage breaks nothing. The
-/// upper bound, 17 s, keeps one lost packet from stalling a very patient link for hours.
-std::uint8_t timeout_exponent(duration patience) noexcept {
-  const double units = static_cast<double>(patience.count()) / 4096 / (most_retries + 1);
-  return static_cast<std::uint8_t>(std::clamp(std::lround(std::log2(units)), 8L, 22L));
+/// A device waits 4.096 microseconds times two to the power of this.
+std::uint8_t timeout_exponent(duration timeout) noexcept {
+  const auto units = static_cast<std::uint64_t>((timeout.count() - 1) / 4096);
+  return static_cast<std::uint8_t>(std::clamp(static_cast<int>(std::bit_width(units)), 1, 31));
 }
 
 }  // namespace
 
-rc_queue::rc_queue(const library& verbs, base::queue_plan plan) : verbs_{verbs}, plan_{std::move(plan)} {
+rc_queue::rc_queue(const library& verbs, base::queue_plan plan)
+    : verbs_{verbs}, plan_{std::move(plan)}, send_sizes_(plan_.sends) {
   result<void> made = open_port();
   if (made) made = create();
   if (!made) {
     fail(made.error());
     return;
   }
+  prepare();
+  arm();
+}
+
+void rc_queue::prepare() {
   ibv_qp_attr setting{};
   setting.pkey_index = plan_.route.pkey_index;
   setting.port_num = plan_.port.number;
   setting.qp_access_flags = 0;
   enter(IBV_QPS_INIT, setting, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
   for (std::uint32_t index = 0; index < plan_.receives; ++index) post_receive(index);
-  arm();
 }
 
 rc_queue::~rc_queue() {
@@ -64,7 +68,8 @@ result<void> rc_queue::open_port() {
   if (!port || verbs_.query_gid(held_->device.get(), plan_.port.number, gid_index, &source) != 0)
     return base::errno_error("cannot query the port");
   // Random, so that what is left of an earlier connection with these numbers is not taken for this one's.
-  own_.first_psn = std::random_device{}() & 0xffffffU;
+  own_.first_psn = std::random_device{}() & psn_mask;
+  send_psn_ = own_.first_psn;
   own_.mtu = static_cast<std::uint16_t>(128U << port->active_mtu);
   own_.lid = lid{static_cast<std::uint16_t>(port->lid | (plan_.route.path_bits & ((1U << port->lmc) - 1)))};
   own_.gid = {be64toh(source.global.subnet_prefix), guid{be64toh(source.global.interface_id)}};
@@ -115,18 +120,20 @@ void rc_queue::enter(ibv_qp_state state, ibv_qp_attr setting, int fields) {
   check(verbs_.modify_qp(held_->qp.get(), &setting, IBV_QP_STATE | fields), "cannot connect the queue pair");
 }
 
-void rc_queue::connect(const base::queue_identity& peer) {
+void rc_queue::connect(const base::queue_identity& peer, duration timeout) {
+  peer_ = peer;
+  receive_psn_ = peer.first_psn;
   ibv_qp_attr setting{};
   setting.ah_attr = to_verbs(plan_.route, plan_.port.number);
   setting.path_mtu = static_cast<ibv_mtu>(std::countr_zero(std::min(own_.mtu, peer.mtu)) - 7);
   setting.dest_qp_num = raw(peer.qp);
-  setting.rq_psn = peer.first_psn;
+  setting.rq_psn = receive_psn_;
   setting.min_rnr_timer = 1;
   enter(
       IBV_QPS_RTR, setting,
       IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
-  setting.sq_psn = own_.first_psn;
-  setting.timeout = timeout_exponent(plan_.patience);
+  setting.sq_psn = send_psn_;
+  setting.timeout = timeout_exponent(timeout);
   setting.retry_cnt = most_retries;
   setting.rnr_retry = 0;  // A receiver that is not ready has broken its word.
   enter(IBV_QPS_RTS, setting,
@@ -137,24 +144,50 @@ std::span<std::byte> rc_queue::buffer(std::uint64_t index) noexcept {
   return std::span{held_->memory}.subspan(index * stride_of(plan_), plan_.frame_size);
 }
 
-std::span<std::byte> rc_queue::next_buffer() { return buffer(plan_.receives + (sends_posted_ % plan_.sends)); }
+void rc_queue::stall() {
+  if (!std::exchange(stalling_, true)) enter(IBV_QPS_ERR, {}, 0);
+}
+
+void rc_queue::resume(duration timeout) {
+  stalling_ = false;
+  enter(IBV_QPS_RESET, {}, 0);
+  prepare();
+  base::queue_identity from_here = peer_;
+  from_here.first_psn = receive_psn_;
+  connect(from_here, timeout);
+  for (std::uint64_t number = sends_completed_; number < sends_begun_; ++number) post_send(number);
+}
+
+std::uint32_t rc_queue::psn_after(std::uint32_t psn, std::size_t frame_size) const noexcept {
+  const std::size_t mtu = std::min(own_.mtu, peer_.mtu);
+  return (psn + static_cast<std::uint32_t>(std::max<std::size_t>((frame_size + mtu - 1) / mtu, 1))) & psn_mask;
+}
+
+std::span<std::byte> rc_queue::next_buffer() { return buffer(plan_.receives + (sends_begun_ % plan_.sends)); }
 
 void rc_queue::send(std::size_t size) {
-  if (failure() || inherited()) return;
-  ibv_sge part{reinterpret_cast<std::uintptr_t>(next_buffer().data()), static_cast<std::uint32_t>(size),
+  send_sizes_[sends_begun_ % plan_.sends] = static_cast<std::uint32_t>(size);
+  post_send(sends_begun_++);
+}
+
+void rc_queue::post_send(std::uint64_t number) {
+  if (failure() || stalling_ || inherited()) return;
+  ++requests_posted_;
+  const std::uint64_t slot = number % plan_.sends;
+  ibv_sge part{reinterpret_cast<std::uintptr_t>(buffer(plan_.receives + slot).data()), send_sizes_[slot],
                held_->region->lkey};
   ibv_send_wr request{};
   request.wr_id = plan_.receives;
   request.sg_list = &part;
   request.num_sge = 1;
   request.opcode = IBV_WR_SEND;
-  ++sends_posted_;
   ibv_send_wr* refused = nullptr;
   check(ibv_post_send(held_->qp.get(), &request, &refused), "the device refuses a send");
 }
 
 void rc_queue::post_receive(std::uint64_t index) {
-  if (failure()) return;
+  if (failure() || stalling_) return;
+  ++requests_posted_;
   ibv_sge part{reinterpret_cast<std::uintptr_t>(buffer(index).data()), static_cast<std::uint32_t>(plan_.frame_size),
                held_->region->lkey};
   ibv_recv_wr request{index, nullptr, &part, 1};
@@ -169,11 +202,13 @@ bool rc_queue::fetch() {
   const int count = inherited() ? 0 : ibv_poll_cq(held_->completions.get(), 1, &next);
   if (count < 0) fail({errc::link_broken, "the completion queue has failed"});
   if (count <= 0) return false;
+  --requests_posted_;
   if (next.status == IBV_WC_SUCCESS) {
     fetched_.push_back(next);
-    if (next.wr_id == plan_.receives) ++sends_completed_;
-  } else if (next.status == IBV_WC_RETRY_EXC_ERR) {
-    fail({errc::link_broken, "the peer's queue pair does not answer"});
+    if (next.wr_id == plan_.receives) send_psn_ = psn_after(send_psn_, send_sizes_[sends_completed_++ % plan_.sends]);
+    if (next.wr_id != plan_.receives) receive_psn_ = psn_after(receive_psn_, next.byte_len);
+  } else if (next.status == IBV_WC_RETRY_EXC_ERR || next.status == IBV_WC_WR_FLUSH_ERR) {
+    stall();
   } else {
     fail({errc::link_broken, fmt::format("the queue pair has failed: {}", verbs_.wc_status_str(next.status))});
   }
@@ -197,7 +232,7 @@ std::optional<rc_queue::completion> rc_queue::poll() {
 void rc_queue::stop(duration moment) {
   if (inherited()) return;
   const time_point ends = std::chrono::steady_clock::now() + moment;
-  while (sends_completed_ != sends_posted_ && !failure() && std::chrono::steady_clock::now() < ends) {
+  while (sends_completed_ != sends_begun_ && !failure() && !stalling_ && std::chrono::steady_clock::now() < ends) {
     if (!fetch()) std::this_thread::yield();
   }
   enter(IBV_QPS_ERR, {}, 0);
