@@ -64,7 +64,8 @@ void sender::advance(std::uint32_t segment, time_point now) noexcept {
 
 // Segment 1 was repeated and is acknowledged again, so the ACK that we timed may have been for an earlier copy.
 void sender::retime_opening(time_point now) noexcept {
-  packet_time_ = (now - first_segment_at_) / 2;
+  if (first_segment_at_ == never) return;  // Later ones are the receiver's reminders.
+  packet_time_ = now - std::exchange(first_segment_at_, never);
   start_repair_timer();
 }
 

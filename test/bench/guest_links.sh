@@ -20,7 +20,7 @@ perftest() {
   awk -v figure="$1" -v column="$2" -v size="$4" '$1 == size { print figure, $column }' out
 }
 
-# ours FIGURE latency|bandwidth TRANSPORT SIZE COUNT
+# ours FIGURE latency|bandwidth|idle TRANSPORT SIZE COUNT
 ours() {
   exits 0 link_timer "$2" rxe0 fe80::ff:fe00:2 "${@:3}"
   echo "$1 $(<out)"
@@ -34,4 +34,9 @@ for _ in $(seq "$rounds"); do
   ours verbs_bandwidth bandwidth verbs $long 5
   perftest perftest_latency 5 ib_send_lat 64 1000
   ours rc_latency latency rc 64 1000
+  ours rc_idle idle rc 0 10
+  netem loss 1%
+  ours rc_lossy bandwidth rc $long 1
+  ours verbs_lossy bandwidth verbs $long 1
+  netem
 done

@@ -1,11 +1,12 @@
 // link_timer serve DEVICE
-// link_timer latency|bandwidth DEVICE GID rc|verbs SIZE COUNT
+// link_timer latency|bandwidth|idle DEVICE GID rc|verbs SIZE COUNT
 //
 // Measures a link as ib_send_lat and ib_send_bw measure a queue pair: the median of half a round trip in microseconds,
-// and the MiB a second of messages that go one way.
+// and the MiB a second of messages that go one way. idle gives the percent of a core over COUNT seconds.
 #include <algorithm>
 #include <boost/asio/io_context.hpp>
 #include <chrono>
+#include <ctime>
 #include <iostream>
 #include <memory>
 #include <optional>
@@ -66,6 +67,15 @@ public:
     return static_cast<double>(size * count) / (1 << 20) / seconds{steady_clock::now() - began}.count();
   }
 
+  double idle(std::size_t count) {
+    round_trip(0);
+    const std::clock_t began = std::clock();
+    io_.run_for(std::chrono::seconds{count});
+    const double used = static_cast<double>(std::clock() - began) / CLOCKS_PER_SEC;
+    round_trip(0);
+    return 100 * used / static_cast<double>(count);
+  }
+
 private:
   void round_trip(std::size_t size) {
     std::optional<std::size_t> returned;
@@ -99,7 +109,9 @@ int run(const std::vector<std::string>& words) {
   client measured{io, std::move(*made)};
   const std::size_t size = std::stoul(words.at(4));
   const std::size_t count = std::stoul(words.at(5));
-  std::cout << (words[0] == "latency" ? measured.latency(size, count) : measured.bandwidth(size, count)) << '\n';
+  if (words[0] == "latency") std::cout << measured.latency(size, count) << '\n';
+  if (words[0] == "bandwidth") std::cout << measured.bandwidth(size, count) << '\n';
+  if (words[0] == "idle") std::cout << measured.idle(count) << '\n';
   return 0;
 }
 

@@ -153,7 +153,6 @@ BOOST_AUTO_TEST_CASE(the_first_window_gets_the_time_to_cross_a_narrow_path) {
   table.ack(1, 65);
   BOOST_TEST(table.segments().empty());
   BOOST_TEST((table.sender.deadline() >= t0 + 24ms + (64 * 12ms)));
-  BOOST_TEST((table.sender.deadline() < t0 + patient.ack_timeout));
 }
 
 BOOST_AUTO_TEST_CASE(after_a_lost_first_segment_the_next_repair_takes_no_longer_than_that_one) {
@@ -163,7 +162,9 @@ BOOST_AUTO_TEST_CASE(after_a_lost_first_segment_the_next_repair_takes_no_longer_
   table.open(65);
   table.now += 10us;
   table.ack(1, 65);  // Segment 2 is lost too.
-  BOOST_TEST((table.sender.deadline() - table.now < 21ms));
+  table.now += 16ms;
+  table.ack(1, 65);
+  BOOST_TEST((table.sender.deadline() - table.now < 5ms));
 }
 
 BOOST_FIXTURE_TEST_CASE(segment_1_goes_alone_and_starts_the_timer, sending_rig) {

@@ -35,7 +35,9 @@ public:
     const bool has_faults = random_.chance(25);
     if (has_faults) {
       model_.fails = [this](test::model_connections::action, lid) { return random_.below(300) == 0; };
-      model_.loses = [this, percent = random_.chance(50) ? 3U : 70U](const bytes&, lid) { return random_.chance(percent); };
+      model_.loses = [this, percent = random_.chance(50) ? 3U : 70U](const bytes&, lid) {
+        return random_.chance(percent);
+      };
     }
     for (std::size_t steps = random_.below(150); steps > 0; --steps) take_step();
     const std::size_t closer = random_.below(2);

@@ -44,7 +44,7 @@ public:
   /// The programs at this port get no completions, though their adapter goes on.
   std::optional<lid> hung;
   unsigned stalls = 0;
-  duration longest_timeout{};  ///< With which a queue has been resumed.
+  duration latest_timeout{};  ///< With which a queue has been resumed.
 
 private:
   class queue final : public base::connected_queue {
@@ -81,7 +81,7 @@ private:
     void resume(duration timeout) override {
       stalled_ = false;
       timeout_ = timeout;
-      network_.longest_timeout = std::max(network_.longest_timeout, timeout);
+      network_.latest_timeout = timeout;
       carry(0);
     }
 
@@ -163,7 +163,8 @@ private:
       const auto found = network_.queues_.find(peer_.qp);
       if (found == network_.queues_.end() || network_.loses(leaving_.front(), own_.lid)) return false;
       queue& far = *found->second;
-      if (far.peer_.qp != own_.qp || far.peer_.first_psn != own_.first_psn || far.stalled_ || !far.works_for(action::receive))
+      if (far.peer_.qp != own_.qp || far.peer_.first_psn != own_.first_psn || far.stalled_ ||
+          !far.works_for(action::receive))
         return false;
       if (far.posted_-- == 0) throw std::logic_error{"a frame found its receiver not ready"};
       far.completions_.emplace_back(std::move(leaving_.front()));
