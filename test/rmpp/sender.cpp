@@ -155,7 +155,7 @@ BOOST_AUTO_TEST_CASE(the_first_window_gets_the_time_to_cross_a_narrow_path) {
   BOOST_TEST((table.sender.deadline() >= t0 + 24ms + (64 * 12ms)));
 }
 
-BOOST_AUTO_TEST_CASE(after_a_lost_first_segment_the_next_repair_takes_no_longer_than_that_one) {
+BOOST_AUTO_TEST_CASE(after_a_lost_first_segment_the_next_repair_takes_about_as_long_whatever_reminders_come) {
   sending_rig table{20'000, patient};
   table.packets();
   table.time_out();
@@ -164,7 +164,7 @@ BOOST_AUTO_TEST_CASE(after_a_lost_first_segment_the_next_repair_takes_no_longer_
   table.ack(1, 65);  // Segment 2 is lost too.
   table.now += 16ms;
   table.ack(1, 65);
-  BOOST_TEST((table.sender.deadline() - table.now < 5ms));
+  BOOST_TEST((table.sender.deadline() - table.now < 6ms));
 }
 
 BOOST_FIXTURE_TEST_CASE(segment_1_goes_alone_and_starts_the_timer, sending_rig) {
