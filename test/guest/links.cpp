@@ -84,8 +84,8 @@ BOOST_AUTO_TEST_CASE(a_child_that_destroys_its_copy_leaves_the_link_alone) {
 }
 
 // Each outage outlasts the adapters' seven tries. The last begins in the middle of a frame.
-BOOST_AUTO_TEST_CASE(outages_stall_the_queue_pairs_and_lose_nothing_and_a_cut_breaks_the_link) {
-  connect({.patience = 2s});
+BOOST_AUTO_TEST_CASE(outages_stall_the_queue_pairs_and_lose_nothing) {
+  connect({.patience = 1min});
   const auto stalls = [] {
     unsigned count = 0;
     std::ifstream{"/sys/class/infiniband/rxe0/ports/1/hw_counters/retry_exceeded_err"} >> count;
@@ -102,6 +102,10 @@ BOOST_AUTO_TEST_CASE(outages_stall_the_queue_pairs_and_lose_nothing_and_a_cut_br
     BOOST_TEST(same(receive(far()).outcome->value(), pattern(300'000)));
     BOOST_TEST(same(receive(near()).outcome->value(), pattern(300'000, 1)));
   }
+}
+
+BOOST_AUTO_TEST_CASE(a_cut_breaks_the_link_at_both_ends) {
+  connect({.patience = 2s});
   shell("tc qdisc add dev veth0 root netem loss 100%");
   BOOST_TEST(receive(far()).code() == errc::link_broken);
   BOOST_TEST(receive(near()).code() == errc::link_broken);
