@@ -73,6 +73,7 @@ BOOST_AUTO_TEST_CASE(an_idle_port_costs_the_driver_one_query_for_each_look) {
 // A real adapter raises no event for it.
 BOOST_AUTO_TEST_CASE(a_new_sm_is_seen_at_the_next_look) {
   const lid real = client.port().sm_lid;
+  echo(server);    // With nothing pending, the context would not wait.
   io.run_for(1s);  // Past the first look of each port, which would be counted too.
   for (const lid next : {lid{0x777}, real}) {
     set_sm_lid(next);
