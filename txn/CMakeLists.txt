@@ -1,4 +1,7 @@
-madbind_layer(txn
-  SOURCES context.cpp device_table.cpp device_window.cpp driver.cpp engine.cpp fabric_map.cpp message.cpp operation.cpp
-          pacer.cpp remnant_table.cpp reply_rules.cpp requester.cpp responder.cpp timer_wheel.cpp window_table.cpp
+madbind_layer(txn WITH_SUBFOLDERS
+  SOURCES context.cpp driver.cpp engine.cpp message.cpp operation.cpp remnant_table.cpp reply_rules.cpp requester.cpp
+          responder.cpp timer_wheel.cpp window_table.cpp
+          pacing/device_table.cpp pacing/device_window.cpp pacing/fabric_map.cpp pacing/pacer.cpp pacing/repeatable.cpp
+          pacing/retry_queue.cpp
   USES madbind_rmpp)
+set_target_properties(madbind_txn PROPERTIES UNITY_BUILD_BATCH_SIZE 0)

@@ -65,7 +65,7 @@ bool engine::has_room_for(const operation& op) const noexcept {
   if (op.message.is_rmpp() && !shared_.outgoing.admits(op, shared_.settings.limits)) return false;
   if (op.kind != operation_kind::request) return shared_.pending_sends < limit;
   return shared_.counters.requests_pending < limit ||
-         (is_smp(op.message.mgmt_class()) && shared_.pending_smps < std::min(limit, reserved_for_smps));
+         (is_smp(op.message.mgmt_class()) && shared_.pending_smps < reserved_for_smps);
 }
 
 errc engine::check(const operation& op) const noexcept {

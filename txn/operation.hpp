@@ -11,6 +11,7 @@
 #include <madbind/types.hpp>
 
 #include "rmpp/sender.hpp"
+#include "txn/pacing/smp_state.hpp"
 #include "txn/reception.hpp"
 #include "txn/timer_wheel.hpp"
 
@@ -46,8 +47,6 @@ enum class outcome : std::uint8_t {
   failed,       ///< See operation::error.
 };
 
-struct device;
-
 /// One submission, from engine::submit until engine::poll_finished returns it. The caller owns it, and fills in the
 /// first four fields; the engine allocates nothing for a message of one MAD.
 struct operation : timer {
@@ -67,21 +66,6 @@ struct operation : timer {
     receiving,  ///< The reply, by RMPP.
   };
 
-  /// Where an SMP request stands with the pacer.
-  struct pacing_state {
-    enum class phase : std::uint8_t {
-      waiting,
-      flying,
-      passed_over,  ///< Not timed out yet, but its device has answered a later one.
-      heard,        ///< It has had a reply, which may not do.
-    };
-
-    phase stage = phase::waiting;
-    bool is_probe : 1 = false;
-    bool is_doubtful : 1 = false;  ///< Its device had never answered, or had fallen silent.
-    bool in_burst : 1 = false;     ///< It followed another to its device, with no reply between.
-  };
-
   /// Packed, since a port may have a million.
   struct progress {
     operation::stage stage = stage::idle;
@@ -91,11 +75,9 @@ struct operation : timer {
     bool raw_segment : 1 = false;  ///< As its agent has it.
     std::uint8_t packets_in_batch = 0;
     errc setback : 8 = errc::timed_out;  ///< The error if the retries run out.
-    pacing_state pacing;
     unsigned retries_used = 0;
     unsigned redirects_used = 0;
-    txn::device* device = nullptr;  ///< Null unless it is paced.
-    time_point since{};             ///< If so: its submission, and then its latest try.
+    smp_state pacing;
     std::uint64_t window = 0;
     duration held_for{};  ///< The timeout with which the transport still waits for a reply to this TID, if it does.
     time_point first_sent = never;

@@ -18,6 +18,10 @@ bool is_echoed_refusal(const wire::mad& mad) noexcept {
   return mad.rmpp.type == rmpp::packet_type::data && mad.header.status == raw(mad_status::unsupported_attribute);
 }
 
+bool is_for_copy(const operation& op, const wire::mad_header& header) noexcept {
+  return op.state.pacing.has_copy_tid && op.state.pacing.copy_tid == static_cast<std::uint32_t>(header.tid);
+}
+
 void count_latency(counters& into, duration taken) noexcept {
   into.total_latency += taken;
   into.longest_latency = std::max(into.longest_latency, taken);
@@ -56,11 +60,15 @@ void requester::admit(operation& op) {
 
 void requester::make_ready(operation& op) noexcept {
   op.state.stage = stage::ready;
-  op.state.device != nullptr ? pacer_.repeat(op) : shared_.outbox.push(op);
+  if (op.state.pacing.is_paced()) return pacer_.repeat(op);
+  shared_.outbox.push(op);
 }
 
 void requester::release_credit(operation& op) noexcept {
-  if (op.state.device != nullptr) return pacer_.release(op);
+  if (op.state.pacing.is_paced()) {
+    release_copy_tid(op);
+    return pacer_.release(op);
+  }
   if (operation* heir = windows_.release(op)) make_ready(*heir);
 }
 
@@ -70,8 +78,7 @@ void requester::arm(operation& op, time_point step_due) noexcept {
   if (due != op.due || !op.timer_hook.is_linked()) shared_.operation_timers.set(op, due);
 }
 
-bool requester::take_tid(operation& op) {
-  const wire::mad_header& header = op.message.header();
+bool requester::take_tid(operation& op, const wire::mad_header& header) {
   const bool lingers = !remnants_.empty() && remnants_.find(transaction_key::started_by_us(header)) != nullptr;
   return !lingers && by_tid_.try_emplace(own_key(header), &op).second;
 }
@@ -84,7 +91,7 @@ void requester::claim_tid(operation& op) {
 
   // A crowded table is rebuilt every so often as keys come and go, so one of the usual size is kept sparse.
   if (by_tid_.size() < 4096 && by_tid_.bucket_count() < 8 * by_tid_.size()) by_tid_.reserve(16 * by_tid_.size());
-  while (!take_tid(op)) header.tid = next_tid_++;
+  while (!take_tid(op, header)) header.tid = next_tid_++;
   op.state.has_tid = true;
 }
 
@@ -123,6 +130,10 @@ void requester::end(operation& op, outcome result, errc error, time_point now) {
 }
 
 bool requester::emit(operation& op, packet& out, time_point now) {
+  if (op.state.pacing.copies != 0) {
+    emit_copy(op, out);
+    return true;
+  }
   if (op.state.stage == stage::ready) {
     if (now >= op.state.final_due) {
       handle_timeout(op, now);
@@ -164,6 +175,26 @@ void requester::emit_request(operation& op, packet& out, time_point now) {
   out.bytes.assign(op.message.bytes());
 }
 
+// The try goes on with its own TID and timer, and a kernel refuses a second request under that TID.
+void requester::emit_copy(operation& op, packet& out) {
+  release_copy_tid(op);
+  out.bytes.assign(op.message.bytes());
+  wire::mad_header& header = wire::view<wire::mad_header>(out.bytes.bytes());
+  header.tid = next_tid_++;
+  while (!take_tid(op, header)) header.tid = next_tid_++;
+  op.state.pacing.copy_tid = static_cast<std::uint32_t>(header.tid);
+  op.state.pacing.has_copy_tid = true;
+  out.reply_timeout = txn::pacer::copy_timeout(op);
+}
+
+void requester::release_copy_tid(operation& op) noexcept {
+  if (!op.state.pacing.has_copy_tid) return;
+  op.state.pacing.has_copy_tid = false;
+  wire::mad_header header = op.message.header();
+  header.tid = op.state.pacing.copy_tid;
+  by_tid_.erase(own_key(header));
+}
+
 void requester::follow_sender(operation& op, time_point now) {
   if (!op.sender->finished() && !op.sender->failure()) {
     if (op.sender->wants_to_send()) shared_.outbox.push(op);
@@ -201,20 +232,22 @@ void requester::handle_timeout(operation& op, time_point now) {
 }
 
 void requester::retry(operation& op, time_point now) {
-  const bool is_last_try = op.state.retries_used == op.policy.retries;
-  operation_queue doomed;
-  if (op.state.device != nullptr) pacer_.expired(op, is_last_try, doomed, now);
-  if (is_last_try) {
-    ++shared_.counters.timeouts;
-    fail(op, op.state.setback, now);
+  bool try_counts = true;
+  if (op.state.pacing.is_paced()) {
+    release_copy_tid(op);
+    operation_queue doomed;
+    try_counts = pacer_.expired(op, doomed, now);
     while (!doomed.empty()) {
       ++shared_.counters.timeouts;
       ++shared_.counters.smps_abandoned;
       fail(doomed.front(), errc::timed_out, now);
     }
-    return;
   }
-  ++op.state.retries_used;
+  if (try_counts && op.state.retries_used == op.policy.retries) {
+    ++shared_.counters.timeouts;
+    return fail(op, op.state.setback, now);
+  }
+  if (try_counts) ++op.state.retries_used;
   ++shared_.counters.retries;
   if (op.state.stage == stage::awaiting && shared_.segments(op)) {
     // The peer has the request, so only the turn-around can need repeating.
@@ -231,7 +264,7 @@ void requester::retry(operation& op, time_point now) {
 void requester::handle_expired(agent_id agent, const wire::mad_header& sent, time_point now) {
   if (const auto found = by_tid_.find(own_key(sent)); found != by_tid_.end()) {
     operation& op = *found->second;
-    if (op.agent == agent && let_go(op) != duration{}) handle_timeout(op, now);
+    if (op.agent == agent && !is_for_copy(op, sent) && let_go(op) != duration{}) handle_timeout(op, now);
   } else if (const reception* remnant = remnants_.find(transaction_key::started_by_us(sent))) {
     if (!remnant->receiver && !has_rmpp(sent.mgmt_class)) remnants_.erase(*remnant);
   }
@@ -248,11 +281,24 @@ void requester::handle(agent_id agent, const address& source, std::span<const st
   const auto found = by_tid_.find(own_key(mad.header));
   if (found == by_tid_.end() || found->second->agent != agent) return handle_stray(agent, source, mad, now);
   operation& op = *found->second;
+  if (is_for_copy(op, mad.header)) {
+    // The caller sees its own TID, whichever packet was answered.
+    wire::smp reply = wire::view<wire::smp>(bytes);
+    reply.header.tid = (reply.header.tid & ~std::uint64_t{0xffffffffU}) | (op.message.header().tid & 0xffffffffU);
+    pacer_.heard(op, reply, true, now);
+    return take_reply(op, source, wire::bytes_of(reply), sizeof(reply), now);
+  }
   if (const duration timeout = let_go(op); timeout != duration{}) {
     // Any packet ends the transport's wait, even one that we turn down, and so our own timer takes over.
     arm(op, std::min(op.state.step_due - patience_with_transport(timeout), now + timeout));
   }
-  if (op.state.device != nullptr) pacer_.heard(op, wire::view<wire::smp>(bytes), now);
+  if (op.state.pacing.is_paced()) pacer_.heard(op, wire::view<wire::smp>(bytes), false, now);
+  take_reply(op, source, bytes, size, now);
+}
+
+void requester::take_reply(operation& op, const address& source, std::span<const std::byte> bytes, std::size_t size,
+                           time_point now) {
+  const auto& mad = wire::view<wire::mad>(bytes);
   const bool is_segment = wire::is_rmpp(mad) && !shared_.settings.whole_messages && !op.state.raw_segment;
   const bool takes_whole_reply = op.kind == operation_kind::request && op.state.stage != stage::receiving;
   // As in Linux, a reply may come from any address: a port has several. But a transfer stays with the one it began by.
@@ -264,11 +310,7 @@ void requester::handle(agent_id agent, const address& source, std::span<const st
   } else if (size > std::max(shared_.settings.limits.reply_bytes, wire::mad_size)) {
     fail(op, errc::message_too_large, now);
   } else if (!op.sender && is_plain_success(op.message.header(), mad.header)) {
-    // The usual case, with one lookup and one copy.
-    if (!op.policy.keep_tid) {
-      by_tid_.erase(found);
-      op.state.has_tid = false;
-    }
+    // The usual case, with one copy.
     release_tid(op, now);
     message_access::refill(op.message, bytes.first(size), source);
     succeed(op, now);

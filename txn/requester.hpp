@@ -7,7 +7,7 @@
 #include "txn/context.hpp"
 #include "txn/kernel_backlog.hpp"
 #include "txn/operation.hpp"
-#include "txn/pacer.hpp"
+#include "txn/pacing/pacer.hpp"
 #include "txn/remnant_table.hpp"
 #include "txn/window_table.hpp"
 
@@ -17,7 +17,7 @@ namespace madbind::txn {
 class requester {
 public:
   requester(context& shared, remnant_table& remnants) noexcept
-      : shared_{shared}, remnants_{remnants}, pacer_{shared.settings.limits, shared.counters} {}
+      : shared_{shared}, remnants_{remnants}, pacer_{shared.settings.limits, shared.settings.holds_tids, shared.counters} {}
 
   void submit(operation& op, time_point now);
   /// Writes the operation's next packet. False if it has none after all.
@@ -48,14 +48,18 @@ private:
   [[nodiscard]] duration patience_with_transport(duration timeout) const noexcept;
   void claim_tid(operation& op);
   void release_tid(operation& op, time_point now);
-  /// False if the one in its header is in use.
-  bool take_tid(operation& op);
+  /// False if the one in that header is in use.
+  bool take_tid(operation& op, const wire::mad_header& header);
 
   void emit_request(operation& op, packet& out, time_point now);
+  void emit_copy(operation& op, packet& out);
+  void release_copy_tid(operation& op) noexcept;
   void retry(operation& op, time_point now);
   void follow_sender(operation& op, time_point now);
   void turn_around(operation& op, time_point now);
 
+  void take_reply(operation& op, const address& source, std::span<const std::byte> bytes, std::size_t size,
+                  time_point now);
   void handle_stray(agent_id agent, const address& source, const wire::mad& mad, time_point now);
   void handle_segment(operation& op, const address& source, const wire::mad& mad, time_point now);
   void follow_receiver(operation& op, time_point now);

@@ -50,10 +50,12 @@ struct counters {
   std::uint64_t smps_paced = 0;
   duration total_smp_wait{};
   duration longest_smp_wait{};
-  /// Those that timed out unsent, behind one that their device never answered. They count as timeouts too.
+  /// Those that failed before they had had their tries, since their route was dead. They count as timeouts too.
   std::uint64_t smps_abandoned = 0;
+  /// SMPs that seemed lost, and were sent again without waiting for the timeout. They do not count as retries.
+  std::uint64_t smps_repeated_early = 0;
 
-  detail::room<20> room{};
+  detail::room<19> room{};
 };
 
 /// How one switch or adapter has dealt with a port's SMP requests.
@@ -69,7 +71,7 @@ struct device_counters {
   std::uint64_t lost = 0;  ///< Tries that timed out.
   /// The time for which it had an SMP that it then answered.
   duration busy{};
-  /// Its shortest round trip, which unlike `busy` does not grow with the load on our own host.
+  /// The shortest of its latest round trips, which unlike `busy` does not grow with the load on our own host.
   duration quickest{};
 
   detail::room<8> room{};

@@ -134,12 +134,14 @@ public:
   result<void> set_packet_time(duration each) const;
 
   /// A node's subnet agent takes this long for each SMP, one at a time. At first agents take no time.
-  /// In these three, an empty `node` stands for every node that has no setting of its own.
+  /// In these four, an empty `node` stands for every node that has no setting of its own.
   result<void> set_service_time(duration each, std::string_view node = {}) const;
   /// A switch's agent takes this long for each directed-route SMP that it passes on, outwards or back.
   result<void> set_relay_time(duration each, std::string_view node = {}) const;
   /// While an agent works on one SMP, it holds this many more, and drops the rest. At first it holds any number.
   result<void> set_smp_queue(std::uint32_t depth, std::string_view node = {}) const;
+  /// An adapter takes this long to hand its host each reply to an SMP. It holds `depth` more, and drops the rest.
+  result<void> set_reply_buffer(duration each, std::uint32_t depth, std::string_view node = {}) const;
 
   /// Sets what PerfMgt reports, from which it goes on counting.
   result<void> set_counter(std::string_view node, std::uint8_t port, port_counter which, std::uint64_t value) const;

@@ -29,7 +29,7 @@ enum class drop_cause : std::uint8_t {
   unclaimed,       ///< No queue pair, agent or member of the group was there to take it.
   client_overrun,  ///< Its client had stopped reading.
   congestion,      ///< Too many delayed packets were on their way.
-  smp_overrun,     ///< A device's queue of SMPs was full.
+  smp_overrun,     ///< A device's queue of SMPs, or an adapter's buffer of replies, was full.
   no_lane,         ///< An SL-to-VL table put it on a virtual lane that is not in operation.
   wrong_grh,       ///< Of a reply and its request, only one had a GRH.
   hook,

@@ -2,7 +2,7 @@
 #include <random>
 
 #include "station.hpp"
-#include "txn/fabric_map.hpp"
+#include "txn/pacing/fabric_map.hpp"
 
 namespace madbind::test {
 namespace {

@@ -250,6 +250,12 @@ void add_agent_faults(const adder& add) {
                             .with_node();
   queue.own.number<std::uint32_t>("N", "", "Those that wait, beside the one that it is working on", queue.given.depth)
       .required();
+  fault_command replies =
+      add("reply-buffer", "Have an adapter take this long over each reply to an SMP, and hold only so many", "10us 16",
+          [](const fabric& on, given a) { return on.set_reply_buffer(a.time, a.depth, a.node); })
+          .with_time()
+          .with_node();
+  replies.own.number<std::uint32_t>("N", "", "Those that wait; the rest are dropped", replies.given.depth).required();
 
   fault_command counter =
       add("counter", "Set one of a port's performance counters", "leaf1 7 symbol_errors 500",

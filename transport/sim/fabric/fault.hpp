@@ -38,6 +38,7 @@ enum class fault_kind : std::uint8_t {
   route,  ///< The LID is the `value`.
   trap,   ///< Its number is the `value`.
   check_loops,
+  reply_buffer,  ///< Its depth is the `value`.
 };
 
 /// Which packets a fault is for, at its place.

@@ -138,7 +138,7 @@ void model::send_raw(port& origin, queue_pair own, const address& to, const wire
 
 time_point model::next_deadline() const noexcept {
   return std::min(
-      {delayed_.empty() ? never : delayed_.begin()->first, agent_queues_.next_deadline(), traps_.next_deadline()});
+      {delayed_.empty() ? never : delayed_.begin()->first, agent_queues_.next_deadline(), reply_buffers_.next_deadline(), traps_.next_deadline()});
 }
 
 // Each event happens at its own time, so that what it causes is not made later by a host that is slow to call.
@@ -147,6 +147,9 @@ void model::advance(time_point now) {
     now_ = std::max(now_, due);
     if (agent_queues_.next_deadline() == due) {
       finish(agent_queues_.take_next());
+    } else if (reply_buffers_.next_deadline() == due) {
+      agent_queues::job reply = reply_buffers_.take_next();
+      accept(reply.entry(), reply.traveller);
     } else if (!delayed_.empty() && delayed_.begin()->first == due) {
       auto next = delayed_.extract(delayed_.begin());
       arrive(*next.mapped().at, next.mapped().traveller, next.mapped().is_past_hook);
@@ -198,13 +201,14 @@ void model::carry_through_agents(port& origin, packet& traveller, duration queue
 
 void model::relay(agent_queues::job&& next) {
   while (!next.relays.empty() && !agent_queues_.delays(*next.entry().node, true)) next.relays.pop_back();
-  next.relays.empty() ? complete(next.end, next.traveller, {}) : enqueue(std::move(next));
+  if (next.relays.empty()) return complete(next.end, next.traveller, {});
+  enqueue(agent_queues_, std::move(next));
 }
 
-void model::enqueue(agent_queues::job&& next) {
+void model::enqueue(agent_queues& queues, agent_queues::job&& next) {
   port& entry = next.entry();
-  if (agent_queues_.size() >= most_delayed_packets) return drop(drop_cause::congestion);
-  if (agent_queues_.enter(std::move(next), now_)) return;
+  if (queues.size() >= most_delayed_packets) return drop(drop_cause::congestion);
+  if (queues.enter(std::move(next), now_)) return;
   entry.counters.add(port_counter::vl15_dropped);
   drop(drop_cause::smp_overrun);
 }

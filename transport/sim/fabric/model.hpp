@@ -90,7 +90,7 @@ private:
   void hold(const in_transit& held, duration delay);
   void carry_through_agents(port& origin, packet& traveller, duration queued);
   void relay(agent_queues::job&& next);
-  void enqueue(agent_queues::job&& next);
+  void enqueue(agent_queues& queues, agent_queues::job&& next);
   void finish(agent_queues::job&& done);
   void complete(const arrival& at, packet& traveller, duration queued);
   void act_on_consequences();
@@ -100,6 +100,7 @@ private:
 
   // In model_delivery.cpp.
   void arrive(port& entry, packet& traveller, bool is_past_hook = false);
+  void accept(port& entry, packet& traveller);
   void arrive_at_qp0(port& entry, packet& traveller);
   void serve_at_qp0(port& entry, packet& traveller);
   /// These two return nothing if no answer is due.
@@ -144,6 +145,7 @@ private:
   statistics stats_;
   impairments impairments_;
   agent_queues agent_queues_;
+  agent_queues reply_buffers_;  ///< An adapter hands its host one reply at a time, as an agent serves one request.
   trap_table traps_;
   std::function<void(time_point, const packet&)> watcher_;
   consequences after_;

@@ -58,7 +58,6 @@ void count_violation(wire::be16& violations) noexcept {
 
 void model::arrive(port& entry, packet& traveller, bool is_past_hook) {
   port& end = entry.node->end_port_for(entry);
-  const wire::mad_header& header = traveller.mad.header;
   if (entry.node->silent) return drop(drop_cause::silent_node);
   // A delayed packet dies with its link. One that a port sends to itself needs none.
   if (!entry.is_up() && traveller.source != permissive_lid && !end.owns(traveller.source)) {
@@ -69,6 +68,16 @@ void model::arrive(port& entry, packet& traveller, bool is_past_hook) {
     if (passes_hook_arriving(entry, traveller)) arrive(entry, traveller, true);
     return;
   }
+  if (reply_buffers_.delays(*entry.node, false) && traveller.is_smp() &&
+      traveller.mad.header.method == method::get_response) {
+    return enqueue(reply_buffers_, {{&entry}, traveller});
+  }
+  accept(entry, traveller);
+}
+
+void model::accept(port& entry, packet& traveller) {
+  port& end = entry.node->end_port_for(entry);
+  const wire::mad_header& header = traveller.mad.header;
   if (header.method == method::trap && traveller.is_smp() && end.is_sm()) traps_.reached_sm(header.tid);
   if (traveller.is_smp() ? end.host_has_qp0() : end.host != nullptr) return arrive_at_host(end, traveller);
   if (header.base_version != wire::base_version || traveller.is_smp() != is_smp(header.mgmt_class)) {
@@ -104,7 +113,7 @@ void model::arrive(port& entry, packet& traveller, bool is_past_hook) {
 void model::arrive_at_qp0(port& entry, packet& traveller) {
   const wire::mad_header& header = traveller.mad.header;
   if (is_for_subnet_agent(header)) {
-    return agent_queues_.delays(*entry.node, false) ? enqueue({{&entry}, traveller}) : serve_at_qp0(entry, traveller);
+    return agent_queues_.delays(*entry.node, false) ? enqueue(agent_queues_, {{&entry}, traveller}) : serve_at_qp0(entry, traveller);
   }
   port& end = entry.node->end_port_for(entry);
   if (hand_over(end, queue_pair{0}, source_of(traveller, end), traveller.mad)) return;

@@ -25,6 +25,7 @@ result<void> model::apply(const fault& wanted) {
     case fault_kind::packet_time: outcome = apply_to_packets(wanted); break;
     case fault_kind::service_time:
     case fault_kind::relay_time:
+    case fault_kind::reply_buffer:
     case fault_kind::smp_queue: outcome = apply_to_agents(wanted); break;
     case fault_kind::unlink:
     case fault_kind::relink:
@@ -108,6 +109,10 @@ result<void> model::apply_to_agents(const fault& wanted) {
   if (wanted.kind == fault_kind::relay_time && only != nullptr && !only->is_switch()) {
     return invalid(
         fmt::format("{} is not a switch, so it relays nothing", base::quote(only->description->description)));
+  }
+  if (wanted.kind == fault_kind::reply_buffer) {
+    reply_buffers_.timing_of(only) = {.service = wanted.time, .depth = wanted.value};
+    return {};
   }
   agent_queues::timing& timing = agent_queues_.timing_of(only);
   if (wanted.kind == fault_kind::service_time) timing.service = wanted.time;
@@ -211,7 +216,7 @@ result<void> model::force_trap(port& usual, const fault& wanted) {
 void model::reset(node& target) {
   target.silent = false;
   traps_.forget(target, log_);
-  stats_.drops[raw(drop_cause::silent_node)] += agent_queues_.discard(target);
+  stats_.drops[raw(drop_cause::silent_node)] += agent_queues_.discard(target) + reply_buffers_.discard(target);
   std::bitset<256> has_sm;
   for (const port& end : target.ports) has_sm[end.number] = end.is_sm();
   power_cycle(target, nodes_);
@@ -226,6 +231,7 @@ void model::reset(node& target) {
 void model::heal() {
   impairments_.clear();
   agent_queues_.clear_timings();
+  reply_buffers_.clear_timings();
   packet_time_ = {};
   sending_until_.clear();
   for (node& owner : nodes_) {

@@ -1,4 +1,4 @@
-#include "txn/fabric_map.hpp"
+#include "txn/pacing/fabric_map.hpp"
 
 #include <boost/container_hash/hash.hpp>
 

@@ -1,6 +1,7 @@
-#include "txn/device_table.hpp"
+#include "txn/pacing/device_table.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <tuple>
 #include <utility>
 
@@ -19,6 +20,21 @@ void describe_way(const message& smp, device_counters& into) {
 
 }  // namespace
 
+// It is the least of the last 8 to 16 round trips, all from one sweep. So a device that turns slow shows at once, and
+// a moment's load on our own host does not.
+void device::note_round_trip(duration taken, time_point now) noexcept {
+  constexpr std::uint8_t batch = 8;
+  constexpr duration between_sweeps = std::chrono::milliseconds{500};
+  round_trip = taken;
+  if (counted.replies == 0 || now - taken - last_reply > between_sweeps) {
+    counted.quickest = taken;
+    timed = 0;
+  }
+  quickest_of_late = timed == 0 ? taken : std::min(quickest_of_late, taken);
+  timed = static_cast<std::uint8_t>((timed + 1) % batch);
+  counted.quickest = timed == 0 ? quickest_of_late : std::min(counted.quickest, taken);
+}
+
 device& device_table::at(const message& smp) {
   const fabric_map::place place = map_.locate(smp);
   // An SM answers SMInfo itself, so that need not queue for the agent of its port.
@@ -33,37 +49,48 @@ device& device_table::at(const message& smp) {
   return made;
 }
 
-device_table::route& device_table::route_of(const operation& smp) {
-  if (last_ == nullptr || smp.state.window != last_key_) last_ = &routes_[smp.state.window];
-  last_key_ = smp.state.window;
-  return *last_;
+route& device_table::route_for(std::uint64_t key) {
+  if (last_ != nullptr && key == last_key_) return *last_;
+  std::unique_ptr<route>& known = routes_[key];
+  if (!known && spare_routes_.empty()) known = std::make_unique<route>();
+  if (!known) {
+    known = std::move(spare_routes_.back());
+    spare_routes_.pop_back();
+  }
+  last_key_ = key;
+  return *(last_ = known.get());
 }
 
-void device_table::move(operation& smp, device& to) noexcept {
-  if (to.users++ == 0) to.turn_hook.unlink();
-  if (device* from = std::exchange(smp.state.device, &to)) --from->users;
+void device_table::move(route& way, device& to) noexcept {
+  if (to.routes++ == 0) to.turn_hook.unlink();
+  if (device* from = std::exchange(way.end, &to)) --from->routes;
 }
 
 device& device_table::enrol(operation& smp) {
   smp.state.window = is_for_manager(smp.message) ? ~window_key(smp.message) : window_key(smp.message);
-  route& way = route_of(smp);
-  if (way.pending++ == 0) way.end = &at(smp.message);
-  move(smp, *way.end);
+  route& way = route_for(smp.state.window);
+  if (way.end == nullptr) move(way, at(smp.message));
+  ++way.pending;
+  smp.state.pacing.route = &way;
   return *way.end;
 }
 
 void device_table::dismiss(operation& smp) noexcept {
-  if (--route_of(smp).pending == 0) {
-    routes_.erase(smp.state.window);
-    last_ = nullptr;
-  }
-  device& left = *std::exchange(smp.state.device, nullptr);
-  --left.users;
+  route& way = *std::exchange(smp.state.pacing.route, nullptr);
+  if (--way.pending != 0) return;
+  device& left = *std::exchange(way.end, nullptr);
+  way.last_reply = {};
+  way.silent_since = never;
+  const auto found = routes_.find(smp.state.window);
+  if (spare_routes_.size() < spare_routes_.capacity()) spare_routes_.push_back(std::move(found->second));
+  routes_.erase(found);
+  last_ = nullptr;
+  --left.routes;
   rest(left);
 }
 
 void device_table::rest(device& left) noexcept {
-  if (left.users != 0) return;
+  if (left.routes != 0) return;
   left.turn_hook.unlink();
   const bool has_history = left.counted.replies != 0 || left.counted.lost != 0;
   has_history ? idle_.push_back(left) : static_cast<void>(devices_.erase(raw(left.key)));
@@ -77,11 +104,9 @@ void device_table::leave(device& old, device& found) noexcept {
   rest(old);
 }
 
-device& device_table::look_again(const operation& smp) { return *(route_of(smp).end = &at(smp.message)); }
-
 device& device_table::learn(const operation& smp, const wire::smp& reply) {
   const attribute about = smp.message.attribute();
-  device& asked = *smp.state.device;
+  device& asked = *smp.state.pacing.route->end;
   if (about == smp_attribute::node_description) {
     const auto& text = wire::view<wire::node_description>(std::span{reply.data}).text;
     asked.counted.description.assign(text.begin(), std::ranges::find(text, '\0'));

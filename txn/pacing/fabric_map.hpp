@@ -39,8 +39,6 @@ public:
 
   void learn(const place& asked, const wire::node_info& answer);
   void learn(const place& asked, std::uint8_t port, const wire::port_info& answer);
-  /// Nothing is known any more about where that step leads.
-  void forget(std::uint64_t step) noexcept;
   void clear() noexcept { ends_.clear(); }
 
   [[nodiscard]] std::size_t size() const noexcept { return ends_.size(); }
@@ -55,6 +53,7 @@ private:
 
   void take(place& from, std::uint64_t step) const noexcept;
   void record(std::uint64_t step, far_end end);
+  void forget(std::uint64_t step) noexcept;
 
   boost::unordered_flat_map<std::uint64_t, far_end> ends_;
 };

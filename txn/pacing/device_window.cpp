@@ -1,4 +1,4 @@
-#include "txn/device_window.hpp"
+#include "txn/pacing/device_window.hpp"
 
 #include <utility>
 

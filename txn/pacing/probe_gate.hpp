@@ -22,23 +22,10 @@ public:
   [[nodiscard]] bool needs_room(std::size_t waiting) const noexcept {
     return room() <= usual_room && in_flight_ + waiting + 1 >= room();
   }
-  [[nodiscard]] std::size_t in_flight() const noexcept { return in_flight_; }
-  /// Whether a probe is still unanswered, although the fabric has answered what was sent well after it.
-  [[nodiscard]] bool has_met_the_dead() const noexcept { return overdue_ != 0 && answered_since_overdue_; }
 
   void enter() noexcept { ++in_flight_; }
-  /// Every probe that has entered becomes overdue, if only for the moment before it leaves.
-  void mark_overdue(time_point now) noexcept {
-    --in_flight_;
-    if (overdue_++ != 0) return;
-    first_overdue_at_ = now;
-    answered_since_overdue_ = false;
-  }
-  void leave() noexcept { --overdue_; }
+  void leave() noexcept { --in_flight_; }
 
-  void answered(time_point sent) noexcept {
-    answered_since_overdue_ = answered_since_overdue_ || sent >= first_overdue_at_;
-  }
   void switch_answered(duration round_trip, time_point now) noexcept {
     if (wary_for_ > 0) --wary_for_;
     if (quickness_ >= proven_quick) return;
@@ -70,9 +57,6 @@ private:
   }
 
   std::size_t in_flight_ = 0;
-  std::size_t overdue_ = 0;
-  time_point first_overdue_at_{};
-  bool answered_since_overdue_ = false;
   std::size_t wary_for_ = 0;
   std::size_t quickness_ = 0;
   time_point quick_at_{};

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include <madbind/types.hpp>
+
+namespace madbind::txn {
+
+/// OpenSM's default for max_wire_smps. Fabrics are built to bear it, and the pacer must never do worse than it does.
+inline constexpr std::size_t stock_window = 4;
+
+struct route;
+
+/// Where an SMP request stands with the pacer.
+///
+/// A *try* is one of the sendings that the request's policy allows, each with a whole timeout. A *copy* is an early
+/// repeat within a try, under a TID of its own.
+struct smp_state {
+  enum class phase : std::uint8_t {
+    waiting,   ///< In its device's queue, for its next try.
+    held,      ///< In the retry_queue.
+    expected,  ///< Sent, and its reply is not late yet.
+    overdue,   ///< Sent and probably lost, though its try has not timed out.
+    copying,   ///< Overdue, and in its device's queue for a copy.
+    heard,     ///< It has had a reply, which may not do.
+  };
+
+  [[nodiscard]] bool is_paced() const noexcept { return route != nullptr; }
+  [[nodiscard]] bool is_on_wire() const noexcept {
+    return stage == phase::expected || stage == phase::overdue || stage == phase::copying;
+  }
+
+  txn::route* route = nullptr;
+  time_point sent{};            ///< When its latest try began; until the first, when it was submitted.
+  time_point last_packet{};     ///< When that try or its latest copy was sent.
+  time_point overdue_at{};
+  std::uint32_t copy_tid = 0;
+  phase stage = phase::waiting;
+  std::uint8_t copies = 0;  ///< In this try.
+  bool has_copy_tid : 1 = false;
+  bool is_probe : 1 = false;
+  bool is_doubtful : 1 = false;  ///< Its device had never answered, or had timed out since it last did.
+  bool in_burst : 1 = false;     ///< It followed another to its device, with no reply between.
+  bool in_device_window : 1 = false;
+  bool is_admitted : 1 = false;  ///< The retry_queue has let this try go.
+  bool has_retry_place : 1 = false;
+  bool had_free_try : 1 = false;
+  bool is_known_lost : 1 = false;
+};
+
+}  // namespace madbind::txn
