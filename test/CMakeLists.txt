@@ -19,8 +19,8 @@ endfunction()
 # TSan has nothing to find in a suite with one thread, and takes ten times as long over it.
 if(NOT MADBIND_SANITIZE MATCHES thread)
   madbind_test(engine
-    SOURCES rmpp/other_stacks.cpp rmpp/receiver.cpp rmpp/sender.cpp txn/driver.cpp txn/message.cpp
-            txn/pacing.cpp txn/random_transfers.cpp txn/requests.cpp txn/timer_wheel.cpp txn/transfers.cpp
+    SOURCES rmpp/other_stacks.cpp rmpp/receiver.cpp rmpp/sender.cpp txn/driver.cpp txn/early_repeats.cpp
+            txn/message.cpp txn/pacing.cpp txn/random_transfers.cpp txn/requests.cpp txn/timer_wheel.cpp txn/transfers.cpp
     USES madbind_txn madbind_base)
   add_subdirectory(fuzz)
   add_subdirectory(simulation)
@@ -41,7 +41,7 @@ madbind_test(services
           vendor/port/overload.cpp vendor/services/sa/client.cpp vendor/services/sa/on_opensm.cpp vendor/services/sa/registrations.cpp
   USES madbind madbind_link)
 if(NOT MADBIND_SANITIZE MATCHES thread)
-  target_sources(test_sim PRIVATE transport/base/text_and_settings.cpp transport/sim/fabric/fabric.cpp
+  target_sources(test_sim PRIVATE transport/base/text_and_settings.cpp transport/capture/keys.cpp transport/sim/fabric/fabric.cpp
     transport/sim/fabric/keys.cpp transport/sim/fabric/multicast.cpp transport/sim/fabric/optional_attributes.cpp
     transport/sim/fabric/performance.cpp transport/sim/fabric/strictness.cpp transport/sim/fabric/violations.cpp transport/sim/topology/read.cpp)
   target_sources(test_vendor PRIVATE vendor/backends/cabling.cpp)
@@ -51,6 +51,7 @@ if(NOT MADBIND_SANITIZE MATCHES thread)
 endif()
 if(TARGET osmvendor)
   madbind_test(osmvendor SOURCES vendor/abi/osmvendor.cpp USES osmvendor madbind madbind_served madbind_opensm_headers osmcomp)
+  target_link_options(test_osmvendor PRIVATE LINKER:--export-dynamic-symbol=osm_vl15_init)
 endif()
 
 madbind_test(ibumad SOURCES vendor/abi/ibumad.cpp USES ibumad_drop_in madbind madbind_served)

@@ -60,26 +60,30 @@ void engine::close_agent(agent_id id, errc why, time_point now) {
   agents_.erase(found);
 }
 
-bool engine::has_room_for(const operation& op) const noexcept {
-  const std::size_t limit = shared_.settings.limits.pending_requests;
-  if (op.message.is_rmpp() && !shared_.outgoing.admits(op, shared_.settings.limits)) return false;
-  if (op.kind != operation_kind::request) return shared_.pending_sends < limit;
-  return shared_.counters.requests_pending < limit ||
-         (is_smp(op.message.mgmt_class()) && shared_.pending_smps < reserved_for_smps);
+const char* engine::limit_in_way(const operation& op) const noexcept {
+  const limits& bounds = shared_.settings.limits;
+  const bool is_request = op.kind == operation_kind::request;
+  const bool is_reserved = is_request && is_smp(op.message.mgmt_class()) && shared_.pending_smps < reserved_for_smps;
+  const std::size_t pending = is_request ? shared_.counters.requests_pending : shared_.pending_sends;
+  if (pending >= bounds.pending_requests && !is_reserved) return "pending_requests";
+  return op.message.is_rmpp() ? shared_.outgoing.limit_in_way(op, bounds) : nullptr;
 }
 
-errc engine::check(const operation& op) const noexcept {
+errc engine::check(operation& op) const noexcept {
   if (!sendable(op)) return errc::invalid_message;
   if (!op.policy.valid()) return errc::invalid_argument;
   if (op.message.is_rmpp() && !rmpp::sender::can_carry(op.message.mgmt_class(), op.message.bytes().size())) {
     return errc::message_too_large;
   }
-  return has_room_for(op) ? errc{} : errc::queue_full;
+  const char* const limit = limit_in_way(op);
+  detail::message_access::limit(op.message) = limit;
+  return limit == nullptr ? errc{} : errc::queue_full;
 }
 
 void engine::submit(operation& op, time_point now) {
   detail::message_access::tries(op.message) = 0;
   detail::message_access::ending(op.message) = wire::rmpp_status::normal;
+  detail::message_access::limit(op.message) = nullptr;
   const auto owner = agents_.find(op.agent);
   if (const errc refusal = owner == agents_.end() ? errc::unbound : check(op); refusal != errc{}) {
     ++shared_.counters.refused;

@@ -60,8 +60,8 @@ public:
   [[nodiscard]] std::vector<device_counters> devices() const { return requester_.pacer().report(); }
 
 private:
-  [[nodiscard]] errc check(const operation& op) const noexcept;
-  [[nodiscard]] bool has_room_for(const operation& op) const noexcept;
+  [[nodiscard]] errc check(operation& op) const noexcept;
+  [[nodiscard]] const char* limit_in_way(const operation& op) const noexcept;
   bool emit(operation& op, packet& out, time_point now);
   void end(operation& op, outcome result, errc error, time_point now);
 

@@ -24,6 +24,9 @@ struct message_access {
   /// The status of the STOP or ABORT that ended its transfer.
   static wire::rmpp_status& ending(message& of) noexcept { return of.ending_; }
   static wire::rmpp_status ending(const message& of) noexcept { return of.ending_; }
+  /// The name of the limit that it has run into, or null.
+  static const char*& limit(message& of) noexcept { return of.limit_; }
+  static const char* limit(const message& of) noexcept { return of.limit_; }
 };
 
 }  // namespace madbind::detail

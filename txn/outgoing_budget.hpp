@@ -14,11 +14,13 @@ namespace madbind::txn {
 /// each is held, so those are counted by peer, and apart from what the program sends of its own accord.
 class outgoing_budget {
 public:
-  [[nodiscard]] bool admits(const operation& op, const limits& bounds) const noexcept {
-    if (op.kind != operation_kind::reply) return own_ < bounds.outgoing_bytes;
+  /// The name of the limit that has no room for it, or null.
+  [[nodiscard]] const char* limit_in_way(const operation& op, const limits& bounds) const noexcept {
+    if (op.kind != operation_kind::reply) return own_ < bounds.outgoing_bytes ? nullptr : "outgoing_bytes";
     const auto peer = by_peer_.find(peer_key::of(op.message.peer()));
     const std::size_t held = peer == by_peer_.end() ? 0 : peer->second;
-    return held < bounds.outgoing_bytes_per_peer && held + replies_ < bounds.outgoing_bytes;
+    if (held >= bounds.outgoing_bytes_per_peer) return "outgoing_bytes_per_peer";
+    return held + replies_ < bounds.outgoing_bytes ? nullptr : "outgoing_bytes";
   }
 
   void charge(operation& op) {

@@ -308,6 +308,7 @@ void requester::take_reply(operation& op, const address& source, std::span<const
   } else if (is_segment) {
     handle_segment(op, source, mad, now);
   } else if (size > std::max(shared_.settings.limits.reply_bytes, wire::mad_size)) {
+    message_access::limit(op.message) = "reply_bytes";
     fail(op, errc::message_too_large, now);
   } else if (!op.sender && is_plain_success(op.message.header(), mad.header)) {
     // The usual case, with one copy.
@@ -367,6 +368,7 @@ void requester::follow_receiver(operation& op, time_point now) {
   rmpp::receiver& receiver = *op.incoming->receiver;
   if (const auto& why = receiver.failure()) {
     message_access::ending(op.message) = why->status;
+    if (error_of(*why) == errc::message_too_large) message_access::limit(op.message) = "reply_bytes";
     fail(op, error_of(*why), now);
   } else if (receiver.complete()) {
     message reply = message_access::adopt(receiver.take_message(), op.incoming->peer);

@@ -17,7 +17,9 @@ namespace madbind::txn {
 class requester {
 public:
   requester(context& shared, remnant_table& remnants) noexcept
-      : shared_{shared}, remnants_{remnants}, pacer_{shared.settings.limits, shared.settings.holds_tids, shared.counters} {}
+      : shared_{shared},
+        remnants_{remnants},
+        pacer_{shared.settings.limits, shared.settings.holds_tids, shared.counters} {}
 
   void submit(operation& op, time_point now);
   /// Writes the operation's next packet. False if it has none after all.

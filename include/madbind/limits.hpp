@@ -46,7 +46,10 @@ struct limits {
   /// Those replies to one peer, which also never gets more than is left for the others.
   std::size_t outgoing_bytes_per_peer = std::size_t{128} << 20;
 
-  detail::room<13> room{};
+  /// A vendor's capture. With a bound, the latest packets are kept, and those of the run before. Zero for no bound.
+  std::size_t capture_bytes = 0;
+
+  detail::room<12> room{};
 };
 
 /// The slow timers of RMPP. Lost packets are repaired much sooner, on a timer that follows the measured round trip.

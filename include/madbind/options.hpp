@@ -43,7 +43,7 @@ struct vendor_options {
   madbind::limits limits{};
   rmpp_timing rmpp{};
   log_sink log{};
-  /// If not empty, a pcap file for every packet that the vendor sends or receives.
+  /// If not empty, a pcap file for every packet that the vendor sends or receives, with its keys blanked.
   std::string capture{};
   /// For umad: follow only a port's state, and leave its LIDs, GID and P_Keys as they were when it was opened. That
   /// suits a subnet manager, which sets them itself, and spares it loading libibverbs.

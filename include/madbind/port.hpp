@@ -52,7 +52,9 @@ struct port_info {
   alignas(std::uint64_t) bool grh_required = false;
   /// It stands for a device of which nothing but the name can be read. Only survey() lists such.
   bool unreadable = false;
-  detail::room<7> room{};
+  /// Tells simulated fabrics apart, since they may have the same GUIDs. Zero on any other transport.
+  std::uint64_t fabric_id = 0;
+  detail::room<6> room{};
 
   /// Where the subnet administrator listens.
   [[nodiscard]] MADBIND_API address sm_address() const noexcept;

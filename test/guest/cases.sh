@@ -76,7 +76,7 @@ links() {
   done
   netem loss 1%
   for size in 0 16777216; do
-    exits 0 madbind echo fe80::ff:fe00:2 --negotiate --size $size --device rxe0 --json
+    exits 0 madbind echo fe80::ff:fe00:2 --negotiate --size $size --device rxe0 --timeout 3000 --json
     has out "\"bytes\":$size,.*\"transport\":\"rc\""
   done
   tc -s qdisc show dev veth0 >statistics

@@ -83,21 +83,21 @@ BOOST_AUTO_TEST_CASE(a_child_that_destroys_its_copy_leaves_the_link_alone) {
   BOOST_TEST(same(receive(near()).outcome->value(), pattern(100'000)));
 }
 
-// Each outage outlasts the adapters' seven tries. The last begins in the middle of a frame.
-BOOST_AUTO_TEST_CASE(outages_stall_the_queue_pairs_and_lose_nothing) {
-  connect({.patience = 1min});
-  const auto stalls = [] {
+// Each outage outlasts three of the adapter's tries. The last begins in the middle of a frame.
+BOOST_AUTO_TEST_CASE(outages_lose_nothing) {
+  connect();
+  const auto repeats = [] {
     unsigned count = 0;
-    std::ifstream{"/sys/class/infiniband/rxe0/ports/1/hw_counters/retry_exceeded_err"} >> count;
+    std::ifstream{"/sys/class/infiniband/rxe0/ports/1/hw_counters/completer_retry_err"} >> count;
     return count;
   };
   for (const char* cut : {"tc qdisc add dev veth0 root netem loss 100%", "tc qdisc add dev veth1 root netem loss 100%",
                           "tc qdisc add dev veth0 root netem loss gemodel 10% 0%"}) {
-    const unsigned before = stalls();
+    const unsigned before = repeats();
     shell(cut);
     send(near(), pattern(300'000));
     send(far(), pattern(300'000, 1));
-    run_until([&] { return stalls() > before; });
+    run_until([&] { return repeats() >= before + 3; });
     shell("tc qdisc del dev veth0 root 2>/dev/null || tc qdisc del dev veth1 root");
     BOOST_TEST(same(receive(far()).outcome->value(), pattern(300'000)));
     BOOST_TEST(same(receive(near()).outcome->value(), pattern(300'000, 1)));

@@ -244,7 +244,30 @@ case_every_walk_takes_an_m_key_and_no_file_or_message_shows_it() {
   has err 'guid2mkey:1:'
   cat today err >>said
   lacks said "5ec2e7c0ffee|$((0x5ec2e7c0ffee))"
-  exits 2 madbind discover --m-key 1 --capture out.pcap
+}
+
+case_save_writes_to_a_descriptor_through_a_link_and_after_a_save_that_was_killed() {
+  on_fabric --up
+  madbind save plain
+  echo earlier >log
+  madbind save /dev/stdout >>log
+  { echo earlier && cat plain; } | cmp - log
+  madbind save /dev/fd/3 3>&1 | cmp - plain
+
+  mkdir dated
+  ln -s dated/today latest
+  for _ in new existing; do
+    madbind save latest
+    [[ -L latest ]] || fail "the link has been replaced"
+    cmp dated/today plain
+  done
+  ln -s loop loop
+  exits 1 madbind save loop
+  has err 'cannot write loop: Too many levels of symbolic links'
+
+  # shellcheck disable=SC2016 # For the inner shell.
+  exits 0 sh -c ': >again.$$.part; exec madbind save again'
+  cmp again plain
 }
 
 case_nodes_go_by_the_names_of_a_map() {

@@ -119,4 +119,16 @@ case_a_program_that_can_start_no_thread_gets_an_error() {
   has err 'cannot start a thread'
 }
 
+case_a_lack_of_descriptors_is_called_that() {
+  on_fabric --up
+  local limit command
+  for command in 'madbind discover' 'madbind audit' 'madbind run --fabric fat-tree:4 -- true' ibnetdiscover 'opensm -o -f /dev/null'; do
+    : >said
+    # shellcheck disable=SC2086 # Several words.
+    for limit in $(seq 4 14); do timeout 60 prlimit --nofile="$limit" $command >/dev/null 2>>said || true; done
+    has said 'Too many open files'
+    lacks said 'Bad file descriptor'
+  done
+}
+
 run_case "$1"

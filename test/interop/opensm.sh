@@ -42,13 +42,16 @@ case_it_brings_up_each_generated_shape() {
   done
 }
 
-case_it_needs_no_window_of_its_own_and_no_callbacks_inside_send() {
-  MADBIND_CALLBACKS=background exits 0 run --fabric fat-tree:648 --embedded -- opensm -o -f background.log
-  exits 0 run --fabric fat-tree:648 -- opensm -o --maxsmps 0 -f unpaced.log
-  for log in background.log unpaced.log; do
-    has $log 'SUBNET UP'
-    lacks $log 'ERR '
-  done
+case_it_needs_no_window_of_its_own() {
+  exits 0 run --fabric fat-tree:648 -- opensm -o --maxsmps 0 -f sm.log
+  has sm.log 'SUBNET UP'
+  lacks sm.log 'ERR '
+}
+
+case_smps_are_accepted_whatever_the_limit_on_pending_requests() {
+  MADBIND_LIMITS=pending_requests=20 exits 0 run -- opensm -o --maxsmps 256 -f sm.log
+  has sm.log 'SUBNET UP'
+  lacks sm.log 'ERR '
 }
 
 # paced_sweep RUN-OPTION MAXSMPS: leaves the tables in out, and the fabric's status in status.json.
@@ -135,6 +138,31 @@ osm_madw_t* osm_mad_pool_get_wrapper(osm_mad_pool_t* pool, osm_bind_handle_t bin
 }
 END
   refused 'fork/libosmvendor.so.5 has another osm_madw_t' "LD_LIBRARY_PATH=$PWD/fork"
+}
+
+case_nvidias_opensm_is_refused_before_its_pointer_is_used() {
+  cc -shared -fPIC -Wl,-soname,libosmvendor.so.5 -o libosmvendor.so.5 -x c - <<'END'
+void* osm_vendor_mgr_init(void) { return (void*)8; }
+void* osm_vendor_new(void* manager, unsigned timeout) { return manager; }
+END
+  cc -o nvidia -x c - -x none libosmvendor.so.5 -Wl,-z,lazy <<'END'
+void* osm_vendor_mgr_init(void);
+void* osm_vendor_new(void* manager, unsigned timeout);
+int main(void) { return osm_vendor_new(osm_vendor_mgr_init(), 0) == 0; }
+END
+  local refusal="^madbind: this program is built for NVIDIA's OpenSM"
+  exits 1 run -- ./nvidia
+  has err "$refusal"
+
+  # shellcheck disable=SC2016 # For the inner shell.
+  exits 0 run -- sh -c 'LD_LIBRARY_PATH=. ./nvidia'
+  has err "It is NVIDIA's, and cannot run on any other"
+  lacks err LD_PRELOAD
+
+  cc -shared -fPIC -o manager.so -x c - <<<'void* osm_vendor_mgr_init(void) { return (void*)8; }'
+  # shellcheck disable=SC2016 # For the inner shell.
+  exits 1 run -- sh -c 'LD_PRELOAD="$LD_PRELOAD ./manager.so" ./nvidia'
+  has err "$refusal"
 }
 
 case_a_refused_opensm_exits_cleanly_though_its_threads_start_late() {

@@ -77,6 +77,7 @@ int main(int argc, char** argv) {
       const std::size_t before = live_blocks;
       madbind::simulation::run_world(seed, seen);
       madbind::simulation::run_sweeps(seed, seen);
+      madbind::simulation::run_broken_fabrics(seed, seen);
       madbind::simulation::run_links(seed, seen);
       if (live_blocks != before) throw std::logic_error{"memory did not return to where it started"};
     } catch (const std::exception& broken) {
@@ -87,9 +88,10 @@ int main(int argc, char** argv) {
   std::cout << count << " seeds: " << seen.whole << " whole, " << seen.failed << " failed, " << seen.cancelled
             << " cancelled, " << seen.refused << " refused, " << seen.link_messages << " messages on links, "
             << seen.connected_messages << " on rc, " << seen.lookups << " lookups, " << seen.paced << " SMPs paced, "
-            << seen.abandoned << " abandoned, " << seen.scripted << " scripted faults\n";
+            << seen.abandoned << " abandoned, " << seen.repeated_early << " repeated early, " << seen.scripted
+            << " scripted faults\n";
   const bool exercised =
       std::min({seen.whole, seen.failed, seen.cancelled, seen.refused, seen.link_messages, seen.connected_messages,
-                seen.lookups, seen.paced, seen.abandoned, seen.scripted}) > 0;
+                seen.lookups, seen.paced, seen.abandoned, seen.repeated_early, seen.scripted}) > 0;
   return exercised || count < 100 ? 0 : 1;
 }

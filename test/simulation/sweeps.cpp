@@ -16,7 +16,7 @@ using namespace std::chrono_literals;
 using route = std::vector<std::uint8_t>;
 
 constexpr duration smp_timeout = 200ms;
-constexpr duration timeout_series = 4 * smp_timeout;
+constexpr duration longest_patience = 5800ms;
 
 struct found_device {
   std::vector<route> routes{};
@@ -196,6 +196,7 @@ private:
     auto& [node, dead] = *std::ranges::max_element(devices_, {}, by_distance);
     found_device& local = std::ranges::min_element(devices_, {}, by_distance)->second;
     fabric_.silence(to_string(node)).value();
+    stormy_ = true;  // Copies have TIDs of their own, and an overdue SMP has left its device's window.
     for (std::size_t count = 0; count < 30; ++count) {
       ask(by_route(dead.routes.front(), smp_attribute::node_description), directed, &dead, [](const message&) {});
     }
@@ -204,8 +205,8 @@ private:
       fabric_.run_for(context_, 11 * service);
       require(open_ == 30, "a dead device held up a live one");
     }
-    fabric_.run_for(context_, (2 * timeout_series) + (11 * service));
-    require(open_ == 0, "a dead device cost more than two series of timeouts");
+    fabric_.run_for(context_, limits_.port_smp_window > 4 ? longest_patience : 2 * longest_patience);
+    require(open_ == 0, "a dead device cost more than the patience");
     fabric_.resume(to_string(node)).value();
   }
 
@@ -217,7 +218,7 @@ private:
     const std::string node =
         to_string(std::next(devices_.begin(), static_cast<std::ptrdiff_t>(random_.below(devices_.size())))->first);
     const double likelihood = static_cast<double>(random_.below(31)) / 100;
-    switch (random_.below(10)) {
+    switch (random_.below(11)) {
       case 0: return fabric_.set_loss(likelihood).value();
       case 1: return fabric_.set_duplication(likelihood).value();
       case 2: return fabric_.set_reordering(likelihood).value();
@@ -227,12 +228,12 @@ private:
       case 6: return fabric_.set_relay_time(10us).value();
       case 7: return fabric_.silence(node).value();
       case 8: return fabric_.unlink(node, 1).value();
+      case 9: return fabric_.set_reply_buffer(random_.any_pause() / 256, 2).value();
       default: return fabric_.reset(node).value();
     }
   }
 
   void weather_a_storm() {
-    stormy_ = true;
     for (std::size_t steps = 30; steps > 0; --steps) {
       if (random_.chance(25)) strike();
       found_device& device = any_device();

@@ -16,12 +16,14 @@ struct tally {
   std::uint64_t lookups = 0;
   std::uint64_t paced = 0;
   std::uint64_t abandoned = 0;
+  std::uint64_t repeated_early = 0;
   std::uint64_t scripted = 0;
 };
 
 /// Each throws std::logic_error for a promise that is broken.
 void run_world(std::uint64_t seed, tally& seen);
 void run_sweeps(std::uint64_t seed, tally& seen);
+void run_broken_fabrics(std::uint64_t seed, tally& seen);
 void run_links(std::uint64_t seed, tally& seen);
 
 }  // namespace madbind::simulation

@@ -43,8 +43,6 @@ public:
   std::function<duration(std::size_t)> transit = [](std::size_t) { return std::chrono::microseconds{1}; };
   /// The programs at this port get no completions, though their adapter goes on.
   std::optional<lid> hung;
-  unsigned stalls = 0;
-  duration latest_timeout{};  ///< With which a queue has been resumed.
 
 private:
   class queue final : public base::connected_queue {
@@ -69,20 +67,7 @@ private:
     }
     void connect(const base::queue_identity& peer, duration timeout) override {
       if (works_for(action::connect)) peer_ = peer;
-      timeout_ = timeout;
-    }
-
-    [[nodiscard]] bool stalled() const override { return stalled_; }
-    void stall() override {
-      stalled_ = true;
-      ++network_.stalls;
-      signal();
-    }
-    void resume(duration timeout) override {
-      stalled_ = false;
-      timeout_ = timeout;
-      network_.latest_timeout = timeout;
-      carry(0);
+      timeout_ = std::max(timeout, least_timeout);
     }
 
     std::span<std::byte> next_buffer() override {
@@ -116,12 +101,17 @@ private:
     void watch(std::function<void()> ready) override { ready_ = std::move(ready); }
 
     void stop(duration moment) override {
-      while (moment > duration{} && !failure() && !stalled_ && !leaving_.empty() && deliver()) continue;
+      while (moment > duration{} && !failure() && !leaving_.empty() && has_credit() && deliver()) continue;
       fail({errc::unbound, "it is stopped"});
     }
 
   private:
-    static constexpr int most_tries = 7;
+    static constexpr int most_tries = 8;
+    /// ConnectX firmware takes no shorter one.
+    static constexpr duration least_timeout = std::chrono::milliseconds{500};
+
+    // One frame may go beyond the credits, since its acknowledgement is what brings more.
+    [[nodiscard]] bool has_credit() const noexcept { return delivered_ <= credit_limit_; }
 
     bool works_for(action next) {
       if (network_.fails(next, own_.lid)) break_down("the model fails");
@@ -148,13 +138,15 @@ private:
     }
 
     void carry(int tries) {
-      if (leaving_.empty() || stalled_ || std::exchange(carrying_, true)) return;
+      if (leaving_.empty() || carrying_ || !has_credit()) return;
+      carrying_ = true;
       after(tries == 0 ? network_.transit(leaving_.front().size()) : timeout_, [this, tries] {
         carrying_ = false;
-        if (failure() || stalled_) return;
-        if (tries == most_tries) return stall();
+        if (failure()) return;
+        if (tries == most_tries) return break_down("its retries are used up");
         if (!deliver()) return carry(tries + 1);
-        after(network_.transit(0), [this] { acknowledge(); });
+        const queue& far = *network_.queues_.at(peer_.qp);
+        after(network_.transit(0), [this, limit = far.received_ + far.posted_] { acknowledge(limit); });
         carry(0);
       });
     }
@@ -163,22 +155,26 @@ private:
       const auto found = network_.queues_.find(peer_.qp);
       if (found == network_.queues_.end() || network_.loses(leaving_.front(), own_.lid)) return false;
       queue& far = *found->second;
-      if (far.peer_.qp != own_.qp || far.peer_.first_psn != own_.first_psn || far.stalled_ ||
-          !far.works_for(action::receive))
+      if (far.peer_.qp != own_.qp || far.peer_.first_psn != own_.first_psn || !far.works_for(action::receive))
         return false;
       if (far.posted_-- == 0) throw std::logic_error{"a frame found its receiver not ready"};
       far.completions_.emplace_back(std::move(leaving_.front()));
       leaving_.pop_front();
+      ++delivered_;
+      ++far.received_;
       far.signal();
       return true;
     }
 
     // Where the peer has gone meanwhile the acknowledgement is lost, which is the harder case.
-    void acknowledge() {
+    void acknowledge(std::uint64_t credit_limit) {
       if (failure()) return;
-      if (!network_.queues_.contains(peer_.qp)) return after(most_tries * timeout_, [this] { stall(); });
+      if (!network_.queues_.contains(peer_.qp))
+        return after(most_tries * timeout_, [this] { break_down("its retries are used up"); });
       completions_.emplace_back();
       signal();
+      credit_limit_ = credit_limit;
+      carry(0);
     }
 
     model_connections& network_;
@@ -192,10 +188,12 @@ private:
     std::deque<std::optional<frame>> completions_;
     std::uint32_t posted_;
     std::uint32_t unacknowledged_ = 0;
+    std::uint64_t delivered_ = 0;
+    std::uint64_t received_ = 0;
+    std::uint64_t credit_limit_ = 0;  ///< The peer's count of messages and its posted buffers, as of its last ACK.
     std::function<void()> ready_;
     duration timeout_{};
     bool carrying_ = false;
-    bool stalled_ = false;
     bool signalled_ = false;
     std::shared_ptr<bool> alive_ = std::make_shared<bool>();
   };

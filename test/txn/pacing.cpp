@@ -101,6 +101,19 @@ BOOST_AUTO_TEST_CASE(a_reply_to_a_later_smp_frees_the_place_of_one_that_was_lost
   BOOST_TEST(sent().size() == 2U);
 }
 
+BOOST_AUTO_TEST_CASE(a_program_that_keeps_four_pending_is_not_held_back_until_one_is_lost) {
+  for (int count = 0; count < 512; ++count) {
+    meet({1}, 0xb);
+    finished();
+  }
+  for (int count = 0; count < 4; ++count) ask(smp_at({1}), {.retries = 0}, directed);
+  const std::vector<message> four = sent();
+  BOOST_TEST_REQUIRE(four.size() == 4U);
+  for (const message& request : std::span{four}.subspan(1)) hear(make_reply(request), directed);
+  for (int count = 0; count < 3; ++count) ask(smp_at({1}), {}, directed);
+  BOOST_TEST(sent().size() == 2U);
+}
+
 BOOST_AUTO_TEST_CASE(a_device_that_is_busy_gets_no_more_work_meanwhile) {
   for (int count = 0; count < 9; ++count) ask(smp_at({1}), {}, directed);
   for (const message& request : sent()) hear(make_reply(request, mad_status::busy), directed);
@@ -111,8 +124,8 @@ BOOST_AUTO_TEST_CASE(a_device_that_is_busy_gets_no_more_work_meanwhile) {
 
 BOOST_AUTO_TEST_CASE(sm_info_and_a_trap_repress_pass_a_port_that_is_full) {
   const message by_lid{mgmt_class::subnet, method::get, smp_attribute::port_info};
-  for (std::uint16_t to = 1; to < 500; ++to) ask(by_lid, {}, {.lid = lid{to}});
-  BOOST_TEST(sent().size() == 112U);
+  for (std::uint16_t to = 1; to < 500; ++to) ask(by_lid, {.window = 1}, {.lid = lid{to}});
+  BOOST_TEST(sent().size() == 128U);
   ask({mgmt_class::subnet, method::get, smp_attribute::sm_info}, {}, {.lid = lid{1}});
   BOOST_TEST(sent_one().attribute() == smp_attribute::sm_info);
   reply(make_reply({mgmt_class::subnet, method::trap, attribute::notice}));

@@ -64,12 +64,6 @@ void add_saved_levels(inspect::snapshot& walked) {
   }
 }
 
-const port_arguments& without_leak(const walk_arguments& given) {
-  if (!given.port.vendor.capture.empty() && (given.m_key || !given.m_key_file.empty()))
-    throw usage_error{"--capture cannot go with an M_Key, since every SMP in the file would show the key"};
-  return given.port;
-}
-
 }  // namespace
 
 void add_walk_options(command& to, walk_arguments& into) {
@@ -114,14 +108,12 @@ inspect::snapshot walk_fabric(const vendor& ports, const walk_arguments& given, 
 }
 
 inspect::snapshot walk_or_load(const walk_arguments& given, inspect::depth how_deep) {
-  if (given.saved.empty()) return walk_fabric(walking_ports{given}, given, how_deep);
+  if (given.saved.empty()) return walk_fabric(local_ports{given.port}, given, how_deep);
   inspect::snapshot found = inspect::load(given.saved).value();
   std::ranges::for_each(found.warnings, say);
   node_names{given.names}.rename(found);
   return found;
 }
-
-walking_ports::walking_ports(const walk_arguments& given) : local_ports{without_leak(given)} {}
 
 bool say_gaps(const inspect::snapshot& fabric) {
   for (const inspect::gap& missing : fabric.gaps) say(explain(fabric, missing));

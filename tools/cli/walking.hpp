@@ -22,12 +22,6 @@ struct walk_arguments {
   std::string saved;  ///< The path of a file to look at, in place of the fabric.
 };
 
-/// The local ports for a walk. Throws usage_error if their capture would have a key in it.
-class walking_ports : public local_ports {
-public:
-  explicit walking_ports(const walk_arguments& given);
-};
-
 void add_walk_options(command& to, walk_arguments& into);
 option add_saved(command& to, walk_arguments& into);
 

@@ -103,6 +103,15 @@ address path_to(const vendor& ports, const gid& wanted, const request_options& o
   return to;
 }
 
+// Under some routing engines, data on another level than the SA's can close a credit loop. With no SA there is only 0.
+std::uint8_t service_level_to(const vendor& ports, lid peer) {
+  const result<sa::path_record> path =
+      sa::client::open(ports, {.requests = {.timeout = std::chrono::milliseconds{250}, .backoff = 1}})
+          .value()
+          .get(sa::path_query{.dlid = peer, .slid = ports.port().lid, .reversible = true, .path_count = 1});
+  return path ? path->sl : 0;
+}
+
 void fill_at_random(std::span<std::byte> data) {
   std::ranges::generate(data, [random = std::minstd_rand{std::random_device{}()}]() mutable {
     return static_cast<std::byte>(random() >> 8);
@@ -157,6 +166,8 @@ address destination(const vendor& ports, const echo_arguments& given) {
   address to{.lid = given.to_lid.value_or(lid{})};
   if (given.to_gid) to.grh = {.gid = *given.to_gid};
   if (given.to_gid && has_lids) to = path_to(ports, *given.to_gid, given.port.requests);
+  // A link does this for itself.
+  if (given.to_lid && !given.negotiate) to.service_level = service_level_to(ports, *given.to_lid);
   to.qp = given.qp;
   return to;
 }

@@ -26,6 +26,7 @@ struct resolve_arguments {
 class daemon_socket {
 public:
   explicit daemon_socket(const resolve_arguments& given) : socket_{::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)} {
+    if (!socket_) throw failure{base::errno_error("cannot make a socket")};
     const sockaddr_un address = acm::socket_address(given.socket);
     const timeval patience{given.timeout_ms / 1000, static_cast<suseconds_t>(given.timeout_ms % 1000) * 1000};
     for (const int direction : {SO_RCVTIMEO, SO_SNDTIMEO})

@@ -75,7 +75,8 @@ int supervise(supervisor& processes, const launch& command, subnet_manager* sm) 
     return child.error().code() == base::errno_code(ENOENT) ? 127 : 126;  // As a shell would.
   }
   for (;;) {
-    processes.wait(sm == nullptr ? -1 : sm->output(), std::nullopt, *child);
+    processes.wait(sm == nullptr ? -1 : sm->output(),
+                   sm == nullptr ? std::nullopt : std::optional{subnet_manager::look_every}, *child);
     if (sm != nullptr) sm->look_after();
     if (const auto code = processes.exit_code(*child)) return *code;
   }

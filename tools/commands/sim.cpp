@@ -28,7 +28,7 @@ int sim(const sim_arguments& given) {
                     base::shell_word(given.name)));
     say_ready();
     for (;;) {
-      processes.wait(sm ? sm->output() : -1, std::nullopt);
+      processes.wait(sm ? sm->output() : -1, sm ? std::optional{subnet_manager::look_every} : std::nullopt);
       if (sm) sm->look_after();
     }
   } catch (const interrupted&) {

@@ -121,7 +121,7 @@ void add_fabric_options(command& to, fabric_arguments& into) {
   const option sm =
       to.flag("--sm", "First start opensm at the default node, and wait until the subnet is up", into.sm.wanted);
   to.text("--sm-log", "FILE", "Keep opensm's log", into.sm.log).needs(sm);
-  to.texts("--sm-arg", "ARG", "Pass an option to opensm; may be repeated", into.sm.options).needs(sm);
+  to.texts("--sm-arg", "ARG", "Pass options to opensm; may be repeated", into.sm.options).needs(sm);
   to.flag("--up", "Start with LIDs and routes, and no SM", into.starts_up).excludes(sm);
   to.number<std::uint32_t>("--time-scale", "N", "Run the clocks of the fabric and its programs N times as fast",
                            into.time_scale, 1, base::time_scale::highest_factor);

@@ -1,8 +1,9 @@
 #include "tools/launch/subnet_manager.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <fstream>
@@ -10,6 +11,7 @@
 
 #include "tools/cli/output.hpp"
 #include "transport/base/environment.hpp"
+#include "transport/base/output_file.hpp"
 #include "transport/base/text.hpp"
 #include "transport/sim/topology/topology.hpp"
 
@@ -33,56 +35,16 @@ std::string find_opensm() {
   throw std::runtime_error{"--sm needs opensm, which is not installed (Debian: apt install opensm)"};
 }
 
-// An option and its value may come as one argument, as in --sm-arg "-R ftree".
-void append_option(std::vector<std::string>& command, const std::string& option) {
-  const std::size_t space = option.find(' ');
-  const bool splits = option.starts_with('-') && space < option.find('=');
-  command.push_back(splits ? option.substr(0, space) : option);
-  if (splits) command.emplace_back(base::trim(std::string_view{option}.substr(space)));
-}
-
-std::optional<std::string> config_named_in(const std::vector<std::string>& options) {
-  for (auto next = options.begin(); next != options.end(); ++next) {
-    if (*next == "-F" || *next == "--config") return next + 1 == options.end() ? "" : next[1];
-    for (const std::string_view prefix : {"-F", "--config="}) {
-      if (next->starts_with(prefix)) return next->substr(prefix.size());
-    }
-  }
-  return std::nullopt;
-}
-
-// Only opensm may read a pipe.
-bool sets_window(const fs::path& config) {
-  if (std::error_code unreadable; !fs::is_regular_file(config, unreadable)) return true;
-  std::ifstream lines{config};
-  for (std::string key, rest; lines >> key; std::getline(lines, rest)) {
-    if (key == "max_wire_smps") return true;
-  }
-  return false;
-}
-
 }  // namespace
 
 subnet_manager::subnet_manager(supervisor& processes, const janitor& backstop, const manager_arguments& given,
                                std::map<std::string, std::string> environment, bool is_paced)
-    : processes_{processes},
-      folder_{backstop.folder().value()},
-      log_{given.log.empty() ? folder_ / "opensm.log" : fs::absolute(given.log)} {
-  if (!std::ofstream{log_}) throw failure{base::errno_error("cannot write opensm's log " + base::quote(log_.native()))};
-  if (fs::is_regular_file(log_)) log_reader_.open(log_);
-  // Nothing of the machine's own OpenSM set-up is read or written. -d2 flushes the log after each line.
-  std::ofstream{folder_ / "opensm.conf"} << "partition_config_file " << (folder_ / "partitions.conf").native()
-                                         << "\nqos_policy_file " << (folder_ / "qos-policy.conf").native()
-                                         << "\nprefix_routes_file " << (folder_ / "prefix-routes.conf").native()
-                                         << '\n';
-  std::vector<std::string> command{find_opensm(), "-f", log_, "-d2"};
-  std::vector<std::string> options;
-  for (const std::string& option : given.options) append_option(options, option);
-  const std::optional<std::string> config = config_named_in(options);
-  if (!config) command.insert(command.end(), {"-F", folder_ / "opensm.conf"});
-  // The stock library does not pace, so there a wide window would overrun the devices. A later --maxsmps wins.
-  if (is_paced && !(config && sets_window(*config))) command.insert(command.end(), {"--maxsmps", "256"});
-  command.insert(command.end(), options.begin(), options.end());
+    : processes_{processes}, folder_{backstop.folder().value()}, is_paced_{is_paced} {
+  const std::string program = find_opensm();
+  const sim::fabric fabric = sim::fabric::connect(environment[base::fabric_variable]).value();
+  setup_ = set_up_opensm(folder_, given.options, fabric.snapshot().value(), is_paced);
+  std::vector<std::string> command{program, "-f", open_log(setup_.log.empty() ? given.log : setup_.log)};
+  command.insert(command.end(), setup_.options.begin(), setup_.options.end());
   environment[base::ibsim_node_variable] = "";
   environment["OSM_CACHE_DIR"] = folder_;
   environment["OSM_TMP_DIR"] = folder_;
@@ -95,10 +57,31 @@ subnet_manager::subnet_manager(supervisor& processes, const janitor& backstop, c
   process_ = processes_.start({command, environment, writer.get()}).value();
 }
 
+// The log tells whether opensm has done as it was told, so it is a regular file. Anything else gets a copy of that.
+fs::path subnet_manager::open_log(const std::string& wanted) {
+  fs::path log = folder_ / "opensm.log";
+  if (!wanted.empty()) {
+    const fs::path path = wanted == "stdout" || wanted == "stderr" ? "/dev/" + wanted : wanted;
+    const bool is_descriptor = base::target_of(path).descriptor.has_value();
+    log_copy_.open(path, is_descriptor ? std::ios::app : std::ios::trunc);
+    if (!log_copy_) throw failure{base::errno_error("cannot write opensm's log " + base::quote(wanted))};
+    if (!is_descriptor && fs::is_regular_file(path)) {
+      log_copy_.close();
+      log = fs::absolute(path);
+    }
+  }
+  if (std::ofstream{log}) log_reader_.open(log);
+  if (!log_reader_.is_open()) throw failure{base::errno_error("cannot open opensm's log " + base::quote(log.native()))};
+  return log;
+}
+
 // Its log is flushed and its other files are about to go, so there is nothing to wait for; a clean exit takes seconds.
 subnet_manager::~subnet_manager() {
   try {
-    report_end(processes_.put_down(process_));
+    const int code = processes_.put_down(process_);
+    read_log();
+    if (const std::optional<std::string> cause = has_been_up_ ? deviation() : std::nullopt) say_failure(*cause);
+    report_end(code);
   } catch (const std::exception& problem) {
     say_failure(problem.what());
   }
@@ -106,6 +89,10 @@ subnet_manager::~subnet_manager() {
 
 void subnet_manager::look_after() {
   read_output();
+  read_log();
+  // It may pass, as when cables are pulled one after another. If it has not by the end, the run fails.
+  if (const std::optional<std::string> cause = deviation(); std::exchange(last_deviation_, cause) != cause && cause)
+    say("warning: " + *cause);
   if (const std::optional<int> code = processes_.exit_code(process_)) report_end(*code);
 }
 
@@ -139,12 +126,41 @@ void subnet_manager::read_log() {
   for (std::string part; std::getline(log_reader_, part);) {
     log_line_ += part;
     if (log_reader_.eof()) return;
-    up_ = up_ || log_line_.find("SUBNET UP") != std::string::npos;
-    if (log_line_.find(failed_sweep) != std::string::npos) ++failed_sweeps_;
-    lacks_lids_ = lacks_lids_ || log_line_.find("RAN OUT OF LIDS") != std::string::npos;
-    if (log_line_.find("ERR ") != std::string::npos) last_errors_.push_back(log_line_);
-    log_line_.clear();
+    take_log_line(std::exchange(log_line_, {}));
   }
+}
+
+void subnet_manager::take_log_line(const std::string& line) {
+  if (log_copy_.is_open()) log_copy_ << line << '\n' << std::flush;
+  const auto has = [&line](std::string_view words) { return line.find(words) != std::string::npos; };
+  up_ = up_ || has("SUBNET UP");
+  if (has(failed_sweep)) ++failed_sweeps_;
+  lacks_lids_ = lacks_lids_ || has("RAN OUT OF LIDS");
+  is_on_madbind_ = is_on_madbind_ || has("madbind: class 0x81 is bound");
+  if (has("ERR ") || has(" 0x01 -> ")) last_errors_.push_back(line);
+  if (has("Partition configuration in error")) rejects_partitions_ = has_just_rejected_ = true;
+  if (const std::size_t end = line.find(" tables configured on all switches"); end != std::string::npos) {
+    const std::size_t start = line.rfind(' ', end - 1) + 1;
+    engine_in_use_ = line.substr(start, end - start);
+    if (engine_in_use_ == "file" && !setup_.has_route_files) engine_in_use_ = "minhop";
+    // Each sweep reads the partitions before it routes.
+    rejects_partitions_ = std::exchange(has_just_rejected_, false);
+  }
+}
+
+std::optional<std::string> subnet_manager::deviation() const {
+  if (is_paced_ && (has_said("not on madbind's libosmvendor") || (up_ && !is_on_madbind_)))
+    return "opensm runs on another libosmvendor than madbind's; if that is meant, give --keep-osmvendor";
+  if (rejects_partitions_) {
+    return fmt::format("opensm has rejected the partition file {}, and lets every port talk to every other",
+                       base::quote(setup_.partition_file));
+  }
+  if (setup_.engines.empty() || engine_in_use_.empty() || std::ranges::count(setup_.engines, engine_in_use_) != 0)
+    return std::nullopt;
+  return fmt::format(
+      "opensm routes with {0}, since it does not know {1} or that cannot route this fabric; "
+      "-R {1},{0} would allow that",
+      engine_in_use_, base::printable(fmt::format("{}", fmt::join(setup_.engines, ","))));
 }
 
 void subnet_manager::say_last_words() const {
@@ -178,17 +194,16 @@ void subnet_manager::wait_until_up(const std::string& fabric_name) {
   if (fabric.attach().value()->ports().value().front().state == port_state::down) {
     throw std::runtime_error{"the port of the fabric's default node has no link, so opensm has no subnet to bring up"};
   }
-  // opensm ignores SA queries until a moment after the subnet is up, and only its log tells when that is over. At some
-  // log levels it never will, and then it is taken to be over when opensm has sent nothing for a while.
-  time_point up_since = never;
+  // opensm ignores SA queries until a moment after the subnet is up, and only its log tells when that is over.
   time_point stalls_at = never;
   std::uint64_t smps = 0;
-  while (std::chrono::steady_clock::now() - 1s < up_since) {
+  for (;;) {
     const std::optional<int> code = processes_.exit_code(process_);
     read_output();
     read_log();
     if (lacks_lids_)
       give_up("opensm has run out of LIDs: a subnet has 49151, and each port takes 2 to the power of the LMC");
+    if (const std::optional<std::string> cause = deviation()) give_up(*cause);
     if (up_ || has_said("Entering STANDBY state")) break;
     if (code) give_up(fmt::format("opensm ended with status {} before the subnet was up", *code));
     if (has_said("Entering NOTACTIVE state")) give_up("opensm is inactive, and will not bring the subnet up");
@@ -199,11 +214,9 @@ void subnet_manager::wait_until_up(const std::string& fabric_name) {
       stalls_at = never;
       explain_stall(fabric);
     }
-    const bool is_up = smps != 0 && smps == earlier && fabric.wait(0s).has_value();
-    up_since = is_up ? std::min<time_point>(up_since, std::chrono::steady_clock::now()) : never;
     processes_.wait(output(), 5ms);
   }
-  is_on_duty_ = true;
+  is_on_duty_ = has_been_up_ = true;
   if (const result<void> up = up_ ? fabric.wait(0s) : result<void>{}; !up)
     say("warning: opensm has finished, but " + up.error().message());
 }

@@ -6,10 +6,12 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
+#include <optional>
 #include <string>
 
 #include <madbind/sim.hpp>
 
+#include "tools/launch/opensm_setup.hpp"
 #include "tools/launch/processes.hpp"
 
 namespace madbind::tools {
@@ -23,6 +25,8 @@ struct manager_arguments {
 /// Stock opensm, run in a private folder for as long as this exists.
 class subnet_manager {
 public:
+  static constexpr std::chrono::milliseconds look_every{500};
+
   /// `environment` puts it on the fabric. `is_paced` if that gives it our libosmvendor.
   subnet_manager(supervisor& processes, const janitor& backstop, const manager_arguments& given,
                  std::map<std::string, std::string> environment, bool is_paced);
@@ -36,7 +40,7 @@ public:
 
   /// opensm's output, which must be read or it would block. -1 once that has ended.
   [[nodiscard]] int output() const noexcept { return output_.get(); }
-  /// Reads that, and reports it as a failure if opensm has crashed.
+  /// Reads that and the log, and reports it if opensm has crashed or deviates. Call it at least every `look_every`.
   void look_after();
 
 private:
@@ -44,23 +48,35 @@ private:
   void say_last_words() const;
   void report_end(int code);
   void explain_stall(const sim::fabric& fabric) const;
+  std::filesystem::path open_log(const std::string& wanted);
   void read_log();
+  void take_log_line(const std::string& line);
+  /// What opensm does in place of what it was told, if anything.
+  [[nodiscard]] std::optional<std::string> deviation() const;
   [[noreturn]] void give_up(const std::string& cause) const;
   [[nodiscard]] bool has_said(std::string_view words) const noexcept { return said_.find(words) != std::string::npos; }
 
   supervisor& processes_;
   std::filesystem::path folder_;
-  std::filesystem::path log_;
+  bool is_paced_;
+  opensm_setup setup_;
   base::unique_fd output_;
   std::string said_;
   pid_t process_ = 0;
 
   std::ifstream log_reader_;
+  std::ofstream log_copy_;
   std::string log_line_;
+  std::string engine_in_use_;
+  std::optional<std::string> last_deviation_;
   boost::circular_buffer<std::string> last_errors_ = boost::circular_buffer<std::string>(5);
   std::size_t failed_sweeps_ = 0;
   bool up_ = false;
   bool lacks_lids_ = false;
+  bool is_on_madbind_ = false;
+  bool rejects_partitions_ = false;
+  bool has_just_rejected_ = false;
+  bool has_been_up_ = false;
   bool is_on_duty_ = false;  ///< From when the subnet is up until its end has been noticed.
 };
 

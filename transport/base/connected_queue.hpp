@@ -51,7 +51,8 @@ public:
   virtual ~connected_queue() = default;
 
   [[nodiscard]] virtual queue_identity identity() const = 0;
-  /// A packet is repeated when nothing has been acknowledged for `timeout`, or for up to twice that.
+  /// A packet is repeated when nothing has been acknowledged for `timeout`, or for longer, as the adapter likes. After
+  /// seven repeats in vain the queue fails.
   virtual void connect(const queue_identity& peer, duration timeout) = 0;
 
   /// The caller keeps count: fewer than the plan's `sends` must be unacknowledged.
@@ -65,13 +66,6 @@ public:
   /// Calls `ready` on the executor whenever there may be completions or a failure. It must poll them all, and may
   /// destroy the queue.
   virtual void watch(std::function<void()> ready) = 0;
-
-  /// After a few repeats in vain the queue stalls: it neither sends nor receives. Ask once poll() has nothing more.
-  [[nodiscard]] virtual bool stalled() const = 0;
-  /// Makes it stall soon, which is the only way to another timeout.
-  virtual void stall() = 0;
-  /// Goes on where it stalled. To the peer that is no more than a repeat, and no frame is lost or comes twice.
-  virtual void resume(duration timeout) = 0;
 
   /// Gives what has been sent a moment to leave. After that nothing is acknowledged, and poll() has all that was.
   virtual void stop(duration moment) = 0;

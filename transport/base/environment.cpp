@@ -1,6 +1,7 @@
 #include "transport/base/environment.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -22,7 +23,7 @@ struct named_limit {
 
 constexpr std::size_t huge = std::size_t{1} << 40;
 
-constexpr std::array<named_limit, 17> all_limits{{
+constexpr std::array<named_limit, 18> all_limits{{
     {"pending_requests", &limits::pending_requests, 1, std::size_t{1} << 30},
     {"smp_window", &limits::smp_window, 1, huge},
     {"port_smp_window", &limits::port_smp_window, 1, huge},
@@ -36,6 +37,7 @@ constexpr std::array<named_limit, 17> all_limits{{
     {"unsolicited_transfers_per_peer", &limits::unsolicited_transfers_per_peer, 0, huge},
     {"receive_backlog", &limits::receive_backlog, 1, huge},
     {"rmpp_window", &limits::rmpp_window, 1, 256},
+    {"capture_bytes", &limits::capture_bytes, 0, huge},
     {"topology_bytes", &limits::topology_bytes, 1, huge},
     {"topology_nodes", &limits::topology_nodes, 1, std::size_t{1} << 30},
     {"include_depth", &limits::include_depth, 0, 256},
@@ -83,6 +85,11 @@ std::string simulated_node() {
 std::string simulated_device() {
   const std::string chosen = environment(device_variable);
   return chosen.empty() ? usual_device : chosen;
+}
+
+std::uint64_t id_of_fabric(std::string_view name) {
+  // Each user has names of their own.
+  return name.empty() ? 0 : std::hash<std::string>{}(fmt::format("{} {}", ::geteuid(), name));
 }
 
 result<limits> effective_limits(limits chosen) {

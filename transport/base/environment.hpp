@@ -1,7 +1,9 @@
 // The environment variables that madbind reads.
 #pragma once
 
+#include <cstdint>
 #include <string>
+#include <string_view>
 
 #include <madbind/error.hpp>
 #include <madbind/limits.hpp>
@@ -25,6 +27,9 @@ std::string simulated_node();
 /// What its adapter is called there.
 std::string simulated_device();
 inline constexpr const char* usual_device = "sim0";
+
+/// The port_info::fabric_id of the served fabric with that name. Zero for no name.
+std::uint64_t id_of_fabric(std::string_view name);
 
 /// `chosen` with MADBIND_LIMITS applied, once every limit has been found to be in range.
 result<limits> effective_limits(limits chosen);

@@ -16,8 +16,8 @@ const char* text_of(errc code) noexcept {
     case errc::transfer_stalled: return "the peer fell silent during the transfer";
     case errc::transfer_unconfirmed: return "everything was sent, but the final acknowledgement never came";
     case errc::protocol_violation: return "the peer broke the RMPP protocol";
-    case errc::message_too_large: return "the message is too large (see the limit reply_bytes)";
-    case errc::queue_full: return "too much is pending on the port (see the limit pending_requests)";
+    case errc::message_too_large: return "the message is too large";
+    case errc::queue_full: return "too much is pending on the port";
     case errc::duplicate_reply: return "a reply to that request is already being sent";
     case errc::invalid_message: return "the message's size, method or route does not fit its class or this operation";
     case errc::invalid_argument: return "an option is out of range";

@@ -1,5 +1,7 @@
 #include "transport/base/mad_names.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 
@@ -100,6 +102,16 @@ const char* attribute_name(mgmt_class of, attribute about) noexcept {
   if (of == mgmt_class::subnet_admin) return name_in(sa_attributes, raw(about));
   if (of == mgmt_class::performance) return name_in(performance_attributes, raw(about));
   return of == mgmt_class::communication ? name_in(cm_attributes, raw(about)) : nullptr;
+}
+
+std::string subject_of(const wire::mad_header& header) {
+  const char* prefix = class_name(header.mgmt_class);
+  const char* verb = method_name(header.mgmt_class, header.method);
+  const char* name = attribute_name(header.mgmt_class, attribute{header.attribute.value()});
+  return fmt::format("{}{}({}{})", prefix == nullptr ? fmt::format("class {:#04x} ", raw(header.mgmt_class)) : prefix,
+                     verb == nullptr ? fmt::format(" method {:#04x}", raw(header.method)) : verb,
+                     name == nullptr ? fmt::format("attribute {:#06x}", header.attribute.value()) : name,
+                     header.modifier == 0 ? "" : fmt::format(", modifier {:#x}", header.modifier.value()));
 }
 
 }  // namespace madbind::base

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <utility>
 
 #include <madbind/types.hpp>
+#include <madbind/wire/mad.hpp>
 
 namespace madbind::base {
 
@@ -15,5 +17,8 @@ const char* name_in(std::span<const named> table, unsigned number) noexcept;
 const char* class_name(mgmt_class of) noexcept;
 const char* method_name(mgmt_class of, method asking) noexcept;
 const char* attribute_name(mgmt_class of, attribute about) noexcept;
+
+/// As the specification writes it: SubnGet(NodeInfo). What has no name is given as a number.
+std::string subject_of(const wire::mad_header& header);
 
 }  // namespace madbind::base

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <boost/endian/arithmetic.hpp>
 #include <boost/nowide/utf/convert.hpp>
-#include <filesystem>
 #include <utility>
 
 #include "transport/base/posix.hpp"
@@ -49,15 +48,6 @@ std::string undecorated(std::string_view rest) {
     }
   }
   return text;
-}
-
-bool write_all(int file, std::string_view rest) noexcept {
-  while (!rest.empty()) {
-    const ssize_t count = ::write(file, rest.data(), rest.size());
-    if (count < 0 && errno != EINTR) return false;
-    rest.remove_prefix(static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
-  }
-  return true;
 }
 
 }  // namespace
@@ -123,29 +113,6 @@ std::vector<std::string_view> words_of(std::string_view line, std::string_view s
     start += found.back().size();
   }
   return found;
-}
-
-result<void> replace_file(const std::string& path, std::string_view text) {
-  const std::string doing = "cannot write " + printable(path);
-  struct stat old{};
-  const bool exists = ::stat(path.c_str(), &old) == 0;
-  if (exists && !S_ISREG(old.st_mode)) {  // A pipe or a device cannot be replaced.
-    const unique_fd file{::open(path.c_str(), O_WRONLY | O_CLOEXEC)};
-    return file && write_all(file.get(), text) ? result<void>{} : errno_error(doing);
-  }
-  std::error_code unresolved;
-  const std::string target = exists ? std::filesystem::canonical(path, unresolved).native() : path;
-  if (unresolved) return errno_error(doing, unresolved.value());
-  const std::string partial = fmt::format("{}.{}.part", target, ::gettid());
-  const unique_fd file{::open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)};
-  if (!file) return errno_error(doing);
-  if ((!exists || ::fchmod(file.get(), old.st_mode & 0777) == 0) && write_all(file.get(), text) &&
-      ::fsync(file.get()) == 0 && ::rename(partial.c_str(), target.c_str()) == 0) {
-    return {};
-  }
-  error cause = errno_error(doing);
-  ::unlink(partial.c_str());
-  return cause;
 }
 
 }  // namespace madbind::base

@@ -1,4 +1,4 @@
-// Text files as people really save them, and writing one.
+// Text files as people really save them.
 #pragma once
 
 #include <cstddef>
@@ -28,8 +28,5 @@ result<void> read_lines_of(const std::string& path, const std::function<void(std
 
 /// Up to a word that starts with #.
 std::vector<std::string_view> words_of(std::string_view line, std::string_view separators = " \t");
-
-/// Leaves the file with all of `text`, or as it was.
-result<void> replace_file(const std::string& path, std::string_view text);
 
 }  // namespace madbind::base

@@ -2,13 +2,17 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/stat.h>
 
 #include <chrono>
 #include <csignal>
+#include <cstdio>
 #include <utility>
 
 #include "transport/base/grh.hpp"
+#include "transport/base/output_file.hpp"
 #include "transport/base/text.hpp"
+#include "transport/capture/keys.hpp"
 
 namespace madbind::capture {
 namespace {
@@ -87,6 +91,30 @@ error open_failure(const std::string& path, int cause = errno) {
   return base::errno_error("cannot write the capture " + base::quote(path), cause);
 }
 
+// Even without keys, a capture shows every partition and its members.
+base::unique_fd open_for_owner(const std::string& path, int flags) noexcept {
+  base::unique_fd file{::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC | flags, 0600)};
+  struct stat status{};
+  const bool is_shared =
+      file && ::fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & 077) != 0;
+  // Not every file system has permissions.
+  if (is_shared) ::fchmod(file.get(), status.st_mode & 0700);
+  return file;
+}
+
+// The restart after a crash must not wipe out the record of that crash.
+result<void> keep_last_run(const std::string& file) {
+  const std::string older = file + ".older";
+  struct stat status{};
+  const bool has_packets = ::stat(file.c_str(), &status) == 0 && std::cmp_greater(status.st_size, sizeof(file_header));
+  if (!has_packets && ::access(older.c_str(), F_OK) != 0) return {};
+  ::unlink((file + ".previous.older").c_str());
+  for (const auto& [from, to] : {std::pair{file, ".previous"}, std::pair{older, ".previous.older"}}) {
+    if (std::rename(from.c_str(), (file + to).c_str()) != 0 && errno != ENOENT) return open_failure(file + to);
+  }
+  return {};
+}
+
 }  // namespace
 
 pcap_file::pcap_file(base::unique_fd file, clock times) noexcept
@@ -98,10 +126,19 @@ pcap_file::pcap_file(base::unique_fd file, clock times) noexcept
   if (is_pipe_) ::fcntl(file_.get(), F_SETFL, O_APPEND | O_NONBLOCK);
 }
 
-result<std::unique_ptr<pcap_file>> pcap_file::create(const std::string& path, clock times) {
-  base::unique_fd file{::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0666)};
+result<std::unique_ptr<pcap_file>> pcap_file::create(const std::string& path, clock times, std::size_t most_bytes) {
+  const auto [target, descriptor] = base::target_of(path);
+  std::error_code missing;
+  const bool rotates = most_bytes != 0 && !descriptor && !std::filesystem::is_other(target, missing) &&
+                       !std::filesystem::is_directory(target, missing);
+  if (const result<void> kept = rotates ? keep_last_run(target) : result<void>{}; !kept) return kept.error();
+  base::unique_fd file = open_for_owner(path, most_bytes == 0 ? 0 : O_NONBLOCK);
   if (!file) return open_failure(path);
   std::unique_ptr<pcap_file> made{new pcap_file{std::move(file), times}};
+  if (rotates) {
+    made->path_ = std::filesystem::absolute(target, missing);  // A daemon leaves its folder.
+    made->bytes_per_file_ = most_bytes / 2;
+  }
   made->append(file_header{});
   made->flush();
   return made->failure_ == 0 ? result<std::unique_ptr<pcap_file>>{std::move(made)} : open_failure(path, made->failure_);
@@ -119,6 +156,7 @@ void pcap_file::write(time_point when, const packet& sent) {
   const auto nanoseconds = static_cast<std::uint32_t>(since_epoch % 1'000'000'000);
   const auto wire_size = static_cast<std::uint16_t>((sent.words() * 4) + 2);
   const auto size = static_cast<std::uint16_t>(sizeof(erf_header) + wire_size);
+  if (!path_.empty() && bytes_in_file_ + sizeof(record_header) + size > bytes_per_file_) rotate();
   append(record_header{seconds, nanoseconds, size, size});
   append(erf_header{.second_fraction = static_cast<std::uint32_t>((std::uint64_t{nanoseconds} << 32) / 1'000'000'000),
                     .seconds = seconds,
@@ -139,9 +177,21 @@ void pcap_file::write(time_point when, const packet& sent) {
                       .destination_qp = raw(sent.destination_qp) & 0xffffffU,
                       .qkey = sent.qkey,
                       .source_qp = raw(sent.source_qp)});
-  append(sent.mad);
+  wire::mad shown = sent.mad;
+  blank_keys(shown);
+  append(shown);
   append(checksums{});
   if (waiting_.size() >= next_flush_) flush();
+}
+
+void pcap_file::rotate() {
+  flush();
+  if (failure_ != 0) return;
+  if (std::rename(path_.c_str(), (path_ + ".older").c_str()) != 0 && errno != ENOENT) failure_ = errno;
+  if (failure_ == 0) file_ = open_for_owner(path_, 0);
+  if (!file_) failure_ = errno;
+  bytes_in_file_ = 0;
+  append(file_header{});
 }
 
 void pcap_file::flush() noexcept {

@@ -12,12 +12,14 @@
 namespace madbind::capture {
 
 /// A pcap file of whole InfiniBand packets. They are wrapped in ERF records, since Wireshark does not read pcap's
-/// own link type for InfiniBand.
+/// own link type for InfiniBand. It has no keys in it, and only its owner can read it.
 class pcap_file {
 public:
   enum class clock : std::uint8_t { steady, simulated };
 
-  static result<std::unique_ptr<pcap_file>> create(const std::string& path, clock times);
+  /// A bound is for a daemon. The older half of the packets is then in `path`.older, the files of the run before get
+  /// .previous in their names, and a pipe's reader is not waited for.
+  static result<std::unique_ptr<pcap_file>> create(const std::string& path, clock times, std::size_t most_bytes = 0);
   /// Adds to a file that create() has begun.
   static result<std::unique_ptr<pcap_file>> resume(const std::string& path);
 
@@ -42,9 +44,14 @@ private:
   template <class Layout>
   void append(const Layout& part) {
     waiting_.append(reinterpret_cast<const char*>(&part), sizeof(part));
+    bytes_in_file_ += sizeof(part);
   }
+  void rotate();
 
   base::unique_fd file_;
+  std::string path_;  ///< Empty unless it has a bound.
+  std::size_t bytes_per_file_ = 0;
+  std::size_t bytes_in_file_ = 0;
   duration to_calendar_;
   bool is_pipe_;
   std::string waiting_;

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <utility>
 
+#include "transport/base/environment.hpp"
 #include "transport/capture/pcap_file.hpp"
 
 namespace madbind::capture {
@@ -131,7 +132,9 @@ private:
 result<std::shared_ptr<transport>> recorded(std::shared_ptr<transport> inner, const vendor_options& options) {
   using clock = pcap_file::clock;
   std::shared_ptr<time_source> time = inner->time();
-  auto file = pcap_file::create(options.capture, time ? clock::simulated : clock::steady);
+  const result<limits> bounds = base::effective_limits(options.limits);
+  if (!bounds) return bounds.error();
+  auto file = pcap_file::create(options.capture, time ? clock::simulated : clock::steady, bounds->capture_bytes);
   if (!file) return file.error();
   return std::make_shared<recording_transport>(std::move(inner),
                                                std::make_shared<tape>(std::move(*file), std::move(time), options.log));

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstddef>
+#include <cstring>
 #include <span>
 #include <tuple>
 
@@ -24,12 +26,26 @@ private:
   std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list_;
 };
 
-/// Both fields have one bit set. A speed that is too new for them is 0.
-double gigabits(const ibv_port_attr& port) noexcept {
+/// Newer versions of libibverbs have a field, active_speed_ex, after the last that our headers may know. The older
+/// field stops at NDR.
+std::uint32_t active_speed(ibv_context& device, std::uint8_t number, const ibv_port_attr& port) noexcept {
+  constexpr std::uint8_t ndr = 128;
+  if (port.active_speed != ndr) return port.active_speed;
+  constexpr std::size_t offset = offsetof(ibv_port_attr, port_cap_flags2) + sizeof(std::uint32_t);
+  std::array<ibv_port_attr, 2> wider{};
+  std::uint32_t extended = 0;
+  const verbs_context* const provider = verbs_get_ctx_op(&device, query_port);
+  if (provider != nullptr && provider->query_port(&device, number, wider.data(), offset + sizeof(extended)) == 0)
+    std::memcpy(&extended, std::as_bytes(std::span{wider}).subspan(offset).data(), sizeof(extended));
+  return extended != 0 ? extended : port.active_speed;
+}
+
+/// Both arguments have one bit set. A speed that is too new gives 0.
+double gigabits(std::uint8_t width, std::uint32_t speed) noexcept {
   constexpr std::array<double, 9> lanes{1, 4, 8, 12, 2};
-  constexpr std::array<double, 9> of_one_lane{2.5, 5, 10, 10, 14, 25, 50, 100};
-  return lanes[static_cast<std::size_t>(std::countr_zero(port.active_width))] *
-         of_one_lane[static_cast<std::size_t>(std::countr_zero(port.active_speed))];
+  constexpr std::array<double, 33> of_one_lane{2.5, 5, 10, 10, 14, 25, 50, 100, 200};
+  return lanes[static_cast<std::size_t>(std::countr_zero(width))] *
+         of_one_lane[static_cast<std::size_t>(std::countr_zero(speed))];
 }
 
 }  // namespace
@@ -99,7 +115,7 @@ std::optional<port_info> read_port(const library& verbs, ibv_context& device, st
     info.pkeys.push_back(pkey{be16toh(key)});
   }
   info.mtu = static_cast<std::uint16_t>(128U << port.active_mtu);
-  info.rate_gbps = gigabits(port);
+  info.rate_gbps = gigabits(port.active_width, active_speed(device, number, port));
   info.grh_required = (port.flags & IBV_QPF_GRH_REQUIRED) != 0;
   return info;
 }

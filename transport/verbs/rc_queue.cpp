@@ -16,8 +16,8 @@
 namespace madbind::verbs {
 namespace {
 
-// Not the largest, 7, which soft-RoCE takes for no limit.
-constexpr std::uint8_t most_retries = 6;
+// Soft-RoCE takes this for no limit, and there the link's own patience ends it.
+constexpr std::uint8_t most_retries = 7;
 constexpr std::uint32_t psn_mask = 0xffffff;
 constexpr std::size_t cache_line = 64;
 
@@ -33,8 +33,7 @@ std::uint8_t timeout_exponent(duration timeout) noexcept {
 
 }  // namespace
 
-rc_queue::rc_queue(const library& verbs, base::queue_plan plan)
-    : verbs_{verbs}, plan_{std::move(plan)}, send_sizes_(plan_.sends) {
+rc_queue::rc_queue(const library& verbs, base::queue_plan plan) : verbs_{verbs}, plan_{std::move(plan)} {
   result<void> made = open_port();
   if (made) made = create();
   if (!made) {
@@ -69,7 +68,6 @@ result<void> rc_queue::open_port() {
     return base::errno_error("cannot query the port");
   // Random, so that what is left of an earlier connection with these numbers is not taken for this one's.
   own_.first_psn = std::random_device{}() & psn_mask;
-  send_psn_ = own_.first_psn;
   own_.mtu = static_cast<std::uint16_t>(128U << port->active_mtu);
   own_.lid = lid{static_cast<std::uint16_t>(port->lid | (plan_.route.path_bits & ((1U << port->lmc) - 1)))};
   own_.gid = {be64toh(source.global.subnet_prefix), guid{be64toh(source.global.interface_id)}};
@@ -121,18 +119,16 @@ void rc_queue::enter(ibv_qp_state state, ibv_qp_attr setting, int fields) {
 }
 
 void rc_queue::connect(const base::queue_identity& peer, duration timeout) {
-  peer_ = peer;
-  receive_psn_ = peer.first_psn;
   ibv_qp_attr setting{};
   setting.ah_attr = to_verbs(plan_.route, plan_.port.number);
   setting.path_mtu = static_cast<ibv_mtu>(std::countr_zero(std::min(own_.mtu, peer.mtu)) - 7);
   setting.dest_qp_num = raw(peer.qp);
-  setting.rq_psn = receive_psn_;
+  setting.rq_psn = peer.first_psn;
   setting.min_rnr_timer = 1;
   enter(
       IBV_QPS_RTR, setting,
       IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
-  setting.sq_psn = send_psn_;
+  setting.sq_psn = own_.first_psn;
   setting.timeout = timeout_exponent(timeout);
   setting.retry_cnt = most_retries;
   setting.rnr_retry = 0;  // A receiver that is not ready has broken its word.
@@ -144,38 +140,13 @@ std::span<std::byte> rc_queue::buffer(std::uint64_t index) noexcept {
   return std::span{held_->memory}.subspan(index * stride_of(plan_), plan_.frame_size);
 }
 
-void rc_queue::stall() {
-  if (!std::exchange(stalling_, true)) enter(IBV_QPS_ERR, {}, 0);
-}
-
-void rc_queue::resume(duration timeout) {
-  stalling_ = false;
-  enter(IBV_QPS_RESET, {}, 0);
-  prepare();
-  base::queue_identity from_here = peer_;
-  from_here.first_psn = receive_psn_;
-  connect(from_here, timeout);
-  for (std::uint64_t number = sends_completed_; number < sends_begun_; ++number) post_send(number);
-}
-
-std::uint32_t rc_queue::psn_after(std::uint32_t psn, std::size_t frame_size) const noexcept {
-  const std::size_t mtu = std::min(own_.mtu, peer_.mtu);
-  return (psn + static_cast<std::uint32_t>(std::max<std::size_t>((frame_size + mtu - 1) / mtu, 1))) & psn_mask;
-}
-
 std::span<std::byte> rc_queue::next_buffer() { return buffer(plan_.receives + (sends_begun_ % plan_.sends)); }
 
 void rc_queue::send(std::size_t size) {
-  send_sizes_[sends_begun_ % plan_.sends] = static_cast<std::uint32_t>(size);
-  post_send(sends_begun_++);
-}
-
-void rc_queue::post_send(std::uint64_t number) {
-  if (failure() || stalling_ || inherited()) return;
-  ++requests_posted_;
-  const std::uint64_t slot = number % plan_.sends;
-  ibv_sge part{reinterpret_cast<std::uintptr_t>(buffer(plan_.receives + slot).data()), send_sizes_[slot],
+  ibv_sge part{reinterpret_cast<std::uintptr_t>(next_buffer().data()), static_cast<std::uint32_t>(size),
                held_->region->lkey};
+  ++sends_begun_;
+  if (failure() || inherited()) return;
   ibv_send_wr request{};
   request.wr_id = plan_.receives;
   request.sg_list = &part;
@@ -186,8 +157,7 @@ void rc_queue::post_send(std::uint64_t number) {
 }
 
 void rc_queue::post_receive(std::uint64_t index) {
-  if (failure() || stalling_) return;
-  ++requests_posted_;
+  if (failure()) return;
   ibv_sge part{reinterpret_cast<std::uintptr_t>(buffer(index).data()), static_cast<std::uint32_t>(plan_.frame_size),
                held_->region->lkey};
   ibv_recv_wr request{index, nullptr, &part, 1};
@@ -202,13 +172,9 @@ bool rc_queue::fetch() {
   const int count = inherited() ? 0 : ibv_poll_cq(held_->completions.get(), 1, &next);
   if (count < 0) fail({errc::link_broken, "the completion queue has failed"});
   if (count <= 0) return false;
-  --requests_posted_;
   if (next.status == IBV_WC_SUCCESS) {
     fetched_.push_back(next);
-    if (next.wr_id == plan_.receives) send_psn_ = psn_after(send_psn_, send_sizes_[sends_completed_++ % plan_.sends]);
-    if (next.wr_id != plan_.receives) receive_psn_ = psn_after(receive_psn_, next.byte_len);
-  } else if (next.status == IBV_WC_RETRY_EXC_ERR || next.status == IBV_WC_WR_FLUSH_ERR) {
-    stall();
+    if (next.wr_id == plan_.receives) ++sends_completed_;
   } else {
     fail({errc::link_broken, fmt::format("the queue pair has failed: {}", verbs_.wc_status_str(next.status))});
   }
@@ -232,7 +198,7 @@ std::optional<rc_queue::completion> rc_queue::poll() {
 void rc_queue::stop(duration moment) {
   if (inherited()) return;
   const time_point ends = std::chrono::steady_clock::now() + moment;
-  while (sends_completed_ != sends_begun_ && !failure() && !stalling_ && std::chrono::steady_clock::now() < ends) {
+  while (sends_completed_ != sends_begun_ && !failure() && std::chrono::steady_clock::now() < ends) {
     if (!fetch()) std::this_thread::yield();
   }
   enter(IBV_QPS_ERR, {}, 0);

@@ -14,10 +14,6 @@ namespace madbind::verbs {
 
 /// One RC queue pair with its buffers, which are registered once. The peer can send to it, and can neither read nor
 /// write memory. Whoever derives from it waits for its two descriptors.
-///
-/// An adapter gives up after seven tries, so a timeout that repairs a loss quickly would not outlast a fabric's
-/// rerouting. Therefore this counts packets as the adapter does, and can start the queue pair again at the packet
-/// sequence numbers (PSNs) of the first unfinished frame in each direction.
 class rc_queue : public base::connected_queue {
 public:
   /// See failure() for whether it could be made.
@@ -30,9 +26,6 @@ public:
   void send(std::size_t size) override;
   std::optional<completion> poll() override;
   void post_again() override;
-  [[nodiscard]] bool stalled() const override { return stalling_ && requests_posted_ == 0; }
-  void stall() override;
-  void resume(duration timeout) override;
   void stop(duration moment) override;
 
 protected:
@@ -65,27 +58,19 @@ private:
   /// The receive buffers come first.
   std::span<std::byte> buffer(std::uint64_t index) noexcept;
   void post_receive(std::uint64_t index);
-  void post_send(std::uint64_t number);
   bool fetch();
-  [[nodiscard]] std::uint32_t psn_after(std::uint32_t psn, std::size_t frame_size) const noexcept;
 
   const library& verbs_;
   base::queue_plan plan_;
   base::queue_identity own_;
-  base::queue_identity peer_;
   std::unique_ptr<resources> held_ = std::make_unique<resources>();
   base::process_mark process_;
 
   std::vector<ibv_wc> fetched_;  ///< From the device, in order. Those from `next_fetched_` on have not been given out.
   std::size_t next_fetched_ = 0;
   std::uint64_t last_received_ = 0;
-  std::vector<std::uint32_t> send_sizes_;  ///< For each send buffer.
   std::uint64_t sends_begun_ = 0;
   std::uint64_t sends_completed_ = 0;
-  std::uint32_t send_psn_ = 0;
-  std::uint32_t receive_psn_ = 0;
-  std::uint32_t requests_posted_ = 0;  ///< Of both kinds. Each comes back, if only as flushed.
-  bool stalling_ = false;
 };
 
 }  // namespace madbind::verbs

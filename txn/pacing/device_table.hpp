@@ -10,9 +10,9 @@
 
 #include <madbind/counters.hpp>
 
+#include "txn/operation.hpp"
 #include "txn/pacing/device_window.hpp"
 #include "txn/pacing/fabric_map.hpp"
-#include "txn/operation.hpp"
 
 namespace madbind::txn {
 

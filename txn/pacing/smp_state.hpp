@@ -32,8 +32,8 @@ struct smp_state {
   }
 
   txn::route* route = nullptr;
-  time_point sent{};            ///< When its latest try began; until the first, when it was submitted.
-  time_point last_packet{};     ///< When that try or its latest copy was sent.
+  time_point sent{};         ///< When its latest try began; until the first, when it was submitted.
+  time_point last_packet{};  ///< When that try or its latest copy was sent.
   time_point overdue_at{};
   std::uint32_t copy_tid = 0;
   phase stage = phase::waiting;

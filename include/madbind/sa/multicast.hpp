@@ -22,7 +22,7 @@ MADBIND_API void start_leaving(membership_state& state, madbind::detail::result_
 /// Joins a group, and joins again when the SM asks for that or changes. It keeps its executor's context busy until
 /// it has left. Operations complete as those of sa::client do.
 ///
-/// The SA knows ports, not programs. When one of two members on a port leaves, the other is back within 30 s.
+/// The SA knows ports, not programs. So a port leaves only with the last of its members, in whichever process.
 class MADBIND_API membership {
   using awaitable = madbind::detail::explaining_awaitable;
 

@@ -114,7 +114,7 @@ std::string nothing_to_show(const counters_arguments& given, bool is_complete) {
 
 int sweep_counters(const counters_arguments& given) {
   const thresholds most{given.threshold_file, given.thresholds};
-  const walking_ports ports{given};
+  const local_ports ports{given.port};
   if (ports.port().state != port_state::active) {
     throw std::runtime_error{
         "the local port is not active, and counters are read by LID; start a subnet manager, or add "

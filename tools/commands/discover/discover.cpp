@@ -171,7 +171,7 @@ int check_against_plan(discover_arguments given) {
   snapshot plan = inspect::load(given.expected).value();
   std::ranges::for_each(plan.warnings, say);
   if (!plan.gaps.empty()) say(given.expected + " was saved from an incomplete walk, so it may lack links");
-  const walking_ports ports{given};
+  const local_ports ports{given.port};
   snapshot found = walk_fabric(ports, given, inspect::depth::links);
   rename_plan(plan, names, found);
   names.rename(found);

@@ -115,7 +115,11 @@ private:
     signal();
   }
 
-  [[nodiscard]] port_info port_now() const { return restore(flatten(*seat.end, seat.qp)); }
+  [[nodiscard]] port_info port_now() const {
+    port_info now = restore(flatten(*seat.end, seat.qp));
+    now.fabric_id = fabric_->id();
+    return now;
+  }
 
   void signal() {
     if (std::exchange(armed_, false)) fabric_->wake_soon(wake_);

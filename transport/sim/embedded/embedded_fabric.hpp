@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <random>
 #include <string_view>
 #include <thread>
 #include <utility>
@@ -49,6 +50,7 @@ public:
 
   /// Call it with the lock held.
   void wake_soon(wake_function wake) { to_wake_.push_back(std::move(wake)); }
+  [[nodiscard]] std::uint64_t id() const noexcept { return id_; }
   /// Waits for the capture's reader. For a fabric that is never destroyed.
   void finish_capture();
 
@@ -71,6 +73,7 @@ private:
   void set_alarm();
   [[nodiscard]] flat_report report() const noexcept;
 
+  std::uint64_t id_ = (std::uint64_t{std::random_device{}()} << 32U) | std::random_device{}();
   std::mutex mutex_;
   std::atomic<std::thread::id> thread_in_hook_;  ///< It has the lock already.
   embedding_options options_;

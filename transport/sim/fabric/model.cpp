@@ -137,8 +137,8 @@ void model::send_raw(port& origin, queue_pair own, const address& to, const wire
 }
 
 time_point model::next_deadline() const noexcept {
-  return std::min(
-      {delayed_.empty() ? never : delayed_.begin()->first, agent_queues_.next_deadline(), reply_buffers_.next_deadline(), traps_.next_deadline()});
+  return std::min({delayed_.empty() ? never : delayed_.begin()->first, agent_queues_.next_deadline(),
+                   reply_buffers_.next_deadline(), traps_.next_deadline()});
 }
 
 // Each event happens at its own time, so that what it causes is not made later by a host that is slow to call.

@@ -113,7 +113,8 @@ void model::accept(port& entry, packet& traveller) {
 void model::arrive_at_qp0(port& entry, packet& traveller) {
   const wire::mad_header& header = traveller.mad.header;
   if (is_for_subnet_agent(header)) {
-    return agent_queues_.delays(*entry.node, false) ? enqueue(agent_queues_, {{&entry}, traveller}) : serve_at_qp0(entry, traveller);
+    return agent_queues_.delays(*entry.node, false) ? enqueue(agent_queues_, {{&entry}, traveller})
+                                                    : serve_at_qp0(entry, traveller);
   }
   port& end = entry.node->end_port_for(entry);
   if (hand_over(end, queue_pair{0}, source_of(traveller, end), traveller.mad)) return;

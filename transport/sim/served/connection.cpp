@@ -32,7 +32,9 @@ result<protocol::reply> connection::ask(const protocol::request& question, base:
   send_message(socket_.get(), std::as_bytes(std::span{&question, 1}), given);
   const auto deadline = std::chrono::steady_clock::now() + patience * base::time_scale::of_this_process().factor;
   for (protocol::reply answer;;) {
-    const auto size = receive_message(socket_.get(), std::as_writable_bytes(std::span{&answer, 1}), attached);
+    bool lost_attached = false;
+    const auto size =
+        receive_message(socket_.get(), std::as_writable_bytes(std::span{&answer, 1}), attached, &lost_attached);
     if (!size) {
       const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
       if (left.count() <= 0) return give_up("does not answer; is its process stopped?");
@@ -44,6 +46,7 @@ result<protocol::reply> connection::ask(const protocol::request& question, base:
       if (answer.error != 0) return error{static_cast<errc>(answer.error), std::string{answer.explanation.view()}};
       if (*size != sizeof(answer) || answer.version != protocol::version)
         return give_up("is of another madbind version");
+      if (lost_attached) return base::errno_error("cannot take the fabric's shared memory", EMFILE);
       return answer;
     }
   }

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "transport/base/environment.hpp"
 #include "transport/base/text.hpp"
 #include "transport/sim/served/ring.hpp"
 #include "transport/sim/served/socket.hpp"
@@ -23,7 +24,9 @@ public:
         rings_{std::move(rings)},
         as_{as},
         opened_as_{std::move(opened_as)},
-        wake_{std::move(wake)} {}
+        wake_{std::move(wake)} {
+    opened_as_.fabric_id = base::id_of_fabric(link_.fabric_name());
+  }
 
   [[nodiscard]] madbind::capabilities capabilities() const override { return capabilities_of(as_); }
   [[nodiscard]] port_info port() const override { return opened_as_; }
@@ -93,14 +96,16 @@ public:
   }
 
 private:
-  static void report(const protocol::slot& slot, channel_sink& sink) {
+  void report(const protocol::slot& slot, channel_sink& sink) const {
     if (slot.kind == protocol::slot_kind::packet) {
       return sink.on_packet(agent_id{slot.agent}, protocol::restore(slot.peer),
                             std::span{slot.payload}.first(wire::mad_size));
     }
     flat_port now{};
     std::memcpy(&now, slot.payload.data(), sizeof(now));
-    sink.on_port_changed(protocol::restore(now), slot.kind == protocol::slot_kind::port_changed_reregister);
+    port_info changed = protocol::restore(now);
+    changed.fabric_id = opened_as_.fabric_id;
+    sink.on_port_changed(changed, slot.kind == protocol::slot_kind::port_changed_reregister);
   }
 
   result<protocol::reply> ask(const protocol::request& question) {

@@ -47,7 +47,7 @@ bool send_reply(int socket, const result<protocol::reply>& outcome, int attached
 result<protocol::reply> share_snapshot(const model& fabric, unique_fd& attached) {
   const std::string text = saved_text(fabric.snapshot());
   result<unique_fd> memory = share_bytes(text);
-  if (!memory) return error{errc::fabric_unreachable, "the fabric has no memory for a snapshot"};
+  if (!memory) return error{errc::fabric_unreachable, "the fabric " + memory.error().message()};
   attached = std::move(*memory);
   return protocol::reply{.number = static_cast<std::uint32_t>(text.size())};
 }
@@ -91,9 +91,10 @@ result<void> server::prepare(const server_options& options) {
   if (!listener) return listener.error();
   listener_ = std::move(*listener);
   poller_ = unique_fd{::epoll_create1(EPOLL_CLOEXEC)};
-  stop_ = unique_fd{::eventfd(0, EFD_CLOEXEC)};
-  spare_ = unique_fd{::eventfd(0, EFD_CLOEXEC)};
-  timer_ = unique_fd{::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)};
+  if (poller_) stop_ = unique_fd{::eventfd(0, EFD_CLOEXEC)};
+  if (stop_) spare_ = unique_fd{::eventfd(0, EFD_CLOEXEC)};
+  if (spare_) timer_ = unique_fd{::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)};
+  if (!timer_) return base::errno_error("cannot start the fabric");
   for (const int descriptor : {listener_.get(), stop_.get(), timer_.get()}) {
     if (!watch(poller_.get(), descriptor)) return base::errno_error("cannot start the fabric");
   }

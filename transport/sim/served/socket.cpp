@@ -103,7 +103,8 @@ bool send_message(int socket, std::span<const std::byte> message, int attached) 
 // If the socket is full, the peer has doorbells enough; if it is closed, the next read says so.
 void ring_doorbell(int socket) noexcept { ::send(socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL); }
 
-std::optional<std::size_t> receive_message(int socket, std::span<std::byte> into, unique_fd* attached) {
+std::optional<std::size_t> receive_message(int socket, std::span<std::byte> into, unique_fd* attached,
+                                           bool* lost_attached) {
   iovec part{into.data(), into.size()};
   msghdr header{};
   header.msg_iov = &part;
@@ -118,6 +119,7 @@ std::optional<std::size_t> receive_message(int socket, std::span<std::byte> into
   // A peer that closes with our message unread causes this error first, and its last words come after.
   if (size < 0 && errno == ECONNRESET) size = receive();
   if (size < 0) return errno == EAGAIN || errno == EINTR ? std::nullopt : std::optional<std::size_t>{0};
+  if (attached != nullptr && lost_attached != nullptr) *lost_attached = (header.msg_flags & MSG_CTRUNC) != 0;
   const cmsghdr* control = attached == nullptr ? nullptr : CMSG_FIRSTHDR(&header);
   if (control != nullptr && control->cmsg_type == SCM_RIGHTS) {
     int descriptor = -1;
@@ -144,6 +146,9 @@ result<unique_fd> share_bytes(std::string_view bytes) {
 }
 
 result<std::string> read_shared(int memory, std::size_t size) {
+  if (memory < 0)
+    return error{errc::invalid_argument,
+                 "the memory that goes with the message is missing, or the fabric's process is out of descriptors"};
   // Only memory has seals, and reading that cannot block.
   if (::fcntl(memory, F_GET_SEALS) < 0 || std::cmp_not_equal(::lseek(memory, 0, SEEK_END), size))
     return error{errc::invalid_argument, "the memory that goes with the message is missing"};

@@ -27,7 +27,9 @@ bool send_message(int socket, std::span<const std::byte> message, int attached =
 void ring_doorbell(int socket) noexcept;
 
 /// Does not block. Returns the message's whole size, 0 if the peer has gone, or nothing if no message waits.
-std::optional<std::size_t> receive_message(int socket, std::span<std::byte> into, base::unique_fd* attached = nullptr);
+/// `lost_attached` is set if the kernel has dropped a descriptor, as it does when we have no number left for one.
+std::optional<std::size_t> receive_message(int socket, std::span<std::byte> into, base::unique_fd* attached = nullptr,
+                                           bool* lost_attached = nullptr);
 
 /// Zeroed memory to share, which nobody can shrink under the other's feet.
 result<base::unique_fd> make_shared_memory(std::size_t size);
