@@ -4,7 +4,7 @@
 source "$(dirname "$0")/common.sh"
 needs opensm cmake dot jq perl pkg-config
 
-pages() { (cd "$source_dir" && echo README.md docs/*.md docs/tutorials/*.md); }
+pages() { (cd "$source_dir" && echo README.md CHANGELOG.md docs/*.md docs/tutorials/*.md); }
 
 # blocks LANGUAGE PAGE: the lines of its code blocks, but for those that are marked as not run.
 blocks() {

@@ -103,12 +103,12 @@ BOOST_AUTO_TEST_CASE(only_a_set_that_does_the_same_a_second_time_is_repeatable) 
 }
 
 BOOST_AUTO_TEST_CASE(a_packet_that_the_kernel_still_waits_for_keeps_its_place) {
-  copying_station narrow{2};
+  copying_station narrow{4};
   narrow.lose(table_block);
   narrow.hear(make_reply(narrow.sent_one()), directed);
   narrow.pass(20ms);
-  for (int count = 0; count < 2; ++count) narrow.ask(table_block, {.window = 2}, directed);
-  BOOST_TEST(narrow.sent().size() == 1U);
+  for (int count = 0; count < 4; ++count) narrow.ask(table_block, {.window = 4}, directed);
+  BOOST_TEST(narrow.sent().size() == 3U);
   narrow.pass(230ms);
   BOOST_TEST(narrow.sent().size() == 1U);
 }

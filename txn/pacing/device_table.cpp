@@ -20,8 +20,8 @@ void describe_way(const message& smp, device_counters& into) {
 
 }  // namespace
 
-// It is the least of the last 8 to 16 round trips, all from one sweep. So a device that turns slow shows at once, and
-// a moment's load on our own host does not.
+// `quickest` starts afresh with each sweep. Within one it rises when a batch of replies were all slower than the SMPs
+// ahead of them explain. So a device that turns slow shows, and a moment's load on our own host does not.
 void device::note_round_trip(duration taken, time_point now) noexcept {
   constexpr std::uint8_t batch = 8;
   constexpr duration between_sweeps = std::chrono::milliseconds{500};
@@ -30,9 +30,11 @@ void device::note_round_trip(duration taken, time_point now) noexcept {
     counted.quickest = taken;
     timed = 0;
   }
-  quickest_of_late = timed == 0 ? taken : std::min(quickest_of_late, taken);
+  counted.quickest = std::min(counted.quickest, taken);
+  const duration own_share = taken / static_cast<duration::rep>(std::max<std::size_t>(in_window, 1));
+  quickest_of_late = timed == 0 ? own_share : std::min(quickest_of_late, own_share);
   timed = static_cast<std::uint8_t>((timed + 1) % batch);
-  counted.quickest = timed == 0 ? quickest_of_late : std::min(counted.quickest, taken);
+  if (timed == 0) counted.quickest = std::max(counted.quickest, quickest_of_late);
 }
 
 device& device_table::at(const message& smp) {

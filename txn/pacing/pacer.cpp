@@ -220,9 +220,9 @@ void pacer::mark_overdue(operation& smp) noexcept {
   smp.queue_hook.unlink();
   pacing.stage = phase::overdue;
 
-  const bool has_evidence = quickest_ != duration::max();
+  const bool may_help = quickest_ != duration::max() && !retry_queue::is_for_dead_device(smp, now_);
   const bool may_copy = smp.policy.retries != 0 && !has_fixed_window(smp) && is_repeatable(smp.message);
-  if (has_evidence && may_copy && pacing.copies < most_copies && to.copies < most_copies) {
+  if (may_help && may_copy && pacing.copies < most_copies && to.copies < most_copies) {
     pacing.stage = phase::copying;
     to.repeats.push_back(smp);
   }
@@ -286,12 +286,12 @@ void pacer::time_reply(operation& smp, bool is_to_copy) {
   if (is_to_copy || is_retry) note_loss(smp);
   if (is_to_copy && transport_holds_tids_) kernel_holds_.push(pacing.sent + smp.state.held_for);
   if (is_retry && !is_to_copy) return;  // The reply may be to any of the tries.
+  measure(from, smp, now_ - sent);
   if (pacing.stage == phase::expected && sent == pacing.last_packet) {
     pass_over_earlier(smp);
   } else {
     note_false_alarm(from, smp, now_ - sent);
   }
-  measure(from, smp, now_ - sent);
 }
 
 void pacer::heard(operation& smp, const wire::smp& reply, bool is_to_copy, time_point now) {

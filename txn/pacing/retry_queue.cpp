@@ -87,6 +87,10 @@ bool retry_queue::would_hold(const operation& smp, time_point now) const noexcep
   return places_taken_ == stock_window && now < held_until(smp);
 }
 
+bool retry_queue::is_for_dead_device(const operation& smp, time_point now) noexcept {
+  return smp.state.pacing.route->end->silent_since <= now - timeouts(timeouts_of_patience, smp);
+}
+
 void retry_queue::give_up(const operation& expired, operation_queue& doomed, time_point now) noexcept {
   route& way = *expired.state.pacing.route;
   const auto is_out_of_patience = [&](const operation& smp) {

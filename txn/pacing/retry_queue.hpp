@@ -23,6 +23,8 @@ public:
 
   /// Whether stock OpenSM would not even have sent this SMP yet.
   [[nodiscard]] bool would_hold(const operation& smp, time_point now) const noexcept;
+  /// Whether its device has been silent for all of the patience, as one that was dead in the last sweep has.
+  [[nodiscard]] static bool is_for_dead_device(const operation& smp, time_point now) noexcept;
   /// Moves those to `doomed` that wait in vain for the route on which `expired` has just timed out.
   static void give_up(const operation& expired, operation_queue& doomed, time_point now) noexcept;
 
