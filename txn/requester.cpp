@@ -232,22 +232,22 @@ void requester::handle_timeout(operation& op, time_point now) {
 }
 
 void requester::retry(operation& op, time_point now) {
-  bool try_counts = true;
+  operation_queue doomed;
   if (op.state.pacing.is_paced()) {
     release_copy_tid(op);
-    operation_queue doomed;
-    try_counts = pacer_.expired(op, doomed, now);
-    while (!doomed.empty()) {
-      ++shared_.counters.timeouts;
-      ++shared_.counters.smps_abandoned;
-      fail(doomed.front(), errc::timed_out, now);
-    }
+    pacer_.expired(op, doomed, now);
   }
-  if (try_counts && op.state.retries_used == op.policy.retries) {
+  while (!doomed.empty()) {
+    ++shared_.counters.timeouts;
+    ++shared_.counters.smps_abandoned;
+    fail(doomed.front(), errc::timed_out, now);
+  }
+  if (op.state.stage == stage::idle) return;
+  if (op.state.retries_used == op.policy.retries) {
     ++shared_.counters.timeouts;
     return fail(op, op.state.setback, now);
   }
-  if (try_counts) ++op.state.retries_used;
+  ++op.state.retries_used;
   ++shared_.counters.retries;
   if (op.state.stage == stage::awaiting && shared_.segments(op)) {
     // The peer has the request, so only the turn-around can need repeating.

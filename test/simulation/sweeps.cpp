@@ -16,7 +16,7 @@ using namespace std::chrono_literals;
 using route = std::vector<std::uint8_t>;
 
 constexpr duration smp_timeout = 200ms;
-constexpr duration longest_patience = 5800ms;
+constexpr duration longest_patience = 5300ms;
 
 struct found_device {
   std::vector<route> routes{};

@@ -197,12 +197,12 @@ opensm_setup set_up_opensm(const fs::path& folder, const std::vector<std::string
   const std::string config = fmt::format(
       "{0}qos_policy_file {1}/qos-policy.conf\nprefix_routes_file {1}/prefix-routes.conf\n{2}\n"
       "dump_files_dir {1}\nevent_db_dump_file {1}/opensm_port_counters.log\nlog_max_size 0\n"
+      "force_log_flush TRUE\nlog_flags {3:#x}\n"
       "per_module_logging_file {1}/per-module-logging.conf\nconsole off\ndaemon FALSE\nevent_plugin_name (null)\n",
-      keep_settings_of(fabric, folder / "partitions.conf"), folder.native(), users_config);
+      keep_settings_of(fabric, folder / "partitions.conf"), folder.native(), users_config, flags);
   base::replace_file(folder / "opensm.conf", config).value();
 
-  // -d2 flushes the log after each line.
-  made.options = {"-d2", "-F", folder / "opensm.conf", "-D", fmt::format("{:#x}", flags), "-P", made.partition_file};
+  made.options = {"-F", folder / "opensm.conf", "-P", made.partition_file};
   if (!engines.empty()) made.options.insert(made.options.end(), {"-R", engines});
   // The stock library does not pace, so there a wide window would overrun the devices. A later --maxsmps wins.
   if (is_paced && !settings.contains("max_wire_smps")) made.options.insert(made.options.end(), {"--maxsmps", "256"});

@@ -23,7 +23,7 @@ constexpr duration least_wait = 200us;
 constexpr duration least_blind_wait = 10ms;
 // For one try, and also for one device since its last reply, since a device that is only slow must work through them.
 constexpr std::uint8_t most_copies = 3;
-// The replies for which the windows hold after the program has had many SMPs pending, and after a loss.
+// For this many replies the windows hold even with few SMPs pending: after there were many, and after a loss.
 constexpr std::size_t strict_after_backlog = 512;
 constexpr std::size_t strict_after_loss = 4096;
 
@@ -53,7 +53,6 @@ pacer::pacer(const limits& bounds, bool transport_holds_tids, counters& counted)
 void pacer::submit(operation& smp) {
   device& to = devices_.enrol(smp);
   if (++pending_ > stock_window) strict_for_ = std::max(strict_for_, strict_after_backlog);
-  smp.state.pacing.sent = never;
   unstamped_.push_back(smp);
   to.waiting.push_back(smp);
   if (!to.turn_hook.is_linked()) offer(to);
@@ -107,7 +106,7 @@ pacer::line pacer::next_line() const noexcept {
 
 operation* pacer::pop(time_point now) {
   now_ = now;
-  for (; !unstamped_.empty(); unstamped_.pop_front()) unstamped_.front().state.pacing.sent = now;
+  for (; !unstamped_.empty(); unstamped_.pop_front()) unstamped_.front().state.pacing.submitted = now;
   for (line kind = next_line(); kind != line::none; kind = next_line()) {
     device& to = lines_[raw(kind)].front();
     to.turn_hook.unlink();
@@ -132,8 +131,8 @@ void pacer::begin_try(operation& smp, const device& to) noexcept {
   smp_state& pacing = smp.state.pacing;
   if (smp.message.tries() == 0) {
     ++counted_.smps_paced;
-    counted_.total_smp_wait += now_ - pacing.sent;
-    counted_.longest_smp_wait = std::max(counted_.longest_smp_wait, now_ - pacing.sent);
+    counted_.total_smp_wait += now_ - pacing.submitted;
+    counted_.longest_smp_wait = std::max(counted_.longest_smp_wait, now_ - pacing.submitted);
   }
   if (on_wire_ == 0 && now_ - last_news_ > between_sweeps) gate_.doubt_quickness();
   pacing.sent = now_;
@@ -169,7 +168,7 @@ void pacer::launch(operation& smp, device& to) {
   auto place = expected_.end();
   while (place != expected_.begin() && std::prev(place)->state.pacing.overdue_at > pacing.overdue_at) --place;
   expected_.insert(place, smp);
-  if (++expected_count_ >= share_of_doubtful(window_.size())) window_.note_full();
+  window_.sent(++expected_count_);
   if (pacing.is_doubtful) ++doubtful_expected_;
   if (pacing.is_probe) gate_.enter();
   if (pacing.copies != 0 && transport_holds_tids_) kernel_holds_.push(now_ + copy_timeout(smp));
@@ -319,7 +318,7 @@ void pacer::heard(operation& smp, const wire::smp& reply, bool is_to_copy, time_
   from.silent_since = never;
   from.sent_last = false;
   from.last_reply = pacing.route->last_reply = last_news_ = now;
-  if (strict_for_ > 0) --strict_for_;
+  if (strict_for_ > 0 && pending_ <= stock_window) --strict_for_;
   window_.answered(window_.size() < port_limit_ && is_repeatable(smp.message));
   if (pacing.route->is_silent()) end_silence(*pacing.route);
   if (!will_do) offer(from);  // Otherwise release() follows.
@@ -370,28 +369,23 @@ void pacer::end_silence(route& way) noexcept {
   admit_held();
 }
 
-bool pacer::expired(operation& smp, operation_queue& doomed, time_point now) {
+void pacer::expired(operation& smp, operation_queue& doomed, time_point now) {
   smp_state& pacing = smp.state.pacing;
-  if (!pacing.is_on_wire()) return true;
+  if (!pacing.is_on_wire()) return;
   now_ = now;
   device& to = device_of(smp);
   set_in_device_window(smp, false);
   end_try(smp);
   ++to.counted.lost;
-  if (to.is_manager) return true;
+  if (to.is_manager) return;
   to.window.timed_out();
   to.copies = 0;
   gate_.doubt_quickness();
   if (to.last_reply <= pacing.sent) to.silent_since = std::min(to.silent_since, pacing.sent);
   pacing.route->note_unanswered(pacing.sent);
 
-  const bool was_admitted = pacing.is_admitted;
-  retry_queue::give_up(smp, doomed, now);
-  retries_.leave(smp);
+  retries_.expired(smp, doomed, now);
   admit_held();
-  if (was_admitted || pacing.had_free_try || smp.policy.retries == 0 || !retries_.would_hold(smp, now)) return true;
-  pacing.had_free_try = true;
-  return false;
 }
 
 void pacer::repeat(operation& smp) {

@@ -36,8 +36,8 @@ public:
 
   /// Any reply, before it takes the request's place. The SMP keeps its place in the device's window.
   void heard(operation& smp, const wire::smp& reply, bool is_to_copy, time_point now);
-  /// Its try has timed out. `doomed` gets those that wait in vain behind it. Returns whether the try counts.
-  [[nodiscard]] bool expired(operation& smp, operation_queue& doomed, time_point now);
+  /// Its try has timed out. If its route is dead, `doomed` gets those that wait for it in vain, perhaps this one too.
+  void expired(operation& smp, operation_queue& doomed, time_point now);
   void repeat(operation& smp);
   /// However it has ended.
   void release(operation& smp) noexcept;

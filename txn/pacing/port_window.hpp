@@ -22,13 +22,15 @@ public:
 
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
 
-  void note_full() noexcept { was_full_ = true; }
+  /// `in_flight` includes this one.
+  void sent(std::size_t in_flight) noexcept { peak_ = std::max(peak_, in_flight); }
 
   /// `may_grow` is false while an overrun would cost a whole timeout.
   void answered(bool may_grow) noexcept {
     if (suspicion_ > 0) --suspicion_;
     if (lossy_for_ > 0 && --lossy_for_ == 0) suspicion_ = 0;
-    if (!may_grow || ++replies_ < replies_per_step_ || !std::exchange(was_full_, false)) return;
+    const bool has_been_tried = size_ <= peak_ + (peak_ / 6) + 1;
+    if (!may_grow || ++replies_ < replies_per_step_ || !has_been_tried) return;
     replies_ = 0;
     size_ = std::min(size_ + 1, limit_);
     if (size_ > overrun_at_ || size_ == limit_) replies_per_step_ = std::max(replies_per_step_ / 2, quickest_step);
@@ -51,6 +53,7 @@ public:
     if (suspicion_ <= borne.losses_at_once * borne.replies_per_loss) return;
     overrun_at_ = size_;
     size_ /= 2;
+    peak_ = 0;
     replies_per_step_ = std::min(replies_per_step_ * 4, slowest_step);
     shrunk_at_ = now;
     suspicion_ = 0;
@@ -76,7 +79,7 @@ private:
   std::size_t overrun_at_ = 0;
   std::size_t replies_per_step_ = quickest_step;
   std::size_t replies_ = 0;
-  bool was_full_ = false;
+  std::size_t peak_ = 0;  ///< The most in flight since the last overrun.
   std::size_t suspicion_ = 0;  ///< Each loss adds to it, and each reply takes one off.
   std::size_t lossy_for_ = 0;
   std::uint64_t last_route_ = 0;

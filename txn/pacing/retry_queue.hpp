@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 
 #include "txn/operation.hpp"
@@ -10,8 +11,9 @@ namespace madbind::txn {
 /// Makes sure that a fault which passes costs no more SMPs than it costs stock OpenSM.
 ///
 /// That has four SMPs in flight, so at most four fail in each series of timeouts, and the rest are not tried until
-/// then. Here the SMPs that have timed out, and those whose route has fallen silent, take turns at four places. An SMP
-/// is held like this only for the *patience*, since otherwise every dead device would slow every sweep.
+/// then. Here the SMPs that have timed out, and those whose route has fallen silent, take turns at four places, and
+/// none gets its last try before stock OpenSM would have made it. An SMP is held like this only within the *patience*,
+/// since otherwise every dead device would slow every sweep.
 class retry_queue {
 public:
   /// The SMP goes to the back, so that a burst of loss is spread over all that wait.
@@ -21,18 +23,23 @@ public:
   /// Takes the SMP out, or takes back the place that it was given.
   void leave(operation& smp) noexcept;
 
-  /// Whether stock OpenSM would not even have sent this SMP yet.
-  [[nodiscard]] bool would_hold(const operation& smp, time_point now) const noexcept;
+  /// Its try has timed out, and it leaves. `doomed` gets those that wait in vain for its route.
+  void expired(operation& smp, operation_queue& doomed, time_point now) noexcept;
+
   /// Whether its device has been silent for all of the patience, as one that was dead in the last sweep has.
   [[nodiscard]] static bool is_for_dead_device(const operation& smp, time_point now) noexcept;
-  /// Moves those to `doomed` that wait in vain for the route on which `expired` has just timed out.
-  static void give_up(const operation& expired, operation_queue& doomed, time_point now) noexcept;
 
   [[nodiscard]] time_point next_deadline() const noexcept;
 
 private:
+  /// From when the first in line may have a place, or `never` while none is free.
+  [[nodiscard]] time_point place_free_at(const operation& smp) const noexcept;
+
   hooked_list<operation, &operation::port_hook> line_;
   std::size_t places_taken_ = 0;
+  std::size_t last_tries_ = 0;  ///< Of those that have a place.
+  /// When stock OpenSM's four latest failures would have come, earliest first. Each makes room for one more series.
+  std::array<time_point, stock_window> stock_failures_{};
 };
 
 }  // namespace madbind::txn
