@@ -91,9 +91,10 @@ pacer::line pacer::next_line() const noexcept {
   const std::size_t in_kernel = on_wire_ + kernel_holds_.size();
   if (has(line::manager) && in_kernel < port_limit_ + reserved_for_managers) return line::manager;
   if (in_kernel >= port_limit_) return line::none;
-  const bool has_room = is_self_paced() || expected_count_ < window_.size();
+  const std::size_t window = retries_due_ == 0 ? window_.size() : std::min(window_.size(), stock_window);
+  const bool has_room = is_self_paced() || expected_count_ < window;
   const bool may_doubt = has_room && doubtful_on_wire_ < share_of_doubtful(port_limit_) &&
-                         (is_self_paced() || doubtful_expected_ < share_of_doubtful(window_.size()));
+                         (is_self_paced() || doubtful_expected_ < share_of_doubtful(window));
   if (may_doubt && has(line::probe) && (is_self_paced() || gate_.is_open(crowded_switches_ != 0))) return line::probe;
 
   const std::array is_ready{has_room && has(line::answering), may_doubt && has(line::doubtful), has(line::fixed)};
@@ -191,7 +192,14 @@ void pacer::set_in_device_window(operation& smp, bool counts) noexcept {
   smp.state.pacing.in_device_window = counts;
 }
 
+// A retry gets no more company than it would on the stock library, in case our own traffic was what crowded it out.
+void pacer::set_retry_due(operation& smp, bool is_due) noexcept {
+  if (smp.state.pacing.is_retry_due != is_due) retries_due_ = is_due ? retries_due_ + 1 : retries_due_ - 1;
+  smp.state.pacing.is_retry_due = is_due;
+}
+
 void pacer::stop_expecting(operation& smp) noexcept {
+  set_retry_due(smp, false);
   const smp_state& pacing = smp.state.pacing;
   if (pacing.stage != phase::expected || !smp.port_hook.is_linked()) return;
   smp.port_hook.unlink();
@@ -344,6 +352,7 @@ void pacer::redirect(route& way, device& to) noexcept {
 }
 
 void pacer::hold(operation& smp) noexcept {
+  set_retry_due(smp, false);
   retries_.hold(smp, now_);
   offer(device_of(smp));
   admit_held();
@@ -351,6 +360,7 @@ void pacer::hold(operation& smp) noexcept {
 
 void pacer::admit_held() noexcept {
   while (operation* smp = retries_.admit(now_)) {
+    set_retry_due(*smp, smp->state.pacing.has_retry_place && smp->message.tries() != 0 && !has_fixed_window(*smp));
     device_of(*smp).repeats.push_back(*smp);
     offer(device_of(*smp));
   }
@@ -363,6 +373,7 @@ void pacer::end_silence(route& way) noexcept {
   while (!way.held.empty()) {
     operation& smp = way.held.front();
     retries_.leave(smp);
+    set_retry_due(smp, smp.message.tries() != 0 && !has_fixed_window(smp));
     to.waiting.insert(later, smp);
   }
   offer(to);
@@ -403,6 +414,7 @@ void pacer::release(operation& smp) noexcept {
   const bool was_retried = smp.state.pacing.is_admitted || smp.state.pacing.stage == phase::held;
   set_in_device_window(smp, false);
   end_try(smp);
+  set_retry_due(smp, false);
   smp.queue_hook.unlink();
   smp.port_hook.unlink();
   if (was_retried) {

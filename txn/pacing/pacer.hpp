@@ -65,6 +65,7 @@ private:
 
   void count_in_window(device& to, bool added) noexcept;
   void set_in_device_window(operation& smp, bool counts) noexcept;
+  void set_retry_due(operation& smp, bool is_due) noexcept;
   void stop_expecting(operation& smp) noexcept;
   void end_try(operation& smp) noexcept;
   void mark_overdue(operation& smp) noexcept;
@@ -102,6 +103,7 @@ private:
   std::size_t doubtful_expected_ = 0;
   std::size_t on_wire_ = 0;
   std::size_t doubtful_on_wire_ = 0;
+  std::size_t retries_due_ = 0;
   std::size_t crowded_switches_ = 0;
   std::size_t strict_for_;  ///< The replies until the program is trusted to pace itself.
 

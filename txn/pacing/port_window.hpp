@@ -79,7 +79,7 @@ private:
   std::size_t overrun_at_ = 0;
   std::size_t replies_per_step_ = quickest_step;
   std::size_t replies_ = 0;
-  std::size_t peak_ = 0;  ///< The most in flight since the last overrun.
+  std::size_t peak_ = 0;       ///< The most in flight since the last overrun.
   std::size_t suspicion_ = 0;  ///< Each loss adds to it, and each reply takes one off.
   std::size_t lossy_for_ = 0;
   std::uint64_t last_route_ = 0;

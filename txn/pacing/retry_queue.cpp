@@ -105,7 +105,8 @@ bool retry_queue::is_for_dead_device(const operation& smp, time_point now) noexc
 void retry_queue::expired(operation& smp, operation_queue& doomed, time_point now) noexcept {
   if (smp.state.pacing.is_last_try) {
     const time_point began = std::max(stock_failures_.front(), smp.state.pacing.submitted);
-    stock_failures_.front() = std::min(began + time_of_tries(smp, smp.policy.retries + std::uint64_t{1}, now - began), now);
+    stock_failures_.front() =
+        std::min(began + time_of_tries(smp, smp.policy.retries + std::uint64_t{1}, now - began), now);
     std::ranges::sort(stock_failures_);
   }
   route& way = *smp.state.pacing.route;

@@ -33,7 +33,7 @@ struct smp_state {
 
   txn::route* route = nullptr;
   time_point submitted = never;
-  time_point sent{};  ///< When its latest try began.
+  time_point sent{};         ///< When its latest try began.
   time_point last_packet{};  ///< When that try or its latest copy was sent.
   time_point overdue_at{};
   std::uint32_t copy_tid = 0;
@@ -47,6 +47,7 @@ struct smp_state {
   bool is_admitted : 1 = false;  ///< The retry_queue has let this try go.
   bool has_retry_place : 1 = false;
   bool is_last_try : 1 = false;
+  bool is_retry_due : 1 = false;  ///< It is about to be retried, or its retry is expected.
   bool is_known_lost : 1 = false;
 };
 
