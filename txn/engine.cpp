@@ -194,6 +194,7 @@ bool engine::emit(operation& op, packet& out, time_point now) {
   if (!(op.kind == operation_kind::reply ? responder_.emit(op, out, now) : requester_.emit(op, out, now))) return false;
   if (out.bytes.size() < wire::mad_size && (!op.message.is_rmpp() || op.state.raw_segment))
     out.bytes.resize(wire::mad_size);
+  if (op.state.pacing.copies != 0) return true;  // The request does not fail with its copy.
   out.origin = &op;
   ++op.state.packets_in_batch;
   return true;

@@ -52,7 +52,7 @@ struct counters {
   duration longest_smp_wait{};
   /// Those that failed before they had had their tries, since their route was dead. They count as timeouts too.
   std::uint64_t smps_abandoned = 0;
-  /// SMPs that seemed lost, and were sent again without waiting for the timeout. They do not count as retries.
+  /// Those of the `retries` that did not wait for a timeout, and used up none of their request's tries.
   std::uint64_t smps_repeated_early = 0;
 
   detail::room<19> room{};

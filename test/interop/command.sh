@@ -138,10 +138,10 @@ case_failures_exit_1_and_name_the_way_out() {
 }
 
 case_options_reach_opensm() {
-  exits 0 madbind run --sm --sm-arg -l --sm-arg 2 --sm-arg '-R ftree' --sm-arg=--reassign_lids --sm-log sm.log -- madbind sa nodes --json
+  exits 0 madbind run --sm --sm-arg -l --sm-arg 2 --sm-arg '-R dor' --sm-arg=--reassign_lids --sm-log sm.log -- madbind sa nodes --json
   same "the host LIDs that are not multiples of 4" "$(jq 'map(select(.type == "ca" and .lid % 4 != 0)) | length' out)" 0
   has sm.log 'SUBNET UP'
-  has sm.log 'ftree'
+  has sm.log 'dor tables configured'
 }
 
 case_sa_paths_filters_by_lid() {

@@ -42,7 +42,7 @@ BOOST_AUTO_TEST_CASE(a_copy_has_a_tid_of_its_own_and_its_reply_has_the_callers) 
   BOOST_TEST(lost().message.tid() == tid{77});
   BOOST_TEST(lost().message.tries() == 1U);
   BOOST_TEST(counters().smps_repeated_early == 1U);
-  BOOST_TEST(counters().retries == 0U);
+  BOOST_TEST(counters().retries == 1U);
 
   ask(table_block, {.keep_tid = true}, directed);
   BOOST_TEST(sent_one().tid() != tid{77});  // The kernel still holds that one.
@@ -62,7 +62,7 @@ BOOST_AUTO_TEST_CASE(the_expiry_of_a_copy_uses_up_no_try) {
   const message copy = sent_one();
   BOOST_TEST(last_reply_timeout == 20ms);
   engine.handle_expired(only_agent, copy.header(), now);
-  BOOST_TEST(counters().retries == 0U);
+  BOOST_TEST(sent().empty());
   engine.handle_expired(only_agent, first.header(), now);
   BOOST_TEST(sent_one().tid() == first.tid());
   BOOST_TEST(pending(lost()));

@@ -90,12 +90,16 @@ std::map<std::string, std::string> settings_in(const std::string& config) {
   return settings;
 }
 
-std::string read_config(const std::optional<std::string>& path) {
+std::string read_config(const std::optional<std::string>& path, const fs::path& folder) {
+  // With no config of the user's, nothing of the machine's own OpenSM set-up is read.
+  if (!path)
+    return fmt::format("qos_policy_file {0}/qos-policy.conf\nprefix_routes_file {0}/prefix-routes.conf",
+                       folder.native());
   constexpr std::size_t most_bytes = std::size_t{16} << 20;
-  result<std::string> text = path ? base::read_file(*path, most_bytes) : std::string{};
+  result<std::string> text = base::read_file(*path, most_bytes);
   if (text) return base::plain_text(std::move(*text));
   throw std::runtime_error{
-      fmt::format("cannot read opensm's config {}: {}", base::quote(path.value_or("")), text.error().message())};
+      fmt::format("cannot read opensm's config {}: {}", base::quote(*path), text.error().message())};
 }
 
 /// The end ports that an SM has set up.
@@ -172,7 +176,7 @@ std::string partition_file_for(const std::optional<std::string>& option, const s
 opensm_setup set_up_opensm(const fs::path& folder, const std::vector<std::string>& sm_args,
                            const inspect::snapshot& fabric, bool is_paced) {
   std::vector<std::string> given = words_of_options(sm_args);
-  const std::string users_config = read_config(take_option(given, 'F', "config"));
+  const std::string users_config = read_config(take_option(given, 'F', "config"), folder);
   std::map<std::string, std::string> settings = settings_in(users_config);
   opensm_setup made;
   made.log = take_option(given, 'f', "log_file").value_or("");
@@ -195,7 +199,7 @@ opensm_setup set_up_opensm(const fs::path& folder, const std::vector<std::string
         "private");
 
   const std::string config = fmt::format(
-      "{0}qos_policy_file {1}/qos-policy.conf\nprefix_routes_file {1}/prefix-routes.conf\n{2}\n"
+      "{0}{2}\n"
       "dump_files_dir {1}\nevent_db_dump_file {1}/opensm_port_counters.log\nlog_max_size 0\n"
       "force_log_flush TRUE\nlog_flags {3:#x}\n"
       "per_module_logging_file {1}/per-module-logging.conf\nconsole off\ndaemon FALSE\nevent_plugin_name (null)\n",

@@ -145,6 +145,7 @@ void pacer::begin_try(operation& smp, const device& to) noexcept {
 void pacer::begin_copy(operation& smp, device& to) noexcept {
   ++smp.state.pacing.copies;
   ++to.copies;
+  ++counted_.retries;
   ++counted_.smps_repeated_early;
 }
 
