@@ -93,6 +93,7 @@ case_managers() {
   hand_over ours vib2 2
   madbind fault --attach guest unlink host4 1
   logged notices 'fe80::200:0:100:9'
+  logged first.err 'subscribed again' # Or this SM might be gone before the subscriber has seen it.
   madbind events --device vib2 --trap 66 >/dev/null 2>second.err &
   listeners+=($!)
   eventually subscriptions_are 2
