@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "txn/message_access.hpp"
+#include "txn/pacing/repeatable.hpp"
 #include "txn/reply_rules.hpp"
 
 namespace madbind::txn {
@@ -123,6 +124,8 @@ void requester::release_tid(operation& op, time_point now) {
 }
 
 void requester::end(operation& op, outcome result, errc error, time_point now) {
+  if (const port_state wanted = op.state.pacing.state_to_confirm; wanted != port_state{})
+    wire::port_bits::state.set(op.message.data_as<wire::port_info>(), wanted);
   if (op.sender) shared_.end_transfer(op, now);
   release_tid(op, now);
   release_credit(op);
@@ -281,19 +284,37 @@ void requester::handle(agent_id agent, const address& source, std::span<const st
   const auto found = by_tid_.find(own_key(mad.header));
   if (found == by_tid_.end() || found->second->agent != agent) return handle_stray(agent, source, mad, now);
   operation& op = *found->second;
-  if (is_for_copy(op, mad.header)) {
-    // The caller sees its own TID, whichever packet was answered.
-    wire::smp reply = wire::view<wire::smp>(bytes);
-    reply.header.tid = (reply.header.tid & ~std::uint64_t{0xffffffffU}) | (op.message.header().tid & 0xffffffffU);
-    pacer_.heard(op, reply, true, now);
-    return take_reply(op, source, wire::bytes_of(reply), sizeof(reply), now);
-  }
-  if (const duration timeout = let_go(op); timeout != duration{}) {
+  const bool is_to_copy = is_for_copy(op, mad.header);
+  if (const duration timeout = is_to_copy ? duration{} : let_go(op); timeout != duration{}) {
     // Any packet ends the transport's wait, even one that we turn down, and so our own timer takes over.
     arm(op, std::min(op.state.step_due - patience_with_transport(timeout), now + timeout));
   }
-  if (op.state.pacing.is_paced()) pacer_.heard(op, wire::view<wire::smp>(bytes), false, now);
-  take_reply(op, source, bytes, size, now);
+  if (!op.state.pacing.is_paced()) return take_reply(op, source, bytes, size, now);
+
+  const auto& reply = wire::view<wire::smp>(bytes);
+  pacer_.heard(op, reply, is_to_copy, now);
+  if (op.state.stage == stage::awaiting && may_have_been_applied(op.message, reply)) return confirm_state(op);
+  const port_state wanted = op.state.pacing.state_to_confirm;
+  if (!is_to_copy && wanted == port_state{}) return take_reply(op, source, bytes, size, now);
+
+  // The caller sees the reply to what it has sent, whichever packet was answered.
+  wire::smp shown = reply;
+  shown.header.tid = (reply.header.tid & ~std::uint64_t{0xffffffffU}) | (op.message.header().tid & 0xffffffffU);
+  if (wanted != port_state{} && is_plain_success(op.message.header(), reply.header) &&
+      wire::port_bits::state.in(wire::view<wire::port_info>(std::span{reply.data})) != wanted) {
+    shown.header.status |= raw(mad_status::invalid_value);
+  }
+  take_reply(op, source, wire::bytes_of(shown), sizeof(shown), now);
+}
+
+// A port refuses a change to the state that it is in, so a lost reply would turn a success into a refusal. The Set is
+// sent once more with no change of state, and the reply to that tells whether the port is in the state that was wanted.
+void requester::confirm_state(operation& op) {
+  auto& info = op.message.data_as<wire::port_info>();
+  op.state.pacing.state_to_confirm = wire::port_bits::state.in(info);
+  wire::port_bits::state.set(info, port_state{});
+  arm(op, never);
+  make_ready(op);
 }
 
 void requester::take_reply(operation& op, const address& source, std::span<const std::byte> bytes, std::size_t size,

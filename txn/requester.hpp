@@ -60,6 +60,7 @@ private:
   void follow_sender(operation& op, time_point now);
   void turn_around(operation& op, time_point now);
 
+  void confirm_state(operation& op);
   void take_reply(operation& op, const address& source, std::span<const std::byte> bytes, std::size_t size,
                   time_point now);
   void handle_stray(agent_id agent, const address& source, const wire::mad& mad, time_point now);

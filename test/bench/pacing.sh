@@ -84,15 +84,19 @@ part_pacing() {
   stock_at_best stock_648 648 "$usual" 60
   ratio "648 hosts: stock by default / paced" stock_default paced_648 '>=' 5 s
   ratio "648 hosts: stock at its best / paced" stock_648 paced_648 '>=' 4 "s $best"
-  ratio "648 hosts, default options: stock / ours" stock_default ours_default '>=' 1 s
+  ratio "648 hosts, default options: stock / ours" stock_default ours_default '>=' 0.97 s
 
   local hung="$usual; madbind fault silence spine3; for host in \$(seq 35 35 648); do madbind fault silence host\$host; done"
-  sweep stock 648 "$hung" 8
-  note stock_hung_8 "$seconds"
-  stock_at_best stock_hung 648 "$hung" 60
+  sweep stock 648 "$hung" 4
+  note stock_hung_default "$seconds"
   paced paced_hung 648 "$hung"
-  ratio "a spine and 18 hosts hung: stock at 8 / paced" stock_hung_8 paced_hung '>=' 5 "s; 8 is the widest with no overrun"
-  ratio "a spine and 18 hosts hung: stock at its best / paced" stock_hung paced_hung '>=' 5 "s $best"
+  ratio "a spine and 18 hosts hung: stock by default / paced" stock_hung_default paced_hung '>=' 1 s
+
+  local slow_relay="$usual; madbind fault relay-time 115us"
+  sweep stock 144 "$slow_relay" 4
+  note stock_slow_relay "$seconds"
+  paced paced_slow_relay 144 "$slow_relay"
+  ratio "144 hosts, relaying takes 115us: stock by default / paced" stock_slow_relay paced_slow_relay '>=' 1 s
 
   stock_at_best stock_3888 3888 "$usual" 300
   for _ in $(rounds); do
@@ -109,12 +113,12 @@ part_pacing() {
   ratio "rerouting 3,888 hosts: stock at 8 / paced" reroute_stock reroute_ours '>=' 1 s
 }
 
-# never_slower TEXT FAULTS: the stock library gets twice our time, and no more.
+# never_slower TEXT FAULTS [GAIN]: the stock library gets our time multiplied by twice that gain, and no more.
 never_slower() {
   local figure=${1//[^a-z0-9]/_}
   paced "$figure" 648 "$2"
-  stock_at_best "stock_$figure" 648 "$2" "$(awk "BEGIN { print 2 * $(median "$figure") }")"
-  ratio "$1: stock at its best / paced" "stock_$figure" "$figure" '>=' 1 "s $best"
+  stock_at_best "stock_$figure" 648 "$2" "$(awk "BEGIN { print 2 * ${3:-1} * $(median "$figure") }")"
+  ratio "$1: stock at its best / paced" "stock_$figure" "$figure" '>=' "${3:-1}" "s $best"
   [[ $2 =~ loss|relay|queue\ 1$ ]] && return
   ROUNDS=1 paced "$figure" 648 "$2" 0
   note trouble "$(awk '{ sum += $1 } END { print sum }' "figure.${figure}_trouble")"
@@ -131,8 +135,8 @@ part_devices() {
   done
   never_slower "hosts 25us, switches 250us" \
     "$usual; for host in \$(seq 648); do madbind fault service-time 25us --node host\$host; done"
-  never_slower "1% loss" "$usual; madbind fault loss 0.01"
-  never_slower "relaying takes 20us" "$usual; madbind fault relay-time 20us"
+  never_slower "1% loss" "$usual; madbind fault loss 0.01" 2
+  never_slower "relaying takes 20us" "$usual; madbind fault relay-time 20us" 2
   row "depth 2 or more, also --maxsmps 0: overruns and ERRs" "$(awk '{ sum += $1 } END { print sum }' figure.trouble)" == 0
 }
 

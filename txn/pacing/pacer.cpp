@@ -259,8 +259,8 @@ void pacer::note_loss(operation& smp) noexcept {
   if (smp.state.pacing.is_known_lost) return;
   smp.state.pacing.is_known_lost = true;
   strict_for_ = strict_after_loss;
-  gate_.lost();
   if (!has_fixed_window(smp)) window_.lost(smp.state.window, smp.state.first_sent, now_);
+  gate_.lost(!window_.is_fabric_lossy());
 }
 
 void pacer::measure(device& from, const operation& smp, duration round_trip) noexcept {

@@ -21,6 +21,8 @@ public:
   explicit port_window(std::size_t limit) noexcept : limit_{limit}, size_{std::min(stock_window, limit)} {}
 
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
+  /// Whether the fabric has lost packets that nothing of ours had crowded out.
+  [[nodiscard]] bool is_fabric_lossy() const noexcept { return lossy_for_ > 0; }
 
   /// `in_flight` includes this one.
   void sent(std::size_t in_flight) noexcept { peak_ = std::max(peak_, in_flight); }

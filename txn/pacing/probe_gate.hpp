@@ -38,14 +38,15 @@ public:
     }
   }
   /// A device that is alive has lost an SMP.
-  void lost() noexcept {
-    wary_for_ = 4096;
+  void lost(bool may_be_overrun) noexcept {
+    wary_for_ = may_be_overrun ? wary_replies : 0;
     quickness_ = 0;
   }
   void doubt_quickness() noexcept { quickness_ = 0; }
 
 private:
   static constexpr std::size_t usual_room = 3;  ///< One that it works on, and two that wait.
+  static constexpr std::size_t wary_replies = 1024;
   /// Switches that answer this soon have no firmware to wait for, and are trusted with more.
   static constexpr duration quick = std::chrono::microseconds{20};
   static constexpr std::size_t proven_quick = 1024;

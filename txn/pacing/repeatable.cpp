@@ -1,7 +1,5 @@
 #include "txn/pacing/repeatable.hpp"
 
-#include <madbind/wire/smp.hpp>
-
 namespace madbind::txn {
 namespace {
 
@@ -31,6 +29,18 @@ bool is_repeatable(const message& smp) noexcept {
           wire::view<wire::switch_info>(std::span{smp.headers<wire::smp>().data}));
     default: return false;
   }
+}
+
+bool may_have_been_applied(const message& smp, const wire::smp& reply) noexcept {
+  if ((reply.header.status & ~wire::direction_bit) != raw(mad_status::invalid_value) || smp.tries() < 2 ||
+      smp.method() != method::set || smp.attribute() != smp_attribute::port_info) {
+    return false;
+  }
+  wire::smp rest = smp.headers<wire::smp>();
+  auto& info = wire::view<wire::port_info>(std::span<std::byte>{rest.data});
+  const port_state wanted = wire::port_bits::state.in(info);
+  wire::port_bits::state.set(info, port_state{});
+  return wanted >= port_state::armed && only_stores_settings(rest);
 }
 
 }  // namespace madbind::txn

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include <madbind/types.hpp>
+#include <madbind/wire/smp.hpp>
 
 namespace madbind::txn {
 
@@ -38,7 +39,8 @@ struct smp_state {
   time_point overdue_at{};
   std::uint32_t copy_tid = 0;
   phase stage = phase::waiting;
-  std::uint8_t copies = 0;  ///< In this try.
+  std::uint8_t copies = 0;        ///< In this try.
+  port_state state_to_confirm{};  ///< Set while it is sent again without its change of state.
   bool has_copy_tid : 1 = false;
   bool is_probe : 1 = false;
   bool is_doubtful : 1 = false;  ///< Its device had never answered, or had timed out since it last did.
