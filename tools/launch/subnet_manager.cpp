@@ -42,7 +42,8 @@ subnet_manager::subnet_manager(supervisor& processes, const janitor& backstop, c
     : processes_{processes}, folder_{backstop.folder().value()}, is_paced_{is_paced} {
   const std::string program = find_opensm();
   const sim::fabric fabric = sim::fabric::connect(environment[base::fabric_variable]).value();
-  setup_ = set_up_opensm(folder_, given.options, fabric.snapshot().value(), is_paced);
+  const bool is_up = fabric.attach().value()->ports().value().front().state == port_state::active;
+  setup_ = set_up_opensm(folder_, given.options, is_up ? fabric.snapshot().value() : inspect::snapshot{}, is_paced);
   std::vector<std::string> command{program, "-f", open_log(setup_.log.empty() ? given.log : setup_.log)};
   command.insert(command.end(), setup_.options.begin(), setup_.options.end());
   environment[base::ibsim_node_variable] = "";

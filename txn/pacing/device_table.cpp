@@ -31,7 +31,8 @@ void device::note_round_trip(duration taken, time_point now) noexcept {
     timed = 0;
   }
   counted.quickest = std::min(counted.quickest, taken);
-  const duration own_share = taken / static_cast<duration::rep>(std::max<std::size_t>(in_window, 1));
+  const auto sharing = static_cast<duration::rep>(std::max<std::size_t>(in_window, 1));
+  const duration own_share = taken > sharing * counted.quickest ? taken / sharing : duration{};
   quickest_of_late = timed == 0 ? own_share : std::min(quickest_of_late, own_share);
   timed = static_cast<std::uint8_t>((timed + 1) % batch);
   if (timed == 0) counted.quickest = std::max(counted.quickest, quickest_of_late);

@@ -91,6 +91,8 @@ pacer::line pacer::next_line() const noexcept {
   const std::size_t in_kernel = on_wire_ + kernel_holds_.size();
   if (has(line::manager) && in_kernel < port_limit_ + reserved_for_managers) return line::manager;
   if (in_kernel >= port_limit_) return line::none;
+  if (!has(line::answering) && !has(line::doubtful) && !has(line::probe))
+    return has(line::fixed) ? line::fixed : line::none;
   const std::size_t window = retries_due_ == 0 ? window_.size() : std::min(window_.size(), stock_window);
   const bool has_room = is_self_paced() || expected_count_ < window;
   const bool may_doubt = has_room && doubtful_on_wire_ < share_of_doubtful(port_limit_) &&
@@ -98,11 +100,14 @@ pacer::line pacer::next_line() const noexcept {
   if (may_doubt && has(line::probe) && (is_self_paced() || gate_.is_open(crowded_switches_ != 0))) return line::probe;
 
   const std::array is_ready{has_room && has(line::answering), may_doubt && has(line::doubtful), has(line::fixed)};
-  for (std::size_t turn = 1; turn <= is_ready.size(); ++turn) {
-    const std::size_t kind = (raw(last_line_) + turn) % is_ready.size();
-    if (is_ready[kind]) return static_cast<line>(kind);
-  }
-  return line::none;
+  const auto first_ready = [&is_ready](line first, line second, line third) {
+    if (is_ready[raw(first)]) return first;
+    if (is_ready[raw(second)]) return second;
+    return is_ready[raw(third)] ? third : line::none;
+  };
+  if (last_line_ == line::answering) return first_ready(line::doubtful, line::fixed, line::answering);
+  if (last_line_ == line::doubtful) return first_ready(line::fixed, line::answering, line::doubtful);
+  return first_ready(line::answering, line::doubtful, line::fixed);
 }
 
 operation* pacer::pop(time_point now) {

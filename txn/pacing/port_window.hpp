@@ -30,7 +30,8 @@ public:
   /// `may_grow` is false while an overrun would cost a whole timeout.
   void answered(bool may_grow) noexcept {
     if (suspicion_ > 0) --suspicion_;
-    if (lossy_for_ > 0 && --lossy_for_ == 0) suspicion_ = 0;
+    if (lossy_for_ == 1) suspicion_ = 0;
+    if (lossy_for_ > 0) --lossy_for_;
     const bool has_been_tried = size_ <= peak_ + (peak_ / 6) + 1;
     if (!may_grow || ++replies_ < replies_per_step_ || !has_been_tried) return;
     replies_ = 0;
