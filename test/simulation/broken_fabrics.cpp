@@ -28,8 +28,9 @@ public:
     // As in a second sweep, when the pacer knows which routes end at one device.
     if (random_.chance(70)) sweep(1);
     require(failures_.empty(), "an SMP failed on a sound fabric");
-    switch (random_.below(4)) {
+    switch (random_.below(5)) {
       case 0: return check_deaf_cables();
+      case 3: return check_lossy_cable();
       case 1: return check_pause();
       case 2: return check_burst();
       default: return check_bottleneck();
@@ -143,6 +144,14 @@ private:
       require(!is_wide_ || next.last_answer < series, "a route that works waited for dead ones to fail");
     }
     check_failures_came_no_sooner_than_on_stock();
+  }
+
+  // The stock library loses one SMP in 15 here, and any of the others may be the one that finds a port.
+  void check_lossy_cable() {
+    const inspect::port_ref cable = any_way_to_a_switch().cables.back();
+    fabric_.set_loss(0.3, {.node = name_of(cable.node), .port = cable.number}).value();
+    sweep(4);
+    require(failures_.empty(), "an SMP failed on a cable that passes most packets");
   }
 
   void check_pause() {

@@ -23,6 +23,9 @@ constexpr duration least_wait = 200us;
 constexpr duration least_blind_wait = 10ms;
 // For one try, and also for one device since its last reply, since a device that is only slow must work through them.
 constexpr std::uint8_t most_copies = 3;
+// Where packets have lately been lost, silence is far more likely to be loss than slowness.
+constexpr std::uint8_t most_copies_after_loss = 12;
+constexpr duration loss_is_remembered = 5s;
 // For this many replies the windows hold even with few SMPs pending: after there were many, and after a loss.
 constexpr std::size_t strict_after_backlog = 512;
 constexpr std::size_t strict_after_loss = 4096;
@@ -171,7 +174,8 @@ void pacer::launch(operation& smp, device& to) {
   set_in_device_window(smp, to.last_reply <= pacing.route->silent_since);
   if (to.is_manager || has_fixed_window(smp)) return;
 
-  pacing.overdue_at = now_ + (std::max(usual_wait(), 2 * to.round_trip) * (1 << pacing.copies));
+  const int backoff = now_ < expects_loss_until_ ? 1 : 1 << std::min(pacing.copies, most_copies);
+  pacing.overdue_at = now_ + (std::max(usual_wait(), 2 * to.round_trip) * backoff);
   auto place = expected_.end();
   while (place != expected_.begin() && std::prev(place)->state.pacing.overdue_at > pacing.overdue_at) --place;
   expected_.insert(place, smp);
@@ -235,7 +239,8 @@ void pacer::mark_overdue(operation& smp) noexcept {
 
   const bool may_help = quickest_ != duration::max() && !retry_queue::is_for_dead_device(smp, now_);
   const bool may_copy = smp.policy.retries != 0 && !has_fixed_window(smp) && is_repeatable(smp.message);
-  if (may_help && may_copy && pacing.copies < most_copies && to.copies < most_copies) {
+  const std::uint8_t most = now_ < expects_loss_until_ ? most_copies_after_loss : most_copies;
+  if (may_help && may_copy && pacing.copies < most && to.copies < most) {
     pacing.stage = phase::copying;
     to.repeats.push_back(smp);
   }
@@ -264,6 +269,7 @@ void pacer::note_loss(operation& smp) noexcept {
   if (smp.state.pacing.is_known_lost) return;
   smp.state.pacing.is_known_lost = true;
   strict_for_ = strict_after_loss;
+  expects_loss_until_ = now_ + loss_is_remembered;
   if (!has_fixed_window(smp)) window_.lost(smp.state.window, smp.state.first_sent, now_);
   gate_.lost(!window_.is_fabric_lossy());
 }

@@ -108,6 +108,7 @@ private:
   std::size_t strict_for_;  ///< The replies until the program is trusted to pace itself.
 
   time_point now_{};
+  time_point expects_loss_until_{};
   time_point last_news_{};                      ///< The last reply, or the last SMP that was thought lost without one.
   std::array<duration, 2> usual_round_trip_{};  ///< Of other devices, and of switches.
   duration quickest_ = duration::max();
