@@ -138,10 +138,11 @@ class Run:
         self.sweeps_begun = 0
         self.processes: list[subprocess.Popen[str]] = []
         self.is_on_madbind = False
+        self.last_words = ""
 
     def start(self, *arguments: str) -> subprocess.Popen[str]:
         own_files = {"OSM_CACHE_DIR": str(self.folder), "OSM_TMP_DIR": str(self.folder)}
-        self.processes.append(subprocess.Popen(["madbind", *arguments], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
+        self.processes.append(subprocess.Popen(["madbind", *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
                                                text=True, errors="replace", env=os.environ | own_files))
         return self.processes[-1]
 
@@ -158,6 +159,7 @@ class Run:
     def read_log(self, opensm: subprocess.Popen[str]) -> None:
         ports: set[str] = set()
         for line in opensm.stdout or []:
+            self.last_words = line.strip() or self.last_words
             self.is_on_madbind |= "madbind: class 0x81 is bound" in line
             if "INITIATING HEAVY SWEEP" in line:
                 self.sweeps_begun += 1
@@ -175,7 +177,7 @@ class Run:
             except queue.Empty:
                 raise RuntimeError(f"{self.side}: a sweep did not end, in {self.scenario}") from None
             if ended is None:
-                raise RuntimeError(f"{self.side}: opensm has ended, in {self.scenario}")
+                raise RuntimeError(f"{self.side}: opensm has ended with {self.last_words!r}, in {self.scenario}")
             if ended[0] > begun_after:
                 return ended[1]
 
@@ -218,7 +220,7 @@ class Run:
         try:
             fabric = self.start("sim", "--name", self.name, "--fabric", str(self.folder / "tree"),
                                 "--seed", str(self.scenario.seed))
-            if fabric.stdout is None or fabric.stdout.readline() != "ready\n":
+            if fabric.stdout is None or "ready\n" not in fabric.stdout:
                 raise RuntimeError(f"the fabric did not start, in {self.scenario}")
             for setting in self.scenario.timing:
                 self.fault(setting)
