@@ -175,7 +175,7 @@ void pacer::launch(operation& smp, device& to) {
   if (to.is_manager || has_fixed_window(smp)) return;
 
   const int backoff = now_ < expects_loss_until_ ? 1 : 1 << std::min(pacing.copies, most_copies);
-  pacing.overdue_at = now_ + (std::max(usual_wait(), 2 * to.round_trip) * backoff);
+  pacing.overdue_at = now_ + bounded(std::max(usual_wait(), 2 * to.round_trip) * backoff, smp);
   auto place = expected_.end();
   while (place != expected_.begin() && std::prev(place)->state.pacing.overdue_at > pacing.overdue_at) --place;
   expected_.insert(place, smp);
@@ -442,6 +442,13 @@ duration pacer::usual_wait() const noexcept {
   return std::max(4 * std::max(usual_round_trip_[0], usual_round_trip_[1]), least_wait);
 }
 
+// A busy host stretches every round trip, and where packets get lost a try must still have room for its copies.
+duration pacer::bounded(duration wait, const operation& smp) const noexcept {
+  if (smp.state.pacing.last_packet >= expects_loss_until_) return wait;
+  const duration round_trip = std::max({usual_round_trip_[0], usual_round_trip_[1], device_of(smp).round_trip});
+  return std::min(wait, std::max(smp.policy.timeout / 8, round_trip));
+}
+
 // One SMP at a time is given up without evidence, and the reply to its copy is then the evidence for the others.
 time_point pacer::blind_deadline() const noexcept {
   if (expected_.empty()) return never;
@@ -449,7 +456,7 @@ time_point pacer::blind_deadline() const noexcept {
   const smp_state& pacing = first.state.pacing;
   if (device_of(first).silent_since != never) return pacing.overdue_at;
   return std::max(pacing.overdue_at, pacing.is_doubtful ? pacing.sent : last_news_) +
-         std::max(usual_wait(), least_blind_wait);
+         bounded(std::max(usual_wait(), least_blind_wait), first);
 }
 
 time_point pacer::next_deadline() const noexcept {

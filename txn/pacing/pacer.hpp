@@ -76,6 +76,7 @@ private:
   void time_reply(operation& smp, bool is_to_copy);
   void measure(device& from, const operation& smp, duration round_trip) noexcept;
   [[nodiscard]] duration usual_wait() const noexcept;
+  [[nodiscard]] duration bounded(duration wait, const operation& smp) const noexcept;
   [[nodiscard]] time_point blind_deadline() const noexcept;
 
   void hold(operation& smp) noexcept;
