@@ -175,7 +175,8 @@ class Run:
             try:
                 ended = self.sweeps.get(timeout=LONGEST_SWEEP_SECONDS)
             except queue.Empty:
-                raise RuntimeError(f"{self.side}: a sweep did not end, in {self.scenario}") from None
+                raise RuntimeError(f"{self.side}: sweep {self.sweeps_begun} did not end, or the next did not begin, "
+                                   f"after {self.last_words!r}, in {self.scenario}") from None
             if ended is None:
                 raise RuntimeError(f"{self.side}: opensm has ended with {self.last_words!r}, in {self.scenario}")
             if ended[0] > begun_after:
