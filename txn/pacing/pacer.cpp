@@ -269,7 +269,6 @@ void pacer::note_loss(operation& smp) noexcept {
   if (smp.state.pacing.is_known_lost) return;
   smp.state.pacing.is_known_lost = true;
   strict_for_ = strict_after_loss;
-  expects_loss_until_ = now_ + loss_is_remembered;
   if (!has_fixed_window(smp)) window_.lost(smp.state.window, smp.state.first_sent, now_);
   gate_.lost(!window_.is_fabric_lossy());
 }
@@ -302,7 +301,11 @@ void pacer::time_reply(operation& smp, bool is_to_copy) {
   from.counted.busy += now_ - std::max(sent, from.last_reply);
   if (from.is_manager) return;  // An SM is a program with many threads.
   const bool is_retry = smp.message.tries() != 1;
-  if (is_to_copy || is_retry) note_loss(smp);
+  if (is_to_copy || is_retry) {
+    note_loss(smp);
+    // Only now is it known that asking again helps: an attribute that is ignored looks like loss too.
+    expects_loss_until_ = now_ + loss_is_remembered;
+  }
   if (is_to_copy && transport_holds_tids_) kernel_holds_.push(pacing.sent + smp.state.held_for);
   if (is_retry && !is_to_copy) return;  // The reply may be to any of the tries.
   measure(from, smp, now_ - sent);
