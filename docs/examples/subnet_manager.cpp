@@ -212,7 +212,11 @@ private:
       const smp::target there{fabric.end_port(port).route};
       smp::port_info info = co_await smp::async_get(smi_, there, smp::port_info{.port = port.number});
       if (info.state != from) continue;
-      if (to == port_state::armed && port.number != 0) agree_with_neighbor(fabric, port, info);
+      if (to == port_state::armed && port.number != 0) {
+        // The link has gone down since its far end was read, so the next sweep must see to both ends.
+        if (fabric.at(fabric.at(port).peer).state == port_state::active) continue;
+        agree_with_neighbor(fabric, port, info);
+      }
       info.state = to;
       co_await smp::async_set(smi_, there, info);
     }
