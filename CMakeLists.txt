@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
-project(madbind VERSION 0.1.0 DESCRIPTION "InfiniBand management datagrams over interchangeable transports" LANGUAGES CXX)
+# The minor version counts the releases, and is the soname too.
+project(madbind VERSION 0.3.0 DESCRIPTION "InfiniBand management datagrams over interchangeable transports" LANGUAGES CXX)
 
 include(GNUInstallDirs)
 include(cmake/layers.cmake)

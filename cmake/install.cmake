@@ -5,7 +5,7 @@ install(TARGETS madbind EXPORT madbind INCLUDES DESTINATION ${CMAKE_INSTALL_INCL
 install(DIRECTORY include/madbind ${PROJECT_BINARY_DIR}/include/madbind DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT madbind NAMESPACE madbind:: FILE madbind-targets.cmake DESTINATION ${package_dir})
 
-# Every release runs the programs of every earlier one.
+# The source of a program for an earlier release builds with this one.
 write_basic_package_version_file(madbind-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/madbind-config.cmake ${PROJECT_BINARY_DIR}/madbind-config-version.cmake DESTINATION ${package_dir})
 

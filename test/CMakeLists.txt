@@ -47,7 +47,7 @@ if(NOT MADBIND_SANITIZE MATCHES thread)
   target_sources(test_vendor PRIVATE vendor/backends/cabling.cpp)
   target_sources(test_services PRIVATE vendor/services/sa/selection.cpp vendor/services/smp/attributes.cpp
     vendor/services/inspect/audit.cpp vendor/services/inspect/snapshots.cpp
-    vendor/services/link/connected_link.cpp vendor/services/link/first_release.cpp vendor/services/link/slow_paths.cpp)
+    vendor/services/link/connected_link.cpp vendor/services/link/slow_paths.cpp)
 endif()
 if(TARGET osmvendor)
   madbind_test(osmvendor SOURCES vendor/abi/osmvendor.cpp USES osmvendor madbind madbind_served madbind_opensm_headers osmcomp)

@@ -54,8 +54,6 @@ struct counters {
   std::uint64_t smps_abandoned = 0;
   /// Those of the `retries` that did not wait for a timeout, and used up none of their request's tries.
   std::uint64_t smps_repeated_early = 0;
-
-  detail::room<19> room{};
 };
 
 /// How one switch or adapter has dealt with a port's SMP requests.
@@ -73,8 +71,6 @@ struct device_counters {
   duration busy{};
   /// The shortest of its latest round trips, which unlike `busy` does not grow with the load on our own host.
   duration quickest{};
-
-  detail::room<8> room{};
 };
 
 /// One line, such as "requests=20 requests_answered=20 retries=1 latency_mean_us=14 ...", without those that are zero.

@@ -31,25 +31,23 @@ struct limits {
   /// Segments that an RMPP sender may send us between two ACKs, at most 256.
   std::size_t rmpp_window = 64;
 
-  /// These four concern the simulated fabric.
+  /// Of a simulated fabric: the size of its topology file, its nodes, the depth of includes, and its open ports.
   std::size_t topology_bytes = std::size_t{256} << 20;
   std::size_t topology_nodes = 200'000;
   std::size_t include_depth = 16;
   std::size_t fabric_clients = 4096;
 
-  /// SMP requests in flight from one port, to all devices together. Zero means the default.
+  /// SMP requests in flight from one port, to all devices together.
   std::size_t port_smp_window = 128;
 
   /// RMPP replies that have not been acknowledged in full; the same again of RMPP requests and one-way messages. One
-  /// more is taken while they are below it, whatever its size. Zero means the default.
+  /// more is taken while they are below it, whatever its size.
   std::size_t outgoing_bytes = std::size_t{2} << 30;
   /// Those replies to one peer, which also never gets more than is left for the others.
   std::size_t outgoing_bytes_per_peer = std::size_t{128} << 20;
 
   /// A vendor's capture. With a bound, the latest packets are kept, and those of the run before. Zero for no bound.
   std::size_t capture_bytes = 0;
-
-  detail::room<12> room{};
 };
 
 /// The slow timers of RMPP. Lost packets are repaired much sooner, on a timer that follows the measured round trip.
@@ -64,8 +62,6 @@ struct rmpp_timing {
   duration total_timeout = std::chrono::seconds{40};
   /// How long a lost final ACK can still be repeated.
   duration linger = std::chrono::seconds{10};
-
-  detail::room<4> room{};
 };
 
 }  // namespace madbind

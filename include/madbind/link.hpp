@@ -13,16 +13,22 @@
 #include <madbind/detail/service.hpp>
 #include <madbind/vendor.hpp>
 
+namespace madbind::detail {
+struct connected_queue_source;
+}
+
 namespace madbind::link {
 
 /// A transport that a link may use. Both ends know it by its name, which has up to 16 bytes.
 struct choice {
   std::string name;
   /// Makes a bind with these options, which ask for a private queue pair.
-  std::function<result<bind_handle>(const vendor&, const bind_options&)> bind;
+  std::function<result<bind_handle>(const vendor&, const bind_options&)> bind{};
+  /// What rc() has in place of `bind`.
+  std::shared_ptr<const detail::connected_queue_source> queues{};
 };
 
-/// A reliable connection between two RC queue pairs, under the name "rc". It needs no bind, and its `bind` makes none.
+/// A reliable connection between two RC queue pairs, under the name "rc".
 [[nodiscard]] MADBIND_API choice rc();
 /// Datagrams between two private queue pairs, under the name "verbs".
 [[nodiscard]] MADBIND_API choice verbs();
@@ -40,7 +46,6 @@ struct options {
   duration deadline = std::chrono::seconds{5};
   /// A link is broken once the peer has been silent for this long.
   duration patience = std::chrono::seconds{10};
-  detail::room<4> room{};
 };
 
 /// Why a transport was not chosen.

@@ -106,7 +106,6 @@ private:
   std::uint32_t tries_ = 0;
   wire::rmpp_status ending_ = wire::rmpp_status::normal;
   const char* limit_ = nullptr;
-  [[maybe_unused]] detail::room<1> room_{};
 };
 
 /// The reply to `request`, addressed to its sender, with a MAD's worth of zeroed data. It uses RMPP if the request

@@ -35,7 +35,7 @@ struct vendor_options {
   /// For verbs: the partition of the queue pair, whatever an address's P_Key index says.
   pkey partition = default_pkey;
 
-  /// The default port is the first that fits whichever of these three are set; an active InfiniBand one if possible.
+  /// The default port is the first that fits whichever of `port`, `device` and `port_number` are set; an active InfiniBand one if possible.
   guid port{};
   std::string device{};
   std::optional<std::uint8_t> port_number{};
@@ -47,8 +47,7 @@ struct vendor_options {
   std::string capture{};
   /// For umad: follow only a port's state, and leave its LIDs, GID and P_Keys as they were when it was opened. That
   /// suits a subnet manager, which sets them itself, and spares it loading libibverbs.
-  alignas(std::uint64_t) bool watch_state_only = false;
-  detail::room<15> room{};
+  bool watch_state_only = false;
 };
 
 /// What a request leaves unset comes from its bind, and what that leaves unset has the default given here.
@@ -72,7 +71,6 @@ struct request_options {
   /// It waits while this many requests to its destination are in flight. For SMPs, a window that adapts to each
   /// device; else that of the limits.
   std::optional<std::uint32_t> window{};
-  detail::room<4> room{};
 };
 
 struct bind_options {
@@ -90,8 +88,7 @@ struct bind_options {
   std::optional<pkey> private_qp{};
   /// A bind with no class, for timers, port events and groups. It sends and receives nothing, and so takes none of
   /// the 32 agents that a umad port has.
-  alignas(std::uint64_t) bool watch_only = false;
-  detail::room<7> room{};
+  bool watch_only = false;
 };
 
 }  // namespace madbind

@@ -13,7 +13,7 @@ namespace madbind {
 
 enum class link_layer : std::uint8_t { infiniband, ethernet };
 
-/// What a transport can do on a port. The last four concern only those who write one.
+/// What a transport can do on a port. From `whole_messages` on, they concern only those who write a transport.
 struct capabilities {
   bool qp0 = false;         ///< Sends and receives SMPs.
   bool qp1 = false;         ///< Receives the requests that are sent to the port's QP1.
@@ -27,8 +27,7 @@ struct capabilities {
   /// It notices changes of the port late, so a port that seems inactive is no reason to refuse a message.
   bool polls_port = false;
   /// Looking for input costs it a system call, so the vendor waits for its signal rather than looking after a send.
-  alignas(std::uint64_t) bool costly_receive = false;
-  detail::room<1> room{};
+  bool costly_receive = false;
 };
 
 /// A local port as it was at one moment.
@@ -49,12 +48,11 @@ struct port_info {
   std::uint16_t mtu = 0;  ///< In bytes. This and the rate are 0 where the transport does not know them.
   double rate_gbps = 0;
   /// Every message needs a GRH, as on some virtual functions. On umad it is known once the port is open.
-  alignas(std::uint64_t) bool grh_required = false;
+  bool grh_required = false;
   /// It stands for a device of which nothing but the name can be read. Only survey() lists such.
   bool unreadable = false;
   /// Tells simulated fabrics apart, since they may have the same GUIDs. Zero on any other transport.
   std::uint64_t fabric_id = 0;
-  detail::room<6> room{};
 
   /// Where the subnet administrator listens.
   [[nodiscard]] MADBIND_API address sm_address() const noexcept;
@@ -70,9 +68,8 @@ struct port_event {
   bool pkeys_changed = false;
   bool reregister = false;  ///< The SM asks clients to subscribe and join again.
   bool gone = false;        ///< The device or fabric has vanished. Bind again when it is back.
-  /// It moved among Down, Init and Armed, and neither of the first two flags is set. So any change of state is told.
-  alignas(std::uint64_t) bool link_changed = false;
-  detail::room<1> room{};
+  /// It moved among Down, Init and Armed, and neither `went_down` nor `came_up` is set. So any change of state is told.
+  bool link_changed = false;
 
   friend bool operator==(const port_event&, const port_event&) = default;
 };

@@ -20,16 +20,13 @@ struct endpoint_options {
   pkey partition = default_pkey;
   /// The names and IP addresses that it answers for.
   std::vector<host> addresses{};
-  detail::room<2> room{};
 };
 
 /// ibacm's address file: a name or IP address, a device, a port and a P_Key on each line. Lines for devices and
 /// partitions that this host lacks are skipped, as are those that cannot be read; `log` gets a warning for each.
 [[nodiscard]] MADBIND_API result<std::vector<endpoint_options>> read_address_file(const std::string& path,
                                                                                   const vendor& ports,
-                                                                                  const log_sink& log);
-[[nodiscard]] MADBIND_API result<std::vector<endpoint_options>> read_address_file(const std::string& path,
-                                                                                  const vendor& ports);
+                                                                                  const log_sink& log = {});
 
 struct options {
   /// Those of one port and partition are merged. None means one on the default port, with no address.
@@ -47,7 +44,6 @@ struct options {
   std::size_t pending_lookups = 65'536;
   request_options sa_requests{};
   log_sink log{};
-  detail::room<4> room{};
 };
 
 struct lookup {
@@ -66,14 +62,12 @@ struct lookup {
   /// For a server: any number but zero that stands for whoever asks. One asker gets a sixteenth of the lookups that
   /// may wait, and an eighth of those in the background.
   std::uint64_t asker = 0;
-  detail::room<1> room{};
 };
 
 struct resolved {
   sa::path_record path{};
   /// An address of the endpoint that is of the destination's kind, if there is one.
   std::optional<host> source{};
-  detail::room<2> room{};
 };
 
 /// ibacm's, in its order. A query is an exchange, however many lookups share it.
@@ -85,7 +79,6 @@ struct counters {
   std::uint64_t address_hits = 0;
   std::uint64_t route_queries = 0;
   std::uint64_t route_hits = 0;
-  detail::room<9> room{};
 };
 
 struct endpoint_info {
@@ -94,7 +87,6 @@ struct endpoint_info {
   std::vector<host> addresses{};
   std::vector<std::string> providers{};
   resolution::counters counters{};
-  detail::room<4> room{};
 };
 
 }  // namespace resolution

@@ -19,7 +19,6 @@ struct location {
   madbind::gid gid{};
   /// If the provider knows that too, no route is asked for.
   std::optional<sa::path_record> path{};
-  detail::room<2> room{};
 };
 
 /// One partition of one local port, as its providers see it. It outlives them.
@@ -75,7 +74,6 @@ struct multicast_options {
   sa::rate rate{3};
   /// For an ask. The defaults are 250 ms, doubling, and 3 retries.
   request_options requests{};
-  detail::room<4> room{};
 };
 
 /// Finds and answers for names and IP addresses by ibacm's multicast protocol.

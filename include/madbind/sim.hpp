@@ -34,18 +34,17 @@ struct fabric_options {
   /// If not empty, a pcap file to which every packet is written as it is sent.
   std::string capture{};
   madbind::limits limits{};
-  detail::room<8> room{};
 };
 
 /// Which packets a fault applies to. The default is all of them, each once for its whole path.
 struct scope {
-  /// With these two, the link at that port: each time that a packet crosses it, in either direction. With a node
+  /// With a node and a port, the link at that port: each time that a packet crosses it, in either direction. With a node
   /// alone, the packets that it sends, and those that are for it.
   std::string_view node{};
   std::uint8_t port = 0;
   /// Either class of SMP stands for both.
   std::optional<madbind::mgmt_class> mgmt_class{};
-  alignas(8) std::optional<madbind::attribute> attribute{};
+  std::optional<madbind::attribute> attribute{};
   std::optional<madbind::method> method{};
   std::uint32_t skip = 0;   ///< The fault begins after this many packets that match,
   std::uint32_t count = 0;  ///< and ends when it has hit this many, unless that is 0.
@@ -64,7 +63,6 @@ struct sighting {
   duration delay{};
   /// For a MAD that arrives: the node does not get it, and this goes back. Start it with make_reply.
   std::optional<message> answer{};
-  detail::room<4> room{};
 };
 
 /// Copies refer to the same fabric. A node is given by its name, description or GUID; empty text is the node on

@@ -42,7 +42,6 @@ struct statistics {
   std::uint64_t packets = 0;  ///< Sent, by clients and by the nodes' own agents.
   std::uint64_t smps = 0;
   std::array<std::uint64_t, 32> drops{};  ///< By cause.
-  detail::room<6> room{};
 
   [[nodiscard]] std::uint64_t dropped(drop_cause cause) const { return drops.at(raw(cause)); }
 };
@@ -67,7 +66,6 @@ struct violation {
   violation_kind kind{};
   std::uint64_t count = 0;
   std::string first{};  ///< Where it first happened, and what.
-  detail::room<4> room{};
 };
 
 /// What a device can do. Zero leaves a value as it is.
@@ -77,7 +75,6 @@ struct capacities {
   std::uint16_t pkeys = 0;            ///< At each port, up to 128. At first 64.
   std::uint16_t linear_table = 0;     ///< A switch's entries, up to 49152, which it has at first.
   std::uint16_t multicast_table = 0;  ///< The same, up to 16383.
-  detail::room<2> room{};
 };
 
 /// One opening of a port.
@@ -92,7 +89,6 @@ struct client_info {
   std::uint64_t sent = 0;
   std::uint64_t received = 0;
   std::uint64_t dropped = 0;  ///< For lack of room, because it does not read.
-  detail::room<4> room{};
 };
 
 /// The counters of PerfMgt's PortCounters, in its order.

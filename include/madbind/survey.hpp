@@ -18,7 +18,6 @@ struct survey_entry {
   madbind::capabilities capabilities{};
   /// Why it cannot be opened, if so.
   std::optional<error> problem{};
-  detail::room<4> room{};
 };
 
 /// The ports of the first transport that has any, of those that vendor::open would consider. It opens none.

@@ -25,7 +25,6 @@ struct agent_spec {
   std::uint8_t class_version = 0;
   method_set methods{};
   std::uint32_t oui = 0;
-  detail::room<2> room{};
 
   /// For a transport that routes requests itself.
   [[nodiscard]] MADBIND_API bool claims(const wire::mad& request) const;
@@ -37,7 +36,6 @@ struct outgoing_packet {
   address peer{};
   std::span<const std::byte> bytes{};  ///< Valid during the call only.
   duration reply_timeout{};            ///< How long a reply is awaited; zero if none is.
-  detail::room<1> room{};
 };
 
 struct send_result {

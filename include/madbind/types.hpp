@@ -8,6 +8,8 @@
 #include <initializer_list>
 #include <type_traits>
 
+#include <madbind/detail/config.hpp>
+
 namespace madbind {
 
 using duration = std::chrono::nanoseconds;

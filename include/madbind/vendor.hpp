@@ -7,6 +7,7 @@
 
 #include <madbind/bind_handle.hpp>
 #include <madbind/counters.hpp>
+#include <madbind/detail/asio_settings.hpp>
 #include <madbind/detail/config.hpp>
 #include <madbind/error.hpp>
 #include <madbind/options.hpp>
@@ -26,12 +27,12 @@ public:
 
   /// All state lives on `executor`, which must not run two handlers at once: with several threads, pass a strand.
   /// As with a socket, only a pending operation keeps its run() from returning.
-  [[nodiscard]] static result<vendor> open(const executor_type& executor, vendor_options options);
+  [[nodiscard]] MADBIND_ASIO_SETTINGS static result<vendor> open(const executor_type& executor, vendor_options options);
   // No default argument: g++ 12 corrupts such a temporary in `open(co_await this_coro::executor)`.
-  [[nodiscard]] static result<vendor> open(const executor_type& executor);
+  [[nodiscard]] MADBIND_ASIO_SETTINGS static result<vendor> open(const executor_type& executor);
 
   /// A vendor with an executor of its own, which runs during the blocking calls of its binds.
-  [[nodiscard]] static result<vendor> open(vendor_options options = {});
+  [[nodiscard]] MADBIND_ASIO_SETTINGS static result<vendor> open(vendor_options options = {});
 
   [[nodiscard]] result<bind_handle> bind(const bind_options& options) const;
 

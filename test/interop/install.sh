@@ -19,7 +19,7 @@ main_job() {
     madbind run --sm -- sh -c 'madbind sa nodes; saquery | grep -c NodeRecord; ldd /usr/sbin/opensm'
   has out ' host36$'
   has out '^48$'
-  has out "libmadbind.so.1 => $1/"
+  has out "libmadbind.so.[0-9]+ => $1/"
   has out "libosmvendor.so.5 => $1/lib/madbind/osmvendor/"
 }
 
@@ -31,7 +31,7 @@ case_the_command_works_from_a_prefix_that_has_been_moved() {
 case_the_deb_works_names_what_it_needs_and_shadows_nothing() {
   exits 0 cpack --config "$MADBIND_BUILD/CPackConfig.cmake" -B "$PWD" -D CPACK_INSTALL_CMAKE_PROJECTS="$MADBIND_BUILD;madbind;ALL;/"
   local package
-  for package in libc6 libfmt libibumad3 libibverbs1 libopensm libboost-json; do has <(dpkg-deb -f madbind_*.deb Depends) "$package"; done
+  for package in libc6 libfmt libibumad3 libibverbs1 libopensm; do has <(dpkg-deb -f madbind_*.deb Depends) "$package"; done
   dpkg-deb -x madbind_*.deb root
   same "what is not madbind's by name" "$(cd root && find . ! -type d | grep -v madbind)" ""
   same "the libraries on the loader's path" "$(find root -name '*.so*' ! -name 'libmadbind.*' ! -path '*/lib/madbind/*')" ""
@@ -111,7 +111,7 @@ case_each_subcommand_has_an_example_and_completion_and_each_option_a_manual_entr
   done
   # Each option, after the heading that it stands under.
   awk '/^   madbind / { $1 = $1; heading = $0 } /^       --/ { print heading, $1 }' out | sort >documented
-  "$source_dir/test/releases/describe" options | sed -nE 's/^(madbind .+ --[a-z0-9-]+).*/\1/p' | sort >offered
+  "$source_dir/test/interop/describe" options | sed -nE 's/^(madbind .+ --[a-z0-9-]+).*/\1/p' | sort >offered
   has offered '^madbind fault loss --node$'
   diff offered documented
   same "the subcommands" "$(completes e)" "events echo"
@@ -125,6 +125,26 @@ case_a_program_with_another_boost_is_told_both_versions() {
   printf '#pragma once\n#define BOOST_VERSION 108300\n#define BOOST_LIB_VERSION "1_83"\n' >other/boost/version.hpp
   exits 1 c++ -std=c++20 -fsyntax-only -Iother -Iprefix/include "$source_dir/docs/examples/responder.cpp"
   has err 'error: .*built with Boost 1\.81 .*this program uses Boost 1_83'
+}
+
+case_a_program_with_other_settings_of_asio_does_not_link() {
+  printf '#include <madbind/vendor.hpp>\nint main() { return madbind::vendor::open() ? 0 : 1; }\n' >user.cpp
+  local build=(c++ -std=c++20 -I"$source_dir/include" -I"$MADBIND_BUILD/include" user.cpp -L"$MADBIND_BUILD/lib" -lmadbind)
+  exits 0 "${build[@]}" -DBOOST_ASIO_NO_DEPRECATED
+  exits 1 "${build[@]}" -DBOOST_ASIO_DISABLE_THREADS
+  has err 'undefined reference to .*vendor::open\[abi:asio_without_threads\]'
+  exits 1 "${build[@]}" -DBOOST_ASIO_DISABLE_EPOLL -DBOOST_ASIO_ENABLE_HANDLER_TRACKING
+  has err 'abi:asio_with_another_reactor_with_handler_tracking'
+}
+
+case_a_program_without_cpp20_gets_one_error_from_any_header() {
+  local header
+  for header in $(cd "$source_dir/include" && find madbind -name '*.hpp' ! -path '*/detail/*'); do
+    # The preprocessor alone must end it, or the compiler would go on to the header's own code.
+    exits 1 c++ -std=c++17 -E -I"$source_dir/include" -x c++ - <<<"#include <$header>"
+    same "the errors from $header" "$(grep -o 'error: .*' err)" "error: madbind needs C++20: compile with -std=c++20: No such file or directory"
+    lacks out 'namespace madbind'
+  done
 }
 
 run_case "$1"

@@ -93,7 +93,7 @@ case_each_link_leads_somewhere() {
 
 case_each_json_field_is_listed_with_its_type() {
   local line subject field mark
-  "$source_dir/test/releases/describe" json 2>/dev/null | grep -v ' null$' >fields
+  "$source_dir/test/interop/describe" json 2>/dev/null | grep -v ' null$' >fields
   has fields '^sa ports: '
   while IFS= read -r line; do
     subject=${line%%:*} field=${line% *} field=${field##*.}

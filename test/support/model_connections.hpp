@@ -27,7 +27,7 @@ public:
       if (fails(action::open, plan.port.lid)) return error{errc::unsupported, "the model fails"};
       return std::make_unique<queue>(*this, ports, plan);
     };
-    return {"rc", base::connected_queue_source{open}};
+    return {.name = "rc", .queues = std::make_shared<detail::connected_queue_source>(detail::connected_queue_source{open})};
   }
 
   [[nodiscard]] std::size_t open_queues() const noexcept { return queues_.size(); }

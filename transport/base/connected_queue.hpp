@@ -15,7 +15,9 @@
 
 namespace madbind {
 class vendor;
-struct bind_options;
+namespace detail {
+struct connected_queue_source;
+}
 }  // namespace madbind
 
 namespace madbind::base {
@@ -82,14 +84,9 @@ private:
   std::optional<error> failure_;
 };
 
-/// A link::choice is a released struct with room for a name and one function. Where that function is one of these,
-/// the link takes a queue from it and makes no bind.
-struct connected_queue_source {
-  std::function<result<std::unique_ptr<connected_queue>>(const vendor&, const queue_plan&)> open;
-
-  error operator()(const vendor& /*ports*/, const bind_options& /*wanted*/) const {
-    return {errc::unsupported, "a reliable connection has no bind; give its choice to the link unchanged"};
-  }
-};
-
 }  // namespace madbind::base
+
+/// Where a link::choice gets its queues from.
+struct madbind::detail::connected_queue_source {
+  std::function<result<std::unique_ptr<base::connected_queue>>(const vendor&, const base::queue_plan&)> open;
+};

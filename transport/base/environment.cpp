@@ -93,10 +93,6 @@ std::uint64_t id_of_fabric(std::string_view name) {
 }
 
 result<limits> effective_limits(limits chosen) {
-  // A program of an earlier release has room in their place.
-  for (const auto field : {&limits::port_smp_window, &limits::outgoing_bytes, &limits::outgoing_bytes_per_peer}) {
-    if (chosen.*field == 0) chosen.*field = limits{}.*field;
-  }
   const std::string settings = environment(limits_variable);
   for (std::string_view rest = settings; !rest.empty();) {
     const std::size_t end = std::min(rest.find(','), rest.size());

@@ -1,15 +1,8 @@
 #pragma once
 
-#include <array>
-#include <cstddef>
-#include <cstdint>
+// A missing file ends the compilation. After an #error, hundreds of others would follow.
+#if __cplusplus < 202002L
+#include "madbind needs C++20: compile with -std=c++20"
+#endif
 
 #define MADBIND_API __attribute__((visibility("default")))
-
-namespace madbind::detail {
-
-/// Space that later releases turn into fields without changing the size of a struct. Leave it alone.
-template <std::size_t Words>
-using room = std::array<std::uint64_t, Words>;
-
-}  // namespace madbind::detail

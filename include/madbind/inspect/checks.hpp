@@ -22,7 +22,6 @@ struct route {
   std::vector<hop> hops{};
   port_ref end{};         ///< The destination, or else the port at which the route fails.
   std::string problem{};  ///< Where and why it fails. Empty if it arrives.
-  detail::room<4> room{};
 };
 
 /// The way of a packet from an end port to a unicast LID, by the forwarding tables alone.
@@ -51,7 +50,6 @@ struct finding {
   std::vector<std::uint8_t> lanes{};  ///< In a credit loop, the virtual lane at each of those.
   std::vector<lid> lids{};            ///< The destinations or groups that it concerns.
   std::uint64_t routes = 0;           ///< How many pairs of a source port and a destination LID it breaks.
-  detail::room<4> room{};
 };
 
 /// Checks each link, the route from each end port to each LID, the multicast trees, and whether the traffic between
@@ -79,7 +77,6 @@ struct difference {
   change kind{};
   std::optional<cable> expected{};
   std::optional<cable> found{};
-  detail::room<2> room{};
 };
 
 [[nodiscard]] MADBIND_API std::string_view to_string(difference::change kind) noexcept;

@@ -51,7 +51,6 @@ struct gap {
   port_ref at{};
   subject what{};
   std::string cause{};
-  detail::room<2> room{};
 };
 
 /// The virtual lane for each service level.
@@ -84,7 +83,6 @@ struct snapshot {
     std::vector<std::uint16_t> service_levels{};
     /// The directed route by which a walk reached it. It is not saved.
     std::vector<std::uint8_t> route{};
-    detail::room<4> room{};
 
     [[nodiscard]] bool linked() const noexcept { return peer.node != no_node; }
     [[nodiscard]] bool owns(madbind::lid address) const noexcept {
@@ -106,7 +104,6 @@ struct snapshot {
     std::vector<std::uint8_t> routes{};                 ///< The exit for each LID up to the table's top; 255 is none.
     std::map<lid, std::vector<std::uint8_t>> groups{};  ///< The exits for each multicast LID that has any.
     lid multicast_top{};
-    detail::room<8> room{};
 
     [[nodiscard]] bool is_switch() const noexcept { return type == node_type::switch_node; }
     [[nodiscard]] unsigned port_count() const noexcept { return static_cast<unsigned>(ports.size() - 1); }
@@ -118,7 +115,6 @@ struct snapshot {
   std::vector<gap> gaps{};
   /// What was skipped or settled while a topology file was read.
   std::vector<std::string> warnings{};
-  detail::room<8> room{};
 
   [[nodiscard]] const port& at(port_ref place) const { return nodes.at(place.node).ports.at(place.number); }
   /// The port whose GUID, LID and route stand for that one.

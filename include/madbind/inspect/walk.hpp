@@ -25,7 +25,6 @@ struct walk_options {
   request_options requests{};
   /// Called often, with the nodes found and the questions that are known to be left.
   std::function<void(std::size_t nodes, std::size_t questions)> on_progress{};
-  detail::room<8> room{};
 };
 
 }  // namespace madbind::inspect

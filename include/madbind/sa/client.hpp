@@ -42,8 +42,6 @@ namespace detail {
 
 class client_state;
 
-MADBIND_API void start_call(client_state& client, madbind::detail::result_handler<message> done, message&& request);
-
 /// Which records of an answer to keep.
 struct record_filter {
   std::function<bool(std::span<const std::byte> record)> keeps;  ///< Null for all.
@@ -169,7 +167,6 @@ struct client_options {
   std::uint64_t sm_key = 0;
   /// For each query. The default timeout is 1 s here.
   request_options requests{};
-  madbind::detail::room<4> room{};
 };
 
 /// Asks whichever SM is in charge: queries that are waiting or in flight follow it when it moves. Copies share one
@@ -188,33 +185,33 @@ public:
   /// Every record that fits the query. None is an empty table, and no error.
   template <record_kind Query, madbind::detail::result_token<table<record_of<Query>>> Token = awaitable>
   auto async_get_table(const Query& query, Token&& token = {}) const {
-    return select<table<record_of<Query>>>(detail::query_for(method::get_table, query), std::forward<Token>(token));
+    return call<table<record_of<Query>>>(detail::query_for(method::get_table, query), std::forward<Token>(token));
   }
   /// The one record that fits.
   template <record_kind Query, madbind::detail::result_token<record_of<Query>> Token = awaitable>
   auto async_get(const Query& query, Token&& token = {}) const {
-    return select<record_of<Query>>(detail::query_for(method::get, query), std::forward<Token>(token));
+    return call<record_of<Query>>(detail::query_for(method::get, query), std::forward<Token>(token));
   }
   /// These two give the record as the SA has, or had, it.
   template <record_kind Query, madbind::detail::result_token<record_of<Query>> Token = awaitable>
   auto async_set(const Query& query, Token&& token = {}) const {
-    return call<record_of<Query>>(detail::request_for(method::set, query), std::forward<Token>(token));
+    return call<record_of<Query>>({detail::request_for(method::set, query), {}}, std::forward<Token>(token));
   }
   template <record_kind Query, madbind::detail::result_token<record_of<Query>> Token = awaitable>
   auto async_remove(const Query& query, Token&& token = {}) const {
-    return call<record_of<Query>>(detail::request_for(method::remove, query), std::forward<Token>(token));
+    return call<record_of<Query>>({detail::request_for(method::remove, query), {}}, std::forward<Token>(token));
   }
   /// GetMulti: the paths from each source to each destination that are `like` a query with no GID or LID. Throws
   /// std::out_of_range past 255 of either; OpenSM takes 11 in all.
   template <madbind::detail::result_token<table<path_record>> Token = awaitable>
   auto async_paths_between(std::span<const gid> sources, std::span<const gid> destinations, const path_query& like,
                            Token&& token = {}) const {
-    return call<table<path_record>>(detail::multipath_request(sources, destinations, like), std::forward<Token>(token));
+    return call<table<path_record>>({detail::multipath_request(sources, destinations, like), {}}, std::forward<Token>(token));
   }
   /// Any other request of the SA's class.
   template <madbind::detail::result_token<message> Token = awaitable>
   auto async_request(message request, Token&& token = {}) const {
-    return call<message>(std::move(request), std::forward<Token>(token));
+    return call<message>({std::move(request), {}}, std::forward<Token>(token));
   }
 
   template <record_kind Query>
@@ -266,15 +263,7 @@ private:
   explicit client(std::shared_ptr<detail::client_state> state) noexcept : state_{std::move(state)} {}
 
   template <class Value, class Token>
-  auto call(message request, Token&& token) const {
-    const auto start = [state = state_, request = std::move(request)](madbind::detail::result_handler<message> done) {
-      detail::start_call(*state, std::move(done), message{request});
-    };
-    return madbind::detail::initiate<Value, reply_as<Value>>(bind().get_executor(), start, std::forward<Token>(token));
-  }
-
-  template <class Value, class Token>
-  auto select(std::pair<message, detail::record_filter> query, Token&& token) const {
+  auto call(std::pair<message, detail::record_filter> query, Token&& token) const {
     const auto start = [state = state_, query = std::move(query)](madbind::detail::result_handler<message> done) {
       detail::start_query(*state, std::move(done), message{query.first}, query.second);
     };

@@ -55,7 +55,6 @@ struct notice {
 
   /// How many notices were dropped just before this one, because too many were waiting.
   std::uint64_t missed = 0;
-  madbind::detail::room<4> room{};
 };
 
 struct subscription_options {
@@ -76,7 +75,6 @@ struct subscription_options {
   /// been missed.
   std::function<void()> on_resubscribed{};
   request_options requests{};
-  madbind::detail::room<4> room{};
 };
 
 namespace detail {

@@ -36,7 +36,6 @@ private:
   std::size_t stride_;
   std::size_t most_bytes_;
   std::size_t count_ = 0;
-  [[maybe_unused]] madbind::detail::room<2> room_{};
 };
 
 /// In a path query these describe the traffic to come, and select nothing.

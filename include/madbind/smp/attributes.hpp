@@ -94,7 +94,6 @@ struct port_info {
 
   /// Tells a Set what you have changed, and keeps the bits that have no field here.
   wire::port_info as_read{};
-  madbind::detail::room<2> room{};
 };
 
 /// As with port_info, writing back changes only what you changed.
@@ -117,7 +116,6 @@ struct switch_info {
   lid multicast_top{};
 
   wire::switch_info as_read{};
-  madbind::detail::room<2> room{};
 };
 
 enum class sm_state : std::uint8_t { not_active, discovering, standby, master };

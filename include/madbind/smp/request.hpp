@@ -40,7 +40,6 @@ private:
   std::uint8_t hops_ = 0;
   lid lid_ = permissive_lid;
   std::uint64_t m_key_ = 0;
-  [[maybe_unused]] madbind::detail::room<2> room_{};
 };
 
 namespace detail {
