@@ -10,6 +10,7 @@ if(PROJECT_IS_TOP_LEVEL)
   option(BUILD_TESTING "Build the tests and the examples" ON)
 endif()
 option(MADBIND_WERROR "Treat warnings as errors" OFF)
+option(MADBIND_ENGINE_ASSERTS "Keep the asserts of the engine in an optimised build" OFF)
 set(MADBIND_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -55,9 +56,9 @@ target_link_libraries(madbind_api INTERFACE Boost::headers)
 # Each folder is one target with one job, and uses only folders that come before it.
 set(folders
   rmpp txn
-  transport/base transport/capture transport/rdma transport/umad transport/verbs
+  transport/base transport/ib transport/capture transport/rdma transport/umad transport/verbs
   transport/sim/topology transport/sim/fabric transport/sim/embedded transport/sim/served
-  vendor/port vendor/backends vendor/services vendor/services/sa vendor/services/smp vendor/services/inspect
+  vendor/core vendor/port vendor/simulator vendor/services vendor/services/sa vendor/services/smp vendor/services/inspect
   vendor/services/resolver vendor/services/link vendor)
 if(MADBIND_TOOLS)
   list(APPEND folders vendor/abi/osmvendor vendor/abi/sysfs vendor/abi/ibumad vendor/abi/clock tools/cli tools/launch tools/commands)
@@ -65,7 +66,7 @@ endif()
 foreach(folder IN LISTS folders)
   add_subdirectory(${folder})
 endforeach()
-madbind_inline_freely(rmpp txn fabric)
+madbind_inline_freely(rmpp txn fabric core)
 
 include(cmake/install.cmake)
 if(NOT PROJECT_IS_TOP_LEVEL OR NOT MADBIND_TOOLS)

@@ -1,6 +1,7 @@
 // The storage of a message that is longer than one MAD.
 #include <sys/mman.h>
 
+#include <cstdint>
 #include <cstdlib>
 
 #include <madbind/detail/buffer.hpp>

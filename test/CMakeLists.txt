@@ -21,17 +21,17 @@ if(NOT MADBIND_SANITIZE MATCHES thread)
   madbind_test(engine
     SOURCES rmpp/other_stacks.cpp rmpp/receiver.cpp rmpp/sender.cpp txn/driver.cpp txn/early_repeats.cpp
             txn/message.cpp txn/pacing.cpp txn/random_transfers.cpp txn/requests.cpp txn/timer_wheel.cpp txn/transfers.cpp
-    USES madbind_txn madbind_base)
+    USES madbind_txn madbind_ib)
   add_subdirectory(fuzz)
   add_subdirectory(simulation)
 endif()
 # Apart, since it replaces malloc and caps the address space, neither of which a sanitizer can bear.
 if(NOT MADBIND_SANITIZE)
-  madbind_test(costs SOURCES txn/costs.cpp txn/limits.cpp USES madbind madbind_txn madbind_base)
+  madbind_test(costs SOURCES txn/costs.cpp txn/limits.cpp USES madbind madbind_txn madbind_ib)
 endif()
 madbind_test(sim SOURCES transport/sim/served/server.cpp USES madbind_served madbind_txn)
 madbind_test(vendor
-  SOURCES vendor/backends/faults.cpp vendor/backends/scripts.cpp vendor/port/binds.cpp vendor/port/executors.cpp
+  SOURCES vendor/simulator/faults.cpp vendor/simulator/scripts.cpp vendor/port/binds.cpp vendor/port/executors.cpp
           vendor/port/fairness.cpp vendor/port/forks.cpp vendor/port/operations.cpp vendor/port/pacing.cpp
           vendor/port/transports.cpp
   USES madbind madbind_served)
@@ -44,14 +44,19 @@ if(NOT MADBIND_SANITIZE MATCHES thread)
   target_sources(test_sim PRIVATE transport/base/text_and_settings.cpp transport/capture/keys.cpp transport/sim/fabric/fabric.cpp
     transport/sim/fabric/keys.cpp transport/sim/fabric/multicast.cpp transport/sim/fabric/optional_attributes.cpp
     transport/sim/fabric/performance.cpp transport/sim/fabric/strictness.cpp transport/sim/fabric/violations.cpp transport/sim/topology/read.cpp)
-  target_sources(test_vendor PRIVATE vendor/backends/cabling.cpp)
+  target_sources(test_vendor PRIVATE vendor/simulator/cabling.cpp)
   target_sources(test_services PRIVATE vendor/services/sa/selection.cpp vendor/services/smp/attributes.cpp
     vendor/services/inspect/audit.cpp vendor/services/inspect/snapshots.cpp
     vendor/services/link/connected_link.cpp vendor/services/link/slow_paths.cpp)
 endif()
 if(TARGET osmvendor)
-  madbind_test(osmvendor SOURCES vendor/abi/osmvendor.cpp USES osmvendor madbind madbind_served madbind_opensm_headers osmcomp)
+  madbind_test(osmvendor SOURCES vendor/abi/osmvendor.cpp vendor/abi/osmvendor_sa.cpp
+    USES osmvendor madbind madbind_served madbind_opensm_headers osmcomp)
   target_link_options(test_osmvendor PRIVATE LINKER:--export-dynamic-symbol=osm_vl15_init)
+  if(TARGET test_costs)
+    target_sources(test_costs PRIVATE vendor/abi/osmvendor_costs.cpp)
+    target_link_libraries(test_costs PRIVATE osmvendor madbind_served madbind_opensm_headers osmcomp)
+  endif()
 endif()
 
 madbind_test(ibumad SOURCES vendor/abi/ibumad.cpp USES ibumad_drop_in madbind madbind_served)

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <boost/circular_buffer.hpp>
 #include <boost/unordered/unordered_flat_map.hpp>
+#include <list>
 
 #include <madbind/message.hpp>
 #include <madbind/types.hpp>
@@ -18,8 +18,8 @@ struct agent {
   /// Its owner does RMPP: segments pass both ways as plain MADs, and the first of a reply answers a request.
   bool raw_segments = false;
   hooked_list<operation, &operation::agent_hook> operations;
-  /// Grows on demand. The responder bounds it, and lets a transfer that it has acknowledged pass the bound.
-  boost::circular_buffer_space_optimized<message> inbox;
+  /// The responder bounds it, and lets a transfer that it has acknowledged pass the bound.
+  std::list<message> inbox;
   /// How many of those are from each peer. It is kept only from when the inbox is full until it is half empty.
   boost::unordered_flat_map<peer_key, std::size_t> crowd;
 };

@@ -39,6 +39,7 @@ void context::finish(operation& done, outcome result, errc error) noexcept {
   if (done.pages_charged != 0) outgoing.release(done);
   done.outcome = result;
   done.error = error;
+  done.enter(operation::stage::idle);
   done.state = operation::progress{};
   done.timer_hook.unlink();
   done.agent_hook.unlink();

@@ -19,9 +19,9 @@ namespace madbind::txn {
 struct settings {
   madbind::limits limits{};
   rmpp_timing rmpp{};
-  bool holds_tids = false;  ///< These two as in madbind::capabilities.
-  bool whole_messages = false;
-  bool paces = true;  ///< Otherwise there are no windows at all, as in a kernel.
+  bool holds_tids = false;      ///< As in madbind::capabilities.
+  bool whole_messages = false;  ///< As in madbind::capabilities.
+  bool paces = true;            ///< Otherwise there are no windows at all, as in a kernel.
 };
 
 /// What the engine needs to know of its port.

@@ -30,11 +30,11 @@ driver::progress driver::round(time_point now) {
   const bool behind = receive(now);
   rounds_behind_ = behind ? rounds_behind_ + 1 : 0;
   if (rounds_behind_ % most_rounds_behind == 0) engine_.handle_time(now);
-  const progress output = speak(now);
+  const progress output = output_round(now);
   return {.heard = heard_, .sent = output.sent, .more = behind || output.more, .behind = behind};
 }
 
-driver::progress driver::speak(time_point now) {
+driver::progress driver::output_round(time_point now) {
   now_ = now;
   const auto packets_gone = [this] { return engine_.counters().packets_sent + engine_.counters().send_failures; };
   const std::uint64_t gone_before = packets_gone();
@@ -48,7 +48,7 @@ driver::progress driver::speak(time_point now) {
   return {.sent = transmitted, .more = delivered || (transmitted && output_waits)};
 }
 
-bool driver::listen(time_point now) {
+bool driver::input_round(time_point now) {
   receive(now);
   return heard_;
 }
@@ -58,11 +58,11 @@ void driver::flush(time_point now) {
   while (transmit() && engine_.has_packets()) continue;
 }
 
-std::optional<message> driver::admit(agent_id agent) {
-  if (!engine_.has_received() || (admissions_ == 0 && engine_.has_packets())) return std::nullopt;
-  std::optional<message> next = engine_.poll_received(agent);
-  if (next && admissions_ > 0) --admissions_;
-  return next;
+bool driver::admit(agent_id agent, message& into) {
+  if (!engine_.has_received() || (admissions_ == 0 && engine_.has_packets())) return false;
+  if (!engine_.poll_received(agent, into)) return false;
+  if (admissions_ > 0) --admissions_;
+  return true;
 }
 
 time_point driver::next_deadline() noexcept {
@@ -74,6 +74,7 @@ bool driver::receive(time_point now) {
   heard_ = false;
   if (gone()) return false;
   const bool more = channel_->receive(*this);
+  if (is_sending_) loss_.reset();  // The sender still uses the channel, which will report it again.
   if (!loss_) return more;
   channel_ = nullptr;
   blocked_ = false;
@@ -83,6 +84,7 @@ bool driver::receive(time_point now) {
 }
 
 bool driver::transmit() {
+  if (is_sending_) return false;
   blocked_ = false;
   if (gone()) return false;
   const std::span<const packet> packets = engine_.poll_packets(now_);
@@ -90,7 +92,10 @@ bool driver::transmit() {
   for (auto slot = outgoing_.begin(); const packet& next : packets) {
     ::new (std::to_address(slot++)) outgoing_packet{next.agent, next.peer, next.bytes.bytes(), next.reply_timeout};
   }
+  const auto end_sending = [](bool* is_sending) { *is_sending = false; };
+  std::unique_ptr<bool, decltype(end_sending)> sending{&(is_sending_ = true)};
   const send_result sent = channel_->send(std::span{outgoing_}.first(packets.size()));
+  sending.reset();
   const std::size_t accepted = std::min(sent.accepted, packets.size());
   engine_.packets_sent(accepted, now_);
   if (sent.error && accepted < packets.size()) fail_packet(sent.error);

@@ -24,7 +24,7 @@ struct driver_options {
 /// Moves packets between one channel and its engine. It never waits, reads no clock and takes no lock.
 ///
 /// A round gives each job one batch: input, timeouts, output, and the front's deliveries. So no job can starve
-/// another. It is exported for the drop-in libibumad, and is no part of the API.
+/// another. It is exported for the drop-ins, and is no part of the API.
 class MADBIND_API driver final : channel_sink {
 public:
   /// Whoever submits the operations.
@@ -53,14 +53,14 @@ public:
 
   progress round(time_point now);
   /// A round without its input and its timeouts, for when the channel and the clock will signal those.
-  progress speak(time_point now);
+  progress output_round(time_point now);
   /// Only the input of a round. Returns whether anything came.
-  bool listen(time_point now);
+  bool input_round(time_point now);
   /// Sends until nothing is left or the channel is full.
   void flush(time_point now);
 
-  /// The next request for that agent, unless the front is taking them faster than its output leaves.
-  std::optional<message> admit(agent_id agent);
+  /// Takes the next request for that agent, unless the front is taking them faster than its output leaves.
+  bool admit(agent_id agent, message& into);
 
   /// When the next round is due, if the channel does not signal first.
   [[nodiscard]] time_point next_deadline() noexcept;
@@ -70,6 +70,9 @@ public:
   [[nodiscard]] const port_info& port() const noexcept { return port_; }
   /// The channel has refused packets for lack of room.
   [[nodiscard]] bool blocked() const noexcept { return blocked_; }
+  /// True for a thread that gets in while the channel has let go of its lock: see channel::unlock_while_sending.
+  /// That thread's rounds send nothing, and the sender's next round takes what they have queued.
+  [[nodiscard]] bool is_sending() const noexcept { return is_sending_; }
   [[nodiscard]] bool gone() const noexcept { return channel_ == nullptr; }
 
 private:
@@ -103,6 +106,7 @@ private:
   unsigned rounds_behind_ = 0;
   bool heard_ = false;
   bool blocked_ = false;
+  bool is_sending_ = false;
 };
 
 }  // namespace madbind::txn

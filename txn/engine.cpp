@@ -13,9 +13,6 @@ namespace {
 // A sweep can always start, however many other requests have piled up.
 constexpr std::size_t reserved_for_smps = 4096;
 
-// Enough for an empty queue to take a burst without allocating.
-constexpr std::size_t resting_inbox_capacity = 128;
-
 bool well_formed(const wire::mad& mad, std::size_t size, bool whole_messages) noexcept {
   if (mad.header.base_version != wire::base_version) return false;
   if (mad.header.mgmt_class == mgmt_class::subnet_directed && mad.header.hop_count > wire::max_hops) return false;
@@ -44,10 +41,6 @@ void engine::open_agent(agent_id id, const method_set& methods, bool raw_segment
   opened.id = id;
   opened.methods = methods;
   opened.raw_segments = raw_segments;
-  if (methods.empty() && !raw_segments) return;
-  const madbind::limits& limits = shared_.settings.limits;
-  const std::size_t most = limits.receive_backlog + limits.unsolicited_transfers;
-  opened.inbox.set_capacity({most, std::min(most, resting_inbox_capacity)});
 }
 
 void engine::close_agent(agent_id id, errc why, time_point now) {
@@ -56,7 +49,7 @@ void engine::close_agent(agent_id id, errc why, time_point now) {
   agent& closing = found->second;
   while (!closing.operations.empty()) end(closing.operations.front(), outcome::failed, why, now);
   responder_.close(closing, now);
-  remnants_.erase_agent(id);
+  time_waits_.erase_agent(id);
   agents_.erase(found);
 }
 
@@ -119,7 +112,7 @@ void engine::end(operation& op, outcome result, errc error, time_point now) {
 }
 
 void engine::cancel(operation& op, time_point now) {
-  if (op.state.stage != operation::stage::idle) end(op, outcome::cancelled, {}, now);
+  if (!op.is(operation::stage::idle)) end(op, outcome::cancelled, {}, now);
 }
 
 void engine::handle_packet(agent_id id, const address& source, std::span<const std::byte> bytes, time_point now) {
@@ -174,12 +167,12 @@ void engine::handle_time(time_point now) {
   }
   requester_.pacer().handle_time(now);
   responder_.handle_time(now);
-  remnants_.handle_time(now);
+  time_waits_.handle_time(now);
 }
 
 time_point engine::next_deadline() noexcept {
   return std::min({shared_.operation_timers.next_deadline(), requester_.pacer().next_deadline(),
-                   responder_.next_deadline(), remnants_.next_deadline()});
+                   responder_.next_deadline(), time_waits_.next_deadline()});
 }
 
 bool engine::emit(operation& op, packet& out, time_point now) {
@@ -248,9 +241,9 @@ operation* engine::poll_finished() noexcept {
   return &next;
 }
 
-std::optional<message> engine::poll_received(agent_id id) {
+bool engine::poll_received(agent_id id, message& into) {
   const auto owner = agents_.find(id);
-  return owner == agents_.end() ? std::nullopt : responder_.take_received(owner->second);
+  return owner != agents_.end() && responder_.take_received(owner->second, into);
 }
 
 }  // namespace madbind::txn

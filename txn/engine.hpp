@@ -2,16 +2,15 @@
 
 #include <cstddef>
 #include <map>
-#include <optional>
 #include <span>
 #include <vector>
 
 #include "txn/agent.hpp"
 #include "txn/context.hpp"
 #include "txn/operation.hpp"
-#include "txn/remnant_table.hpp"
 #include "txn/requester.hpp"
 #include "txn/responder.hpp"
+#include "txn/time_wait_table.hpp"
 
 namespace madbind::txn {
 
@@ -19,7 +18,7 @@ namespace madbind::txn {
 ///
 /// Operations, packets and the time go in. After any of them, take what poll_packets, poll_finished and
 /// poll_received have, and call handle_time again by next_deadline(). Time must not go backwards.
-/// It is exported for the drop-in libibumad, and is no part of the API.
+/// It is exported for the drop-ins, and is no part of the API.
 class MADBIND_API engine {
 public:
   explicit engine(const settings& chosen);
@@ -52,7 +51,8 @@ public:
   operation* packet_failed(time_point now);
 
   [[nodiscard]] operation* poll_finished() noexcept;
-  [[nodiscard]] std::optional<message> poll_received(agent_id id);
+  /// False if no request waits for that agent.
+  [[nodiscard]] bool poll_received(agent_id id, message& into);
   /// For any agent.
   [[nodiscard]] bool has_received() const noexcept { return responder_.has_received(); }
 
@@ -66,9 +66,9 @@ private:
   void end(operation& op, outcome result, errc error, time_point now);
 
   context shared_;
-  remnant_table remnants_{shared_};
-  requester requester_{shared_, remnants_};
-  responder responder_{shared_, remnants_};
+  time_wait_table time_waits_{shared_};
+  requester requester_{shared_, time_waits_};
+  responder responder_{shared_, time_waits_};
   std::map<agent_id, agent> agents_;
 };
 

@@ -19,6 +19,8 @@ struct message_access {
     adopted.peer_ = source;
     return adopted;
   }
+  /// New bytes are zero.
+  static void resize(message& of, std::size_t size) { of.bytes_.resize(size); }
   static address& peer(message& of) noexcept { return of.peer_; }
   static std::uint32_t& tries(message& of) noexcept { return of.tries_; }
   /// The status of the STOP or ABORT that ended its transfer.

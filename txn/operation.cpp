@@ -1,9 +1,55 @@
 #include "txn/operation.hpp"
 
 #include <algorithm>
+#include <cassert>
 #include <cmath>
 
 namespace madbind::txn {
+namespace {
+
+using stage = operation::stage;
+
+[[maybe_unused]] bool may_follow(stage before, stage next) noexcept {
+  const bool has_been_sent = before != stage::idle && before != stage::queued;
+  switch (next) {
+    case stage::idle:
+    case stage::ready: return true;
+    case stage::queued: return before != stage::queued;  // A redirect queues it again.
+    case stage::sending: return before == stage::idle || before == stage::ready;
+    case stage::awaiting: return before == stage::ready || before == stage::sending;
+    case stage::pausing: return has_been_sent && before != stage::ready;
+    case stage::receiving: return has_been_sent && before != stage::sending && before != stage::receiving;
+  }
+  return false;
+}
+
+[[maybe_unused]] bool holds_what_it_needs(const operation& op, stage next) noexcept {
+  const operation::progress& has = op.state;
+  if ((op.sender != nullptr) != (next == stage::sending)) return false;
+  if ((op.incoming != nullptr) != (next == stage::receiving)) return false;
+  if (has.held_for != duration{} && next != stage::awaiting && next != stage::pausing) return false;
+  if (has.has_credit && has.pacing.is_paced()) return false;
+  const bool holds_nothing = !has.has_tid && !has.has_credit && !has.pacing.is_paced() && !has.pacing.has_copy_tid;
+  const bool is_request = op.kind == operation_kind::request;
+  switch (next) {
+    case stage::idle: return holds_nothing;
+    case stage::queued: return has.counted && holds_nothing;
+    case stage::ready: return has.counted;
+    case stage::sending: return has.counted && has.has_tid == (op.kind != operation_kind::reply);
+    case stage::pausing: return has.counted && is_request;
+    case stage::awaiting:
+    case stage::receiving: return has.counted && is_request && has.has_tid;
+  }
+  return false;
+}
+
+}  // namespace
+
+void operation::enter(stage next) noexcept {
+  assert(may_follow(stage_, next));
+  assert(holds_what_it_needs(*this, next));
+  stage_ = next;
+}
 
 request_policy request_policy::with(const request_options& options) const noexcept {
   return {.timeout = std::min(options.timeout.value_or(timeout), longest_wait),

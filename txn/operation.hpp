@@ -47,14 +47,16 @@ enum class outcome : std::uint8_t {
   failed,       ///< See operation::error.
 };
 
-/// One submission, from engine::submit until engine::poll_finished returns it. The caller owns it, and fills in the
-/// first four fields; the engine allocates nothing for a message of one MAD.
+/// One submission, from engine::submit until engine::poll_finished returns it. The caller owns it, and fills in
+/// `agent`, `kind`, `policy` and `message`; the engine allocates nothing for a message of one MAD.
 struct operation : timer {
   agent_id agent{};
   operation_kind kind = operation_kind::request;
   request_policy policy;
   /// What to send, with its destination as peer(). A request's reply replaces it.
   madbind::message message;
+  /// If it is set, the reply goes there, and `message` stays the request.
+  madbind::message* reply_into = nullptr;
 
   enum class stage : std::uint8_t {
     idle,       ///< Not submitted, or finished.
@@ -66,19 +68,23 @@ struct operation : timer {
     receiving,  ///< The reply, by RMPP.
   };
 
+  [[nodiscard]] bool is(stage wanted) const noexcept { return stage_ == wanted; }
+  /// The only way to another stage. It asserts that the step is allowed, and that the operation holds what that stage
+  /// needs.
+  void enter(stage next) noexcept;
+
   /// Packed, since a port may have a million.
   struct progress {
-    operation::stage stage = stage::idle;
     bool has_tid = false;
     bool has_credit = false;
     bool counted : 1 = false;
     bool raw_segment : 1 = false;  ///< As its agent has it.
     std::uint8_t packets_in_batch = 0;
-    errc setback : 8 = errc::timed_out;  ///< The error if the retries run out.
+    errc final_error : 8 = errc::timed_out;  ///< The error if the retries run out.
     unsigned retries_used = 0;
     unsigned redirects_used = 0;
     smp_state pacing;
-    std::uint64_t window = 0;
+    std::uint64_t destination = 0;  ///< The key of its window, or of its route.
     duration held_for{};  ///< The timeout with which the transport still waits for a reply to this TID, if it does.
     time_point first_sent = never;
     time_point step_due = never;
@@ -94,6 +100,9 @@ struct operation : timer {
   std::uint32_t pages_charged : 24 = 0;  ///< To the outgoing_budget.
   errc error : 8 {};
   txn::outcome outcome = outcome::success;
+
+private:
+  stage stage_ = stage::idle;
 };
 
 using operation_queue = hooked_list<operation, &operation::queue_hook>;

@@ -31,26 +31,26 @@ struct control_packet {
   wire::mad mad;
 };
 
-/// Decides what is sent next. Each kind of traffic has its own lane and the lanes take turns, so that none can
+/// Decides what is sent next. Each kind of traffic has its own queue and the queues take turns, so that none can
 /// starve another when the transport is slow.
 class outbox {
 public:
   /// Does nothing if the operation is already waiting.
   void push(operation& waiting) noexcept {
-    if (!waiting.queue_hook.is_linked()) lanes_[lane_of(waiting)].push_back(waiting);
+    if (!waiting.queue_hook.is_linked()) queues_[queue_of(waiting)].push_back(waiting);
   }
 
   [[nodiscard]] bool empty() const noexcept {
-    return controls_.empty() && std::ranges::all_of(lanes_, [](const operation_queue& one) { return one.empty(); });
+    return controls_.empty() && std::ranges::all_of(queues_, [](const operation_queue& one) { return one.empty(); });
   }
 
   operation* pop() noexcept {
-    for (std::size_t turn = turn_; turn != turn_ + lanes_.size(); ++turn) {
-      operation_queue& lane = lanes_[turn % lanes_.size()];
-      if (lane.empty()) continue;
+    for (std::size_t turn = turn_; turn != turn_ + queues_.size(); ++turn) {
+      operation_queue& queue = queues_[turn % queues_.size()];
+      if (queue.empty()) continue;
       turn_ = turn + 1;
-      operation& next = lane.front();
-      lane.pop_front();
+      operation& next = queue.front();
+      queue.pop_front();
       return &next;
     }
     return nullptr;
@@ -76,15 +76,15 @@ public:
   }
 
 private:
-  enum lane : std::uint8_t { smps, replies, requests, segments, lane_count };
+  enum traffic : std::uint8_t { smps, replies, requests, segments, queue_count };
 
-  static lane lane_of(const operation& waiting) noexcept {
+  static traffic queue_of(const operation& waiting) noexcept {
     if (is_smp(waiting.message.mgmt_class())) return smps;
     if (waiting.sender) return segments;
     return waiting.kind == operation_kind::reply ? replies : requests;
   }
 
-  std::array<operation_queue, lane_count> lanes_;
+  std::array<operation_queue, queue_count> queues_;
   std::size_t turn_ = 0;
   boost::circular_buffer_space_optimized<control_packet> controls_{{8192, 16}};
 };

@@ -18,7 +18,7 @@ struct reception : timer {
   transaction_key key;
   agent_id agent{};
   address peer;
-  /// Absent in a remnant that only swallows packets and keeps its TID out of use.
+  /// Absent in an entry that only swallows packets and keeps its TID out of use.
   std::optional<rmpp::receiver> receiver;
   /// Nothing else would repair the loss of a plain reply to an RMPP request, since the request is never resent.
   std::unique_ptr<wire::mad> plain_reply;

@@ -23,6 +23,14 @@ bool is_for_copy(const operation& op, const wire::mad_header& header) noexcept {
   return op.state.pacing.has_copy_tid && op.state.pacing.copy_tid == static_cast<std::uint32_t>(header.tid);
 }
 
+message& place_of_reply(operation& op) noexcept { return op.reply_into != nullptr ? *op.reply_into : op.message; }
+
+/// Undoes confirm_state(), so that the caller gets back what it has submitted.
+void restore_request(operation& op) noexcept {
+  if (const port_state wanted = op.state.pacing.state_to_confirm; wanted != port_state{})
+    wire::port_bits::state.set(op.message.data_as<wire::port_info>(), wanted);
+}
+
 void count_latency(counters& into, duration taken) noexcept {
   into.total_latency += taken;
   into.longest_latency = std::max(into.longest_latency, taken);
@@ -51,16 +59,16 @@ void requester::admit(operation& op) {
   arm(op, never);
   if (!shared_.settings.paces) return make_ready(op);
   if (is_smp(op.message.mgmt_class())) {
-    op.state.stage = stage::ready;
+    op.enter(stage::ready);
     return pacer_.submit(op);
   }
-  op.state.stage = stage::queued;
+  op.enter(stage::queued);
   const std::size_t window = op.policy.window == 0 ? shared_.settings.limits.gmp_window : op.policy.window;
   if (windows_.acquire(op, window)) make_ready(op);
 }
 
 void requester::make_ready(operation& op) noexcept {
-  op.state.stage = stage::ready;
+  op.enter(stage::ready);
   if (op.state.pacing.is_paced()) return pacer_.repeat(op);
   shared_.outbox.push(op);
 }
@@ -80,7 +88,7 @@ void requester::arm(operation& op, time_point step_due) noexcept {
 }
 
 bool requester::take_tid(operation& op, const wire::mad_header& header) {
-  const bool lingers = !remnants_.empty() && remnants_.find(transaction_key::started_by_us(header)) != nullptr;
+  const bool lingers = !time_waits_.empty() && time_waits_.find(transaction_key::started_by_us(header)) != nullptr;
   return !lingers && by_tid_.try_emplace(own_key(header), &op).second;
 }
 
@@ -112,20 +120,19 @@ void requester::release_tid(operation& op, time_point now) {
     shared_.flush(*op.incoming);
     --shared_.active_receivers;
     ++(op.incoming->receiver->complete() ? shared_.counters.transfers_received : shared_.counters.transfers_failed);
-    remnants_.keep(std::move(op.incoming), now);
+    time_waits_.keep(std::move(op.incoming), now);
   } else if (timeout != duration{}) {
     if (now < op.state.step_due) backlog_.abandon(op.message.mgmt_class(), timeout, now);
     const time_point soonest = now + timeout + patience_with_transport(timeout);
-    remnants_.block(key, op.agent, std::max(soonest, op.state.step_due));
+    time_waits_.block(key, op.agent, std::max(soonest, op.state.step_due));
   } else if (op.policy.keep_tid && op.message.is_rmpp() && !op.state.raw_segment) {
     // The peer lingers, and would swallow a new message under this TID. Our own numbers do not come round so soon.
-    remnants_.block(key, op.agent, now + shared_.settings.rmpp.linger);
+    time_waits_.block(key, op.agent, now + shared_.settings.rmpp.linger);
   }
 }
 
 void requester::end(operation& op, outcome result, errc error, time_point now) {
-  if (const port_state wanted = op.state.pacing.state_to_confirm; wanted != port_state{})
-    wire::port_bits::state.set(op.message.data_as<wire::port_info>(), wanted);
+  restore_request(op);
   if (op.sender) shared_.end_transfer(op, now);
   release_tid(op, now);
   release_credit(op);
@@ -137,7 +144,7 @@ bool requester::emit(operation& op, packet& out, time_point now) {
     emit_copy(op, out);
     return true;
   }
-  if (op.state.stage == stage::ready) {
+  if (op.is(stage::ready)) {
     if (now >= op.state.final_due) {
       handle_timeout(op, now);
       return false;
@@ -152,7 +159,7 @@ bool requester::emit(operation& op, packet& out, time_point now) {
     const rmpp::sender_options as_request{op.policy.timeout, op.policy.retries, 1, true};
     op.sender = std::make_unique<rmpp::sender>(
         op.message.bytes(), op.kind == operation_kind::request ? as_request : shared_.one_way_transfer());
-    op.state.stage = stage::sending;
+    op.enter(stage::sending);
   }
   out.bytes.resize(wire::mad_size);
   const bool emitted = op.sender->poll(wire::view<wire::mad>(out.bytes.bytes()), now);
@@ -164,7 +171,7 @@ void requester::emit_request(operation& op, packet& out, time_point now) {
   if (op.kind == operation_kind::request) {
     if (!op.state.has_tid) claim_tid(op);
     out.reply_timeout = op.policy.wait_after(op.state.retries_used);
-    op.state.stage = stage::awaiting;
+    op.enter(stage::awaiting);
     time_point due = now + out.reply_timeout;
     if (shared_.settings.holds_tids) {
       op.state.held_for = out.reply_timeout;
@@ -187,7 +194,7 @@ void requester::emit_copy(operation& op, packet& out) {
   while (!take_tid(op, header)) header.tid = next_tid_++;
   op.state.pacing.copy_tid = static_cast<std::uint32_t>(header.tid);
   op.state.pacing.has_copy_tid = true;
-  out.reply_timeout = txn::pacer::copy_timeout(op);
+  out.reply_timeout = loss_timer::copy_timeout(op);
 }
 
 void requester::release_copy_tid(operation& op) noexcept {
@@ -207,7 +214,7 @@ void requester::follow_sender(operation& op, time_point now) {
   if (error == errc::timed_out && op.kind == operation_kind::request) ++shared_.counters.timeouts;
   if (error != errc{}) return fail(op, error, now);
   if (op.kind != operation_kind::request) return end(op, outcome::success, {}, now);
-  op.state.stage = stage::awaiting;
+  op.enter(stage::awaiting);
   arm(op, now + op.policy.wait_after(op.state.retries_used));
 }
 
@@ -222,10 +229,10 @@ void requester::handle_timeout(operation& op, time_point now) {
     ++shared_.counters.timeouts;
     return fail(op, errc::deadline_exceeded, now);
   }
-  if (op.state.stage == stage::sending) {
+  if (op.is(stage::sending)) {
     op.sender->handle_timeout(now);
     follow_sender(op, now);
-  } else if (op.state.stage == stage::receiving && op.incoming->receiver) {
+  } else if (op.is(stage::receiving) && op.incoming->receiver) {
     op.incoming->receiver->handle_timeout(now);
     shared_.flush(*op.incoming);
     follow_receiver(op, now);
@@ -245,14 +252,14 @@ void requester::retry(operation& op, time_point now) {
     ++shared_.counters.smps_abandoned;
     fail(doomed.front(), errc::timed_out, now);
   }
-  if (op.state.stage == stage::idle) return;
+  if (op.is(stage::idle)) return;
   if (op.state.retries_used == op.policy.retries) {
     ++shared_.counters.timeouts;
-    return fail(op, op.state.setback, now);
+    return fail(op, op.state.final_error, now);
   }
   ++op.state.retries_used;
   ++shared_.counters.retries;
-  if (op.state.stage == stage::awaiting && shared_.segments(op)) {
+  if (op.is(stage::awaiting) && shared_.segments(op)) {
     // The peer has the request, so only the turn-around can need repeating.
     ++message_access::tries(op.message);
     arm(op, now + op.policy.wait_after(op.state.retries_used));
@@ -268,8 +275,8 @@ void requester::handle_expired(agent_id agent, const wire::mad_header& sent, tim
   if (const auto found = by_tid_.find(own_key(sent)); found != by_tid_.end()) {
     operation& op = *found->second;
     if (op.agent == agent && !is_for_copy(op, sent) && let_go(op) != duration{}) handle_timeout(op, now);
-  } else if (const reception* remnant = remnants_.find(transaction_key::started_by_us(sent))) {
-    if (!remnant->receiver && !has_rmpp(sent.mgmt_class)) remnants_.erase(*remnant);
+  } else if (const reception* entry = time_waits_.find(transaction_key::started_by_us(sent))) {
+    if (!entry->receiver && !has_rmpp(sent.mgmt_class)) time_waits_.erase(*entry);
   }
 }
 
@@ -293,7 +300,7 @@ void requester::handle(agent_id agent, const address& source, std::span<const st
 
   const auto& reply = wire::view<wire::smp>(bytes);
   pacer_.heard(op, reply, is_to_copy, now);
-  if (op.state.stage == stage::awaiting && may_have_been_applied(op.message, reply)) return confirm_state(op);
+  if (op.is(stage::awaiting) && may_have_been_applied(op.message, reply)) return confirm_state(op);
   const port_state wanted = op.state.pacing.state_to_confirm;
   if (!is_to_copy && wanted == port_state{}) return take_reply(op, source, bytes, size, now);
 
@@ -321,7 +328,7 @@ void requester::take_reply(operation& op, const address& source, std::span<const
                            time_point now) {
   const auto& mad = wire::view<wire::mad>(bytes);
   const bool is_segment = wire::is_rmpp(mad) && !shared_.settings.whole_messages && !op.state.raw_segment;
-  const bool takes_whole_reply = op.kind == operation_kind::request && op.state.stage != stage::receiving;
+  const bool takes_whole_reply = op.kind == operation_kind::request && !op.is(stage::receiving);
   // As in Linux, a reply may come from any address: a port has several. But a transfer stays with the one it began by.
   const bool intrudes = op.incoming && peer_key::of(op.incoming->peer) != peer_key::of(source);
   if (intrudes || (!is_segment && !takes_whole_reply)) {
@@ -334,7 +341,7 @@ void requester::take_reply(operation& op, const address& source, std::span<const
   } else if (!op.sender && is_plain_success(op.message.header(), mad.header)) {
     // The usual case, with one copy.
     release_tid(op, now);
-    message_access::refill(op.message, bytes.first(size), source);
+    message_access::refill(place_of_reply(op), bytes.first(size), source);
     succeed(op, now);
   } else {
     message_access::refill(arrived_, bytes.first(size), source);
@@ -343,9 +350,9 @@ void requester::take_reply(operation& op, const address& source, std::span<const
 }
 
 void requester::handle_stray(agent_id agent, const address& source, const wire::mad& mad, time_point now) {
-  reception* remnant = wire::is_rmpp(mad) ? remnants_.find(transaction_key::started_by_us(mad.header)) : nullptr;
-  if (remnant != nullptr && remnant->agent == agent && peer_key::of(remnant->peer) == peer_key::of(source)) {
-    remnants_.handle(*remnant, mad, now);
+  reception* entry = wire::is_rmpp(mad) ? time_waits_.find(transaction_key::started_by_us(mad.header)) : nullptr;
+  if (entry != nullptr && entry->agent == agent && peer_key::of(entry->peer) == peer_key::of(source)) {
+    time_waits_.handle(*entry, mad, now);
   } else {
     ++shared_.counters.dropped_unmatched;
   }
@@ -353,7 +360,7 @@ void requester::handle_stray(agent_id agent, const address& source, const wire::
 
 void requester::handle_segment(operation& op, const address& source, const wire::mad& mad, time_point now) {
   const bool is_ack = mad.rmpp.type == rmpp::packet_type::ack;
-  if (op.state.stage == stage::sending) {
+  if (op.is(stage::sending)) {
     if (op.kind == operation_kind::request && !op.sender->sent_everything() && is_echoed_refusal(mad)) {
       message refusal = message_access::adopt(detail::buffer{wire::bytes_of(mad)}, source);
       refusal.set_rmpp(false);
@@ -361,10 +368,10 @@ void requester::handle_segment(operation& op, const address& source, const wire:
     }
     op.sender->handle(mad, now);
     follow_sender(op, now);
-    if (op.state.stage != stage::awaiting) return;
+    if (!op.is(stage::awaiting)) return;
   }
-  if (op.state.stage != stage::receiving) {
-    if (is_ack && op.state.stage == stage::awaiting && op.message.is_rmpp()) return turn_around(op, now);
+  if (!op.is(stage::receiving)) {
+    if (is_ack && op.is(stage::awaiting) && op.message.is_rmpp()) return turn_around(op, now);
     if (!rmpp::starts_transfer(mad)) {
       const auto refusal = rmpp::refusal_of(mad);
       if (refusal) shared_.send_control(op.agent, source, *refusal);
@@ -377,7 +384,7 @@ void requester::handle_segment(operation& op, const address& source, const wire:
     op.incoming->peer = source;
     op.incoming->receiver.emplace(mad, shared_.settings.rmpp, now);
     ++shared_.active_receivers;
-    op.state.stage = stage::receiving;
+    op.enter(stage::receiving);
     op.queue_hook.unlink();  // A retry may have been waiting to go.
   }
   shared_.feed(*op.incoming, mad, shared_.settings.limits.reply_bytes, now);
@@ -413,11 +420,12 @@ void requester::handle_reply(operation& op, message&& reply, time_point now) {
   if (op.sender) shared_.end_transfer(op, now);
   release_tid(op, now);
   message_access::tries(reply) = op.message.tries();
-  op.message = std::move(reply);
+  place_of_reply(op) = std::move(reply);
   succeed(op, now);
 }
 
 void requester::succeed(operation& op, time_point now) {
+  if (op.reply_into != nullptr) restore_request(op);
   count_latency(shared_.counters, std::max(now - op.state.first_sent, duration{}));
   release_credit(op);
   shared_.finish(op, outcome::success, {});
@@ -425,14 +433,14 @@ void requester::succeed(operation& op, time_point now) {
 
 // The try runs its full time: that is the back-off, and the right answer may yet come. The credit is kept, since a
 // peer in this state should not get more work in the meantime.
-void requester::pause(operation& op, errc setback, time_point now) {
-  op.state.setback = setback;
-  const stage was = op.state.stage;
-  if (was == stage::ready) return;
+void requester::pause(operation& op, errc final_error, time_point now) {
+  op.state.final_error = final_error;
+  if (op.is(stage::ready)) return;
+  const bool was_in_transfer = op.is(stage::sending) || op.is(stage::receiving);
   if (op.sender) shared_.end_transfer(op, now);
-  op.state.stage = stage::pausing;
-  if (setback == errc::busy && op.state.retries_used == op.policy.retries) return fail(op, setback, now);
-  if (was == stage::sending || was == stage::receiving) arm(op, now + op.policy.wait_after(op.state.retries_used));
+  op.enter(stage::pausing);
+  if (final_error == errc::busy && op.state.retries_used == op.policy.retries) return fail(op, final_error, now);
+  if (was_in_transfer) arm(op, now + op.policy.wait_after(op.state.retries_used));
 }
 
 void requester::redirect(operation& op, const message& reply, time_point now) {
@@ -446,7 +454,7 @@ void requester::redirect(operation& op, const message& reply, time_point now) {
   release_credit(op);
   message_access::peer(op.message) = *target;
   op.state.retries_used = 0;
-  op.state.setback = errc::timed_out;
+  op.state.final_error = errc::timed_out;
   admit(op);
 }
 

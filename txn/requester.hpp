@@ -8,7 +8,7 @@
 #include "txn/kernel_backlog.hpp"
 #include "txn/operation.hpp"
 #include "txn/pacing/pacer.hpp"
-#include "txn/remnant_table.hpp"
+#include "txn/time_wait_table.hpp"
 #include "txn/window_table.hpp"
 
 namespace madbind::txn {
@@ -16,9 +16,9 @@ namespace madbind::txn {
 /// The transactions that this port starts: requests and one-way messages.
 class requester {
 public:
-  requester(context& shared, remnant_table& remnants) noexcept
+  requester(context& shared, time_wait_table& time_waits) noexcept
       : shared_{shared},
-        remnants_{remnants},
+        time_waits_{time_waits},
         pacer_{shared.settings.limits, shared.settings.holds_tids, shared.counters} {}
 
   void submit(operation& op, time_point now);
@@ -69,10 +69,10 @@ private:
   void handle_reply(operation& op, message&& reply, time_point now);
   void succeed(operation& op, time_point now);
   void redirect(operation& op, const message& reply, time_point now);
-  void pause(operation& op, errc setback, time_point now);
+  void pause(operation& op, errc final_error, time_point now);
 
   context& shared_;
-  remnant_table& remnants_;
+  time_wait_table& time_waits_;
   window_table windows_;
   txn::pacer pacer_;
   kernel_backlog backlog_;

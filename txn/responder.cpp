@@ -11,6 +11,9 @@ namespace {
 
 using detail::message_access;
 
+// Enough for an inbox to take a burst without allocating.
+constexpr std::size_t most_spare_places = 128;
+
 transaction_key key_of(const operation& reply) noexcept {
   return transaction_key::started_by(reply.message.peer(), reply.message.header());
 }
@@ -23,7 +26,7 @@ std::size_t charge_for(std::size_t size) noexcept { return size > wire::mad_size
 }  // namespace
 
 void responder::submit(operation& reply) {
-  reception* request = has_rmpp(reply.message.mgmt_class()) ? remnants_.find(key_of(reply)) : nullptr;
+  reception* request = has_rmpp(reply.message.mgmt_class()) ? time_waits_.find(key_of(reply)) : nullptr;
   if (shared_.segments(reply)) {
     if (!replies_.emplace(key_of(reply), &reply).second) {
       return shared_.finish(reply, outcome::failed, errc::duplicate_reply);
@@ -35,7 +38,7 @@ void responder::submit(operation& reply) {
   } else if (request != nullptr) {
     request->plain_reply = std::make_unique<wire::mad>(reply.message.headers<wire::mad>());
   }
-  reply.state.stage = reply.sender ? operation::stage::sending : operation::stage::ready;
+  reply.enter(reply.sender ? operation::stage::sending : operation::stage::ready);
   message_access::tries(reply.message) = 1;
   shared_.outbox.push(reply);
 }
@@ -95,7 +98,7 @@ void responder::handle_whole(agent& owner, const address& source, std::span<cons
   } else if (charge_for(size) > room_left(limits.unsolicited_bytes, bytes_held_) || !finds_place(owner, source)) {
     ++shared_.counters.dropped_overload;
   } else {
-    deliver(owner, message_access::adopt(detail::buffer{bytes.first(size)}, source));
+    message_access::refill(enter_inbox(owner, source, size), bytes.first(size), source);
   }
 }
 
@@ -103,7 +106,7 @@ void responder::pass_on(agent& owner, const address& source, const wire::mad& se
   if (!finds_place(owner, source)) {
     ++shared_.counters.dropped_overload;
   } else {
-    deliver(owner, message_access::adopt(detail::buffer{wire::bytes_of(segment)}, source));
+    message_access::refill(enter_inbox(owner, source, sizeof(segment)), wire::bytes_of(segment), source);
   }
 }
 
@@ -132,8 +135,8 @@ void responder::handle_segment(agent& owner, const address& source, const wire::
     }
     reply.sender->handle(mad, now);
     follow_sender(reply, now);
-  } else if (reception* remnant = remnants_.find(key)) {
-    remnants_.handle(*remnant, mad, now);
+  } else if (reception* entry = time_waits_.find(key)) {
+    time_waits_.handle(*entry, mad, now);
   } else if (const auto refusal = rmpp::refusal_of(mad)) {
     ++shared_.counters.dropped_malformed;
     shared_.send_control(owner.id, source, *refusal);
@@ -159,7 +162,7 @@ void responder::start_transfer(agent& owner, const address& source, const wire::
     const rmpp::fault full = rmpp::own_fault(rmpp::status::resources_exhausted);
     shared_.send_control(owner.id, source, rmpp::make_ending(wire::bytes_of(mad), rmpp::role::data_receiver, full));
     // A copy of this segment must not start a transfer that its sender has been told is over.
-    return remnants_.block(key, owner.id, now + shared_.settings.rmpp.ack_timeout);
+    return time_waits_.block(key, owner.id, now + shared_.settings.rmpp.ack_timeout);
   }
   reception& transfer = *transfers_.emplace(key, std::make_unique<reception>()).first->second;
   transfer.key = key;
@@ -182,7 +185,9 @@ void responder::feed(agent& owner, reception& transfer, const wire::mad& mad, ti
   rmpp::receiver& receiver = *transfer.receiver;
   if (receiver.failure()) return retire(transfer, now);
   if (receiver.complete()) {
-    deliver(owner, message_access::adopt(receiver.take_message(), transfer.peer));
+    message whole = message_access::adopt(receiver.take_message(), transfer.peer);
+    message& place = enter_inbox(owner, transfer.peer, whole.bytes().size());
+    place = std::move(whole);
     return retire(transfer, now);
   }
   const std::size_t growth = receiver.bytes_held() - std::exchange(transfer.bytes_charged, receiver.bytes_held());
@@ -203,7 +208,7 @@ void responder::retire(reception& transfer, time_point now) {
   const auto found = transfers_.find(transfer.key);
   std::unique_ptr<reception> ended = std::move(found->second);
   transfers_.erase(found);
-  remnants_.keep(std::move(ended), now);
+  time_waits_.keep(std::move(ended), now);
 }
 
 /// In a full inbox, a peer with less than its share takes the place of a late arrival from one with more.
@@ -217,8 +222,9 @@ bool responder::finds_place(agent& owner, const address& source) {
   const auto own = owner.crowd.find(peer_key::of(source));
   const std::size_t wanted = own == owner.crowd.end() ? 1 : own->second + 1;
   if (wanted * owner.crowd.size() >= inbox.size()) return false;
+  auto late = inbox.end();
   for (std::size_t back = 1; back <= std::min(inbox.size(), furthest_back); ++back) {
-    const auto late = inbox.end() - static_cast<std::ptrdiff_t>(back);
+    --late;
     std::size_t& held = owner.crowd.at(peer_key::of(late->peer()));
     // The sender of a transfer has been told that it arrived.
     if (held <= wanted || (late->is_rmpp() && !owner.raw_segments)) continue;
@@ -231,25 +237,28 @@ bool responder::finds_place(agent& owner, const address& source) {
   return false;
 }
 
-void responder::deliver(agent& owner, message request) {
-  if (!owner.crowd.empty()) ++owner.crowd[peer_key::of(request.peer())];
-  bytes_held_ += charge_for(request.bytes().size());
+message& responder::enter_inbox(agent& owner, const address& source, std::size_t size) {
+  if (spare_places_.empty()) spare_places_.emplace_back();
+  if (!owner.crowd.empty()) ++owner.crowd[peer_key::of(source)];
+  bytes_held_ += charge_for(size);
   ++in_inboxes_;
-  owner.inbox.push_back(std::move(request));
+  owner.inbox.splice(owner.inbox.end(), spare_places_, spare_places_.begin());
+  return owner.inbox.back();
 }
 
-std::optional<message> responder::take_received(agent& owner) {
-  if (owner.inbox.empty()) return std::nullopt;
-  std::optional<message> next{std::move(owner.inbox.front())};
-  owner.inbox.pop_front();
+bool responder::take_received(agent& owner, message& into) {
+  if (owner.inbox.empty()) return false;
+  into = std::move(owner.inbox.front());
+  spare_places_.splice(spare_places_.begin(), owner.inbox, owner.inbox.begin());
+  if (spare_places_.size() > most_spare_places) spare_places_.pop_back();
   --in_inboxes_;
-  bytes_held_ -= charge_for(next->bytes().size());
+  bytes_held_ -= charge_for(into.bytes().size());
   if (!owner.crowd.empty()) {
-    const auto peer = owner.crowd.find(peer_key::of(next->peer()));
+    const auto peer = owner.crowd.find(peer_key::of(into.peer()));
     if (--peer->second == 0) owner.crowd.erase(peer);
     if (owner.inbox.size() <= shared_.settings.limits.receive_backlog / 2) owner.crowd = {};
   }
-  return next;
+  return true;
 }
 
 void responder::handle_time(time_point now) {

@@ -10,14 +10,14 @@
 #include "txn/agent.hpp"
 #include "txn/context.hpp"
 #include "txn/operation.hpp"
-#include "txn/remnant_table.hpp"
+#include "txn/time_wait_table.hpp"
 
 namespace madbind::txn {
 
 /// The transactions that peers start: their requests coming in, and our replies going out.
 class responder {
 public:
-  responder(context& shared, remnant_table& remnants) noexcept : shared_{shared}, remnants_{remnants} {}
+  responder(context& shared, time_wait_table& time_waits) noexcept : shared_{shared}, time_waits_{time_waits} {}
 
   void submit(operation& reply);
   /// Writes the reply's next packet. False if it has none after all.
@@ -32,7 +32,7 @@ public:
   void handle_time(time_point now);
   [[nodiscard]] time_point next_deadline() noexcept { return timers_.next_deadline(); }
 
-  std::optional<message> take_received(agent& owner);
+  bool take_received(agent& owner, message& into);
   [[nodiscard]] bool has_received() const noexcept { return in_inboxes_ != 0; }
   /// Stops the agent's incoming transfers and forgets its messages.
   void close(agent& owner, time_point now);
@@ -50,16 +50,18 @@ private:
   void retire(reception& transfer, time_point now);
   void refuse_unclaimed(const agent& owner, const address& source, const wire::mad& mad);
   bool finds_place(agent& owner, const address& source);
-  void deliver(agent& owner, message request);
+  /// A new last place in the inbox, for a message of that size.
+  message& enter_inbox(agent& owner, const address& source, std::size_t size);
   void follow_sender(operation& reply, time_point now);
 
   context& shared_;
-  remnant_table& remnants_;
+  time_wait_table& time_waits_;
   timer_wheel timers_;
   boost::unordered_flat_map<transaction_key, operation*> replies_;
   boost::unordered_flat_map<transaction_key, std::unique_ptr<reception>> transfers_;
   boost::unordered_flat_map<peer_key, usage> usage_by_peer_;
   boost::circular_buffer_space_optimized<transaction_key> lately_answered_{{4096, 16}};
+  std::list<message> spare_places_;
   std::size_t in_inboxes_ = 0;
   std::size_t bytes_held_ = 0;  ///< In transfers, and in long messages that wait to be received.
 };

@@ -31,8 +31,8 @@ window_table::window& window_table::window_for(std::uint64_t key) {
 }
 
 bool window_table::acquire(operation& request, std::size_t window_size) {
-  request.state.window = window_key(request.message);
-  window& destination = window_for(request.state.window);
+  request.state.destination = window_key(request.message);
+  window& destination = window_for(request.state.destination);
   if (destination.in_flight >= window_size) {
     destination.waiting.push_back(request);
     return false;
@@ -45,10 +45,10 @@ bool window_table::acquire(operation& request, std::size_t window_size) {
 operation* window_table::release(operation& request) noexcept {
   request.queue_hook.unlink();
   if (!std::exchange(request.state.has_credit, false)) return nullptr;
-  window& destination = window_for(request.state.window);
+  window& destination = window_for(request.state.destination);
   if (destination.waiting.empty()) {
     if (--destination.in_flight == 0) {
-      windows_.erase(request.state.window);
+      windows_.erase(request.state.destination);
       last_ = nullptr;
     }
     return nullptr;

@@ -49,7 +49,7 @@ struct initiation {
 
   template <class Handler, class... Arguments>
   void operator()(Handler&& handler, Arguments&&... arguments) const {
-    Start(*bind, homing_handler<std::decay_t<Handler>>{std::forward<Handler>(handler), executor_of(*bind)},
+    Start(*bind, dispatching_handler<std::decay_t<Handler>>{std::forward<Handler>(handler), executor_of(*bind)},
           taken(std::forward<Arguments>(arguments))...);
   }
 

@@ -58,7 +58,7 @@ struct counters {
 
 /// How one switch or adapter has dealt with a port's SMP requests.
 struct device_counters {
-  /// These three as far as passing SMPs have shown them, and else zero or empty.
+  /// The GUID, LID and description are known as far as passing SMPs have shown them, and else zero or empty.
   guid node{};
   madbind::lid lid{};
   std::string description{};

@@ -1,7 +1,9 @@
+// What a link carries: its rate, and its largest packet.
 #pragma once
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include <madbind/detail/config.hpp>
@@ -26,5 +28,18 @@ constexpr double gigabits(link_rate rate) {
 }
 
 [[nodiscard]] MADBIND_API std::string to_string(link_rate rate);  ///< 4xHDR
+
+/// The code that PortInfo, the SA and verbs have for it.
+enum class mtu : std::uint8_t { bytes_256 = 1, bytes_512, bytes_1024, bytes_2048, bytes_4096 };
+
+/// 0 for a code that is not assigned.
+constexpr unsigned bytes_in(mtu code) noexcept { return raw(code) >= 1 && raw(code) <= 5 ? 128U << raw(code) : 0; }
+
+constexpr std::optional<mtu> mtu_of(unsigned bytes) noexcept {
+  for (std::uint8_t code = 1; code <= 5; ++code) {
+    if (bytes_in(mtu{code}) == bytes) return mtu{code};
+  }
+  return std::nullopt;
+}
 
 }  // namespace madbind

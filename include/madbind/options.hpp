@@ -35,7 +35,8 @@ struct vendor_options {
   /// For verbs: the partition of the queue pair, whatever an address's P_Key index says.
   pkey partition = default_pkey;
 
-  /// The default port is the first that fits whichever of `port`, `device` and `port_number` are set; an active InfiniBand one if possible.
+  /// The default port is the first that fits whichever of `port`, `device` and `port_number` are set; an active
+  /// InfiniBand one if possible.
   guid port{};
   std::string device{};
   std::optional<std::uint8_t> port_number{};

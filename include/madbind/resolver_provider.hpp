@@ -69,7 +69,7 @@ using provider_factory = std::function<result<std::unique_ptr<provider>>(endpoin
 struct multicast_options {
   /// Take a path from the best group that both ends are in, and so never ask the SA for a name's or IP's route.
   bool routes_from_group = false;
-  /// These two name the group, so every host must have the same. The defaults are ibacm's.
+  /// The MTU and the rate name the group, so every host must have the same. The defaults are ibacm's.
   sa::mtu mtu = sa::mtu::bytes_2048;
   sa::rate rate{3};
   /// For an ask. The defaults are 250 ms, doubling, and 3 retries.

@@ -36,20 +36,6 @@ struct fabric_options {
   madbind::limits limits{};
 };
 
-/// Which packets a fault applies to. The default is all of them, each once for its whole path.
-struct scope {
-  /// With a node and a port, the link at that port: each time that a packet crosses it, in either direction. With a node
-  /// alone, the packets that it sends, and those that are for it.
-  std::string_view node{};
-  std::uint8_t port = 0;
-  /// Either class of SMP stands for both.
-  std::optional<madbind::mgmt_class> mgmt_class{};
-  std::optional<madbind::attribute> attribute{};
-  std::optional<madbind::method> method{};
-  std::uint32_t skip = 0;   ///< The fault begins after this many packets that match,
-  std::uint32_t count = 0;  ///< and ends when it has hit this many, unless that is 0.
-};
-
 /// A MAD at a node that has a hook. Unless the hook changes something here, it goes on as usual.
 struct sighting {
   std::string node{};       ///< Its description.
@@ -132,7 +118,8 @@ public:
   result<void> set_packet_time(duration each) const;
 
   /// A node's subnet agent takes this long for each SMP, one at a time. At first agents take no time.
-  /// In these four, an empty `node` stands for every node that has no setting of its own.
+  /// In set_service_time, set_relay_time, set_smp_queue and set_reply_buffer, an empty `node` stands for every node
+  /// that has no setting of its own.
   result<void> set_service_time(duration each, std::string_view node = {}) const;
   /// A switch's agent takes this long for each directed-route SMP that it passes on, outwards or back.
   result<void> set_relay_time(duration each, std::string_view node = {}) const;

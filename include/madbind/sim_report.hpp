@@ -1,8 +1,9 @@
-// What a simulated fabric can tell about itself.
+// The values that a simulated fabric takes, and what it can tell about itself.
 #pragma once
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,8 +13,24 @@
 
 namespace madbind::sim {
 
+/// Which packets a fault applies to. The default is all of them, each once for its whole path.
+struct scope {
+  /// With a node and a port, the link at that port: each time that a packet crosses it, in either direction. With a
+  /// node alone, the packets that it sends, and those that are for it.
+  std::string_view node{};
+  std::uint8_t port = 0;
+  /// Either class of SMP stands for both.
+  std::optional<madbind::mgmt_class> mgmt_class{};
+  std::optional<madbind::attribute> attribute{};
+  std::optional<madbind::method> method{};
+  std::uint32_t skip = 0;   ///< The fault begins after this many packets that match,
+  std::uint32_t count = 0;  ///< and ends when it has hit this many, unless that is 0.
+
+  friend bool operator==(const scope&, const scope&) = default;
+};
+
 enum class drop_cause : std::uint8_t {
-  loss,        ///< This and the next two are faults that were asked for.
+  loss,        ///< A fault that was asked for, as are `corruption` and `silent_node`.
   corruption,  ///< A CRC caught it.
   silent_node,
   link_down,
@@ -105,7 +122,7 @@ enum class port_counter : std::uint8_t {
   local_link_integrity_errors,
   excessive_buffer_overruns,
   vl15_dropped,
-  xmit_data,  ///< This and the next in units of four bytes.
+  xmit_data,  ///< In units of four bytes, as is `rcv_data`.
   rcv_data,
   xmit_packets,
   rcv_packets,

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -99,6 +100,11 @@ public:
   /// it has something to report, or room again after a short send: by making its descriptor readable, or by
   /// calling the `wake` function that it was opened with.
   virtual bool arm() = 0;
+
+  /// The user holds `guard` in every call. send() may from now on unlock it for a system call, in which a thread often
+  /// loses its core to the one that takes the reply. Only receive() and arm() are called meanwhile, and a port that has
+  /// gone must be reported again afterwards.
+  virtual void unlock_while_sending(std::mutex& /*guard*/) {}
 
   /// The same for the channel's whole life, or -1 for none. The channel keeps it open.
   [[nodiscard]] virtual int descriptor() const { return -1; }

@@ -1,9 +1,10 @@
 // The identifiers of InfiniBand management, as distinct types in host byte order.
 #pragma once
 
-#include <bitset>
+#include <array>
 #include <chrono>
 #include <compare>
+#include <cstddef>
 #include <cstdint>
 #include <initializer_list>
 #include <type_traits>
@@ -41,14 +42,15 @@ struct gid {
   friend constexpr bool operator==(const gid&, const gid&) = default;
 };
 
+inline constexpr lid first_multicast_lid{0xc000};
 inline constexpr lid permissive_lid{0xffff};
 inline constexpr pkey default_pkey{0xffff};
 inline constexpr queue_pair multicast_qp{0xffffff};
 inline constexpr std::uint32_t general_services_qkey = 0x80010000;
 inline constexpr std::uint64_t default_subnet_prefix = 0xfe80000000000000;
 
-constexpr bool is_unicast(lid port) noexcept { return lid{0} < port && port < lid{0xc000}; }
-constexpr bool is_multicast(lid group) noexcept { return lid{0xc000} <= group && group < permissive_lid; }
+constexpr bool is_unicast(lid port) noexcept { return lid{0} < port && port < first_multicast_lid; }
+constexpr bool is_multicast(lid group) noexcept { return first_multicast_lid <= group && group < permissive_lid; }
 
 constexpr bool is_multicast(const gid& group) noexcept { return group.prefix >> 56 == 0xff; }
 
@@ -124,15 +126,29 @@ public:
     for (const method member : members) insert(member);
   }
 
-  void insert(method member) { bits_.set(raw(member) & 0x7fU); }
-  [[nodiscard]] bool contains(method member) const { return bits_.test(raw(member) & 0x7fU); }
-  [[nodiscard]] bool overlaps(const method_set& other) const noexcept { return (bits_ & other.bits_).any(); }
-  [[nodiscard]] bool empty() const noexcept { return bits_.none(); }
+  /// A bit for each method, from the lowest of the first word, as in umad.
+  using mask_type = std::array<std::uint64_t, 2>;
+  static method_set from_mask(const mask_type& mask) noexcept {
+    method_set made;
+    made.mask_ = mask;
+    return made;
+  }
+  [[nodiscard]] const mask_type& mask() const noexcept { return mask_; }
+
+  void insert(method member) noexcept { mask_[word_of(member)] |= bit_of(member); }
+  [[nodiscard]] bool contains(method member) const noexcept { return (mask_[word_of(member)] & bit_of(member)) != 0; }
+  [[nodiscard]] bool overlaps(const method_set& other) const noexcept {
+    return ((mask_[0] & other.mask_[0]) | (mask_[1] & other.mask_[1])) != 0;
+  }
+  [[nodiscard]] bool empty() const noexcept { return mask_ == mask_type{}; }
 
   friend bool operator==(const method_set&, const method_set&) = default;
 
 private:
-  std::bitset<128> bits_;
+  static std::size_t word_of(method member) noexcept { return raw(member) / 64U % 2; }
+  static std::uint64_t bit_of(method member) noexcept { return std::uint64_t{1} << raw(member) % 64U; }
+
+  mask_type mask_{};
 };
 
 /// Each class numbers its own attributes; the headers in wire/ name the common ones.

@@ -11,9 +11,10 @@ sum_of() {
   for file in "${@:2}"; do read -r value _ <"$file" && (($1 += value)); done || true
 }
 count() {
-  local key value name file files=()
+  local key value slices name file files=()
   now=${EPOCHREALTIME/./}
-  sum_of instructions "/proc/$sm"/task/*/schedstat
+  instructions=0 switches=0
+  for file in "/proc/$sm"/task/*/schedstat; do read -r value _ slices <"$file" && instructions+=value switches+=slices; done || true
   while read -r key value; do [[ $key != syscr: ]] || reads=$value; done <"/proc/$sm/io"
   for file in /proc/[0-9]*/comm; do
     if read -r name <"$file" && [[ $name == kworker* ]]; then files+=("${file%comm}schedstat"); fi
@@ -21,24 +22,52 @@ count() {
   sum_of workers "${files[@]}"
   read -r queries </sys/module/vib/parameters/queries
 }
-declare -i now instructions reads workers queries
+declare -i now instructions switches reads workers queries
 mark() {
   count
   was=("$instructions" "$workers" "$reads" "$queries")
 }
 
-# measure SIDE
-measure() {
+# bring_up SIDE NAME OPTION...
+bring_up() {
   new_fabric
   rm -f /var/cache/opensm/* sm.log
   mkfifo sm.log
   (grep -qm 1 'SUBNET UP' && echo up && exec cat >/dev/null) <sm.log >up &
-  local start=${EPOCHREALTIME/./} was
-  start_sm "$1" vib0 -f sm.log
+  local start=${EPOCHREALTIME/./}
+  start_sm "$1" vib0 -f sm.log "${@:3}"
   read -r _ <up
   count
-  echo "$1_up_instructions $instructions"$'\n'"$1_up_time $((now - start))"$'\n'"$1_up_reads $reads"
+  printf '%s\n' "$2_up_instructions $instructions" "$2_up_time $((now - start))" "$2_up_reads $reads" "$2_up_switches $switches"
+}
 
+# own_instructions SIDE: in user space, for each SMP. It is all that is spent inside calls of libosmvendor and on its
+# threads, less the callbacks. The timeout is long, since valgrind is slow.
+own_instructions() {
+  local libraries=
+  [[ $1 == stock ]] || libraries=$MADBIND_BUILD/lib/madbind/osmvendor
+  new_fabric
+  rm -f /var/cache/opensm/*
+  LD_LIBRARY_PATH=$libraries valgrind --quiet --tool=callgrind --compress-strings=no --compress-pos=no --callgrind-out-file=calls \
+    opensm --once --timeout 5000 -f counted.log >/dev/null
+  has counted.log 'SUBNET UP'
+  awk -v side="$1" '
+    /^ob=/ { caller = $0 } /^cob=/ { callee = $0 } /^cfn=/ { name = $0 }
+    /^calls=/ {
+      split($1, count, "=")
+      getline
+      if (callee ~ /libosmvendor/ && caller !~ /libosmvendor|libmadbind/ && name ~ /=osm_vendor_send|=osm_mad_pool_|_M_run|=0x|receiver/) own += $2
+      if (callee ~ /bin.opensm/ && caller ~ /libosmvendor/) own -= $2
+      if (name ~ /=osm_vendor_send$/) sent += count[2]
+      callee = ""
+    }
+    END { print side "_user_instructions", int(own / sent) }' calls
+}
+
+# measure SIDE
+measure() {
+  local was
+  bring_up "$1" "$1"
   sleep 1
   mark
   sleep 5
@@ -69,4 +98,7 @@ for side in stock ours; do
 done
 for _ in $(seq "$2"); do
   for side in stock ours; do measure $side; done
+  bring_up ours wide --maxsmps 256
+  stop_sm "$sm"
 done
+own_instructions ours

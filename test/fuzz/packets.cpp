@@ -4,8 +4,8 @@
 #include <deque>
 
 #include "targets.hpp"
-#include "transport/sim/served/flat_topology.hpp"
-#include "transport/sim/served/session.hpp"
+#include "transport/sim/served/call_handler.hpp"
+#include "transport/sim/served/codec.hpp"
 #include "transport/sim/topology/read.hpp"
 #include "transport/sim/topology/saved_format.hpp"
 #include "txn/engine.hpp"
@@ -70,8 +70,8 @@ void engine(input bytes) {
     } else {
       under_test.handle_packet(agent, {.lid = lid{7}}, wire::bytes_of(mad).first(wire::mad_size - (amount * 8)), now);
     }
-    while (const auto request = under_test.poll_received(agent))
-      submit(txn::operation_kind::reply, make_reply(*request), 500);
+    for (message request; under_test.poll_received(agent, request);)
+      submit(txn::operation_kind::reply, make_reply(request), 500);
     while (const std::size_t count = under_test.poll_packets(now).size()) under_test.packets_sent(count, now);
     while (under_test.poll_finished() != nullptr) ++finished;
   }
@@ -82,12 +82,12 @@ void engine(input bytes) {
 
 void agents(input bytes) {
   sim::model fabric{small_fabric(), 1};
-  check(fabric.apply({.kind = sim::fault_kind::bring_up}).has_value());
+  check(fabric.apply(sim::faults::bring_up{}).has_value());
   deaf_client sender;
-  check(fabric.agents().attach(sender, *fabric.end_port({0, 1}), {}, 1).has_value());
+  check(fabric.agents().attach(sender, *fabric.hardware().end_port({0, 1}), {}, 1).has_value());
   const agent_id agent = fabric.agents().add(sender, {mgmt_class::subnet_directed, 1}).value();
   const agent_id general_agent = fabric.agents().add(sender, {mgmt_class::performance, 1}).value();
-  check(fabric.apply(sim::loop_checks(true)).has_value());
+  check(fabric.apply(sim::faults::check_loops{}).has_value());
   for (time_point now{}; !bytes.rest.empty(); fabric.advance(now += std::chrono::milliseconds{300})) {
     const lid to{bytes.take<wire::be16>().value()};
     const wire::mad mad = take_mad<136>(bytes);
@@ -97,7 +97,7 @@ void agents(input bytes) {
   }
   for (const sim::violation& kind : fabric.violations()) check(!kind.first.empty());
   fabric.detach(sender);
-  (void)fabric.apply({.kind = sim::fault_kind::bring_up});  // From whatever state the Sets have left.
+  (void)fabric.apply(sim::faults::bring_up{});  // From whatever state the Sets have left.
 }
 
 void channel(input bytes) {
@@ -105,15 +105,19 @@ void channel(input bytes) {
   sim::model fabric{small_fabric(), 1};
   std::vector<sim::session*> unflushed;
   sim::session client{fabric, {}, 1, unflushed};
+  sim::call_handler calls{fabric, {}, [] { return sim::fabric_report{}; }};
   base::mapping<ring_pair> rings;
   while (!bytes.rest.empty()) {
     if (bytes.take<std::uint8_t>() % 2 == 0) {
-      const auto question = bytes.take<request>();
+      const auto size = bytes.take<std::uint8_t>();
+      const std::string_view encoded = bytes.rest.substr(0, size);
+      bytes.rest.remove_prefix(encoded.size());
+      std::optional<call> question = decode<call>(encoded);
+      if (!question) continue;
+      check(encode(*question) == encoded);
+      if (auto* const addition = std::get_if<add>(&*question)) addition->most_nodes = 64;
       base::unique_fd memory;
-      if (question.verb == verb::apply_fault) (void)fabric.apply(restore(question));
-      if (question.verb == verb::readiness) (void)fabric.readiness();
-      if (const auto part = restore_part(bytes.rest); part && question.verb == verb::add) (void)fabric.add(*part, 64);
-      if (client.serve(question, memory) && memory) rings = base::map_shared<ring_pair>(memory.get());
+      if (calls.serve(client, *question, memory) && memory) rings = base::map_shared<ring_pair>(memory.get());
     } else if (rings) {
       rings->to_fabric.slots[rings->to_fabric.written % ring::capacity] = bytes.take<slot>();
       rings->to_fabric.written += bytes.take<std::uint8_t>();
@@ -128,14 +132,12 @@ void topology(input text) {
   if (text.rest.find("include") != std::string_view::npos) return;  // It must not read this machine's files.
   if (const auto part =
           sim::parse_topology(std::string{text.rest}, "input", {.topology_nodes = 64}, sim::extent::part)) {
-    const auto sent = sim::protocol::restore_part(sim::protocol::flatten_part(*part));
-    check(sent.has_value());
     sim::model grown{small_fabric(), 1};
     const std::string before = sim::saved_text(grown.snapshot());
-    const bool added = grown.add(*sent, 128).has_value();
+    const bool added = grown.add(*part, 128).has_value();
     const std::string after = sim::saved_text(grown.snapshot());
     check(added ? sim::parse_saved(after, "grown", {}).has_value() : after == before);
-    (void)grown.apply({.kind = sim::fault_kind::bring_up});
+    (void)grown.apply(sim::faults::bring_up{});
     (void)grown.readiness();
   }
   auto layout = sim::parse_topology(std::string{text.rest}, "input", {.topology_nodes = 64});
@@ -145,7 +147,7 @@ void topology(input text) {
       check(!end.linked() || &layout->at(layout->at(end.peer).peer) == &end);
   }
   sim::model fabric{std::move(*layout), 1};
-  (void)fabric.apply({.kind = sim::fault_kind::bring_up});
+  (void)fabric.apply(sim::faults::bring_up{});
 }
 
 }  // namespace madbind::fuzz

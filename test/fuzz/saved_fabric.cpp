@@ -3,7 +3,6 @@
 
 #include "targets.hpp"
 #include "transport/sim/fabric/model.hpp"
-#include "transport/sim/topology/conversion.hpp"
 #include "transport/sim/topology/saved_format.hpp"
 
 namespace madbind::fuzz {
@@ -24,7 +23,7 @@ void saved_fabric(input text) {
   const inspect::snapshot again = running.snapshot();
   (void)compare(*found, again);
   (void)audit(again);
-  (void)running.apply({.kind = sim::fault_kind::bring_up});
+  (void)running.apply(sim::faults::bring_up{});
 }
 
 }  // namespace madbind::fuzz

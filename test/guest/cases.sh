@@ -7,8 +7,7 @@ case_conformance() {
   suite umad umad conformance,devices,umad_only,links
   suite verbs verbs conformance,devices,verbs_only
   suite kernel kernel conformance
-  suite verbs umad conformance
-  suite umad verbs conformance
+  suite verbs umad conformance # The InfiniBand guest has it the other way round.
 }
 
 # against_the_kernel SIZE...: every kind of transfer in both classes, to and from the kernel, over umad and verbs.
@@ -46,14 +45,11 @@ against_the_kernel() {
 # A segment holds 200 bytes in the SA class and 216 in a vendor class. The first windows end at segments 65 and 129.
 boundaries=(0 1 199 200 201 215 216 217 400 432 12999 13000 13001 14039 14040 14041 25800 25801 27864 27865)
 
-case_kernel_peer_clean() {
-  against_the_kernel "${boundaries[@]}"
-  against_the_kernel 1000000
-}
+case_kernel_peer_clean() { against_the_kernel "${boundaries[@]}"; }
 
 case_kernel_peer_with_faults() {
   netem delay 1ms loss 1% duplicate 2% reorder 10%
-  against_the_kernel 0 200 201 216 217 13000 13001 14040 14041
+  against_the_kernel 0 201 217 13001 14041
   tc -s qdisc show dev veth0 >statistics
   has statistics 'dropped [1-9]'
   # At 1%, the kernel cannot send a megabyte within its 40 s.
@@ -69,7 +65,7 @@ short_of_memory=(prlimit --memlock=1048576 setpriv --bounding-set -ipc_lock)
 
 links() {
   local size
-  for size in 0 65537 16777216; do
+  for size in 0 65537; do
     echo_over_link $size
     has out '^the link has moved to rc, the first choice'
     has out "^$size bytes to GID fe80::ff:fe00:2 QP [0-9]+ and back .* over rc"

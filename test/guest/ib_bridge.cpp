@@ -81,7 +81,7 @@ public:
   }
 
   void port_changed(bool reregister) override {
-    const topology::node& node = *end_.node->description;
+    const sim::node& node = *end_.node;
     vib_port now{};
     now.device = device_;
     now.number = end_.number;
@@ -118,7 +118,7 @@ private:
   port& end_;
 };
 
-class bridge final : public peripheral {
+class bridge final : public server_extension {
 public:
   explicit bridge(std::span<char*> nodes) : nodes_{nodes} { require(static_cast<bool>(file_), "cannot open /dev/vib"); }
 
@@ -127,13 +127,13 @@ public:
   void start(model& fabric) override {
     std::vector<node_index> taken;
     for (const std::string name : nodes_) {
-      const node_index index = fabric.layout().find(name).value().node;
-      const topology::node& node = fabric.layout().nodes[index];
+      const node_index index = fabric.hardware().find(name).value().node;
+      const sim::node& node = fabric.hardware().nodes[index];
       if (node.type != node_type::channel_adapter) throw std::runtime_error{name + " is not a channel adapter"};
       if (std::ranges::count(taken, index) != 0) throw std::runtime_error{name + " is given twice"};
       for (unsigned number = 1; number <= node.port_count(); ++number) {
         ports_.emplace_back(file_.get(), static_cast<std::uint8_t>(taken.size()),
-                            *fabric.end_port({index, static_cast<std::uint8_t>(number)}));
+                            *fabric.hardware().end_port({index, static_cast<std::uint8_t>(number)}));
       }
       taken.push_back(index);
     }

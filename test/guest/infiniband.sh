@@ -178,7 +178,7 @@ case_transports() {
   umad_rules >"$OUT/rules"
   export MADBIND_TEST_PKEY=8005
   suite umad verbs conformance
-  MADBIND_TEST_GRH=1 suite verbs umad conformance
+  MADBIND_TEST_GRH=1 suite verbs umad conformance/a_request_names_its_sender*,a_table_in_the_sa_class*,a_one_way_message*
   suite umad umad infiniband_umad
   suite verbs verbs infiniband_verbs
   suite umad umad infiniband

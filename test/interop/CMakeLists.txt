@@ -68,7 +68,7 @@ if(NOT MADBIND_SANITIZE)
   madbind_script_tests(sysfs)
   madbind_script_tests(topologies)
   # The longest start first, or one core would stand idle at the end.
-  set_tests_properties(guest.kernel_peer_with_faults guest.kernel_peer_clean guest.conformance
+  set_tests_properties(guest.kernel_peer_with_faults guest.command guest.conformance
     guest.infiniband_opensm guest.infiniband_managers guest.infiniband_transports scripting.the_example_sm_bears_the_loss_of_each_mad
-    install.another_project_builds_with_fetch_content_and_without_opensms_headers PROPERTIES COST 100)
+    PROPERTIES COST 100)
 endif()

@@ -31,6 +31,9 @@ same() { [[ $2 == "$3" ]] || fail "$1 is '$2', not '$3'"; }
 has() { grep -qE -- "$2" "$1" || fail "$1 lacks /$2/:"$'\n'"$(tail -n 30 "$1")"; }
 lacks() { if [[ ! -f $1 ]] || grep -E -m 10 -- "$2" "$1" >&2; then fail "$1 is missing or has /$2/"; fi; }
 
+# holds FILTER: it is true of the JSON on stdin. With -e, jq would also succeed if there is none.
+holds() { [[ $(jq "$1") == true ]]; }
+
 # exits CODE COMMAND...: runs it with its output in the files out and err.
 exits() {
   local expected=$1 code=0

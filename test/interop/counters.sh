@@ -101,8 +101,8 @@ case_an_interval_shows_only_new_errors_with_their_rates() {
   (for ((value = 1; ; value++)); do madbind fault counter leaf2 1 rcv_errors $value; done) &
   rises() { madbind counters --interval 100ms --json >out && [[ $(jq length out) == 1 ]]; }
   eventually rises
-  jq -e '.[0] | .description == "leaf2" and .seconds >= 0.09 and .rcv_errors_per_second > 0 and .rcv_errors_per_second * .seconds <= .rcv_errors + 0.5
-    and .symbol_errors_per_second == 0' out
+  holds '.[0] | .description == "leaf2" and .seconds >= 0.09 and .rcv_errors_per_second > 0 and .rcv_errors_per_second * .seconds <= .rcv_errors + 0.5
+    and .symbol_errors_per_second == 0' <out || fail "the rates are wrong: $(<out)"
 }
 
 case_a_reset_clears_what_it_has_shown() {

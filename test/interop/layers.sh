@@ -31,9 +31,20 @@ case_no_folder_can_include_one_below_it() {
   diff <(sort order) <(cut -d ' ' -f 1 pairs | sort -u)
   has pairs '^txn rmpp$'
   same "the includes that could go the wrong way" "$(awk 'NR == FNR { rank[$1] = NR; next } rank[$2] > rank[$1]' order pairs)" ""
-  # The services and libosmvendor stand on the public API, and a transport knows nothing of transactions.
-  lacks pairs '^vendor/(services|abi/osmvendor)[^ ]* (rmpp|txn|vendor/port|vendor/backends|transport/[^b])'
+  # The services stand on the public API, the drop-ins have no part in the Asio front, and a transport knows nothing of transactions.
+  lacks pairs '^vendor/services[^ ]* (rmpp|txn|vendor/(core|port|simulator)|transport/[^bi])'
+  lacks pairs '^vendor/abi[^ ]* vendor/(port|simulator|services)'
   lacks pairs '^transport[^ ]* (rmpp|txn)$'
+}
+
+case_the_core_and_the_drop_ins_have_no_asio() {
+  local library
+  nm -C "$MADBIND_BUILD/vendor/port/libmadbind_port.a" >symbols
+  has symbols boost::asio
+  for library in vendor/core/libmadbind_core.a lib/madbind/osmvendor/libosmvendor.so.5 lib/madbind/ibumad/libibumad.so.3; do
+    nm -C "$MADBIND_BUILD/$library" >symbols
+    lacks symbols boost::asio
+  done
 }
 
 case_no_include_takes_a_path_around_that() {

@@ -103,7 +103,9 @@ case_a_fabric_too_large_for_the_memory_gets_an_error() {
   seq -f 'Switch 255 "s%.0f"' 20000 >large.net
   export MALLOC_ARENA_MAX=1
   (ulimit -v 700000 && exits 1 madbind run --fabric large.net -- true)
-  has err 'these 20000 nodes needs [0-9]+ MB of memory'
+  has err 'large.net:[0-9]+: with [0-9]+ ports so far, the fabric is too large for the memory'
+  (ulimit -v 700000 && exits 1 madbind run --up --fabric fat-tree:120000 -- true)
+  has err 'a fabric of these [0-9]+ nodes needs [0-9]+ MB of memory'
   (ulimit -v 700000 && exits 0 madbind run -- sh -c '! madbind fault add large.net && madbind ports')
   has err 'needs [0-9]+ MB of memory|too large for the memory'
 }
@@ -113,8 +115,10 @@ case_a_program_that_can_start_no_thread_gets_an_error() {
   local starved='ulimit -v 3000000 -s 4000000 && exec "$@"'
   exits 255 madbind run -- bash -c "$starved" - smpquery -D nodeinfo 0
   has err 'libibumad cannot go on: Resource temporarily unavailable'
-  madbind run -- bash -c "$starved" - opensm -o -f log >out 2>&1 || true
-  lacks out 'terminate called'
+  # opensm itself gives up before it gets to the drop-in.
+  exits 0 madbind run -- bash -c "$starved" - python3 -c 'import ctypes; print(ctypes.CDLL("libosmvendor.so.5").osm_vendor_new(None, 200))'
+  same "the vendor" "$(<out)" 0
+  has err '^madbind: Resource temporarily unavailable'
   exits 1 bash -c "$starved" - madbind run -- true
   has err 'cannot start a thread'
 }

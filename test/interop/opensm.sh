@@ -81,7 +81,7 @@ case_the_stock_library_overruns_devices_with_a_wide_window() {
   madbind fault service-time 20ms
   madbind fault smp-queue 2
   opensm --maxsmps 256 -f sm.log >/dev/null &
-  overrun() { madbind status --json | jq -e '.drops.smp_overrun > 0' >/dev/null; }
+  overrun() { madbind status --json | holds '.drops.smp_overrun > 0'; }
   eventually overrun
 }
 

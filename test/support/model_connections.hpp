@@ -11,7 +11,7 @@
 
 #include <madbind/link.hpp>
 
-#include "transport/base/connected_queue.hpp"
+#include "transport/ib/connected_queue.hpp"
 
 namespace madbind::test {
 
@@ -23,11 +23,12 @@ public:
 
   [[nodiscard]] link::choice choice() {
     const auto open = [this](const vendor& ports,
-                             const base::queue_plan& plan) -> result<std::unique_ptr<base::connected_queue>> {
+                             const ib::queue_plan& plan) -> result<std::unique_ptr<ib::connected_queue>> {
       if (fails(action::open, plan.port.lid)) return error{errc::unsupported, "the model fails"};
       return std::make_unique<queue>(*this, ports, plan);
     };
-    return {.name = "rc", .queues = std::make_shared<detail::connected_queue_source>(detail::connected_queue_source{open})};
+    return {.name = "rc",
+            .queues = std::make_shared<detail::connected_queue_source>(detail::connected_queue_source{open})};
   }
 
   [[nodiscard]] std::size_t open_queues() const noexcept { return queues_.size(); }
@@ -38,16 +39,16 @@ public:
   std::function<bool(const frame&, lid)> loses = [](const frame&, lid) { return false; };
   /// Sees each frame that leaves that port, and may change it.
   std::function<void(frame&, lid)> tamper = [](frame&, lid) {};
-  std::function<void(base::queue_identity&)> misname = [](base::queue_identity&) {};
+  std::function<void(ib::queue_identity&)> misname = [](ib::queue_identity&) {};
   /// For a frame of that size, or with 0 for its acknowledgement.
   std::function<duration(std::size_t)> transit = [](std::size_t) { return std::chrono::microseconds{1}; };
   /// The programs at this port get no completions, though their adapter goes on.
   std::optional<lid> hung;
 
 private:
-  class queue final : public base::connected_queue {
+  class queue final : public ib::connected_queue {
   public:
-    queue(model_connections& network, const vendor& ports, const base::queue_plan& plan)
+    queue(model_connections& network, const vendor& ports, const ib::queue_plan& plan)
         : network_{network},
           plan_{plan},
           clock_{ports.bind({.watch_only = true}).value()},
@@ -60,12 +61,12 @@ private:
     queue& operator=(const queue&) = delete;
     ~queue() override { network_.queues_.erase(own_.qp); }
 
-    [[nodiscard]] base::queue_identity identity() const override {
-      base::queue_identity told = own_;
+    [[nodiscard]] ib::queue_identity identity() const override {
+      ib::queue_identity told = own_;
       network_.misname(told);
       return told;
     }
-    void connect(const base::queue_identity& peer, duration timeout) override {
+    void connect(const ib::queue_identity& peer, duration timeout) override {
       if (works_for(action::connect)) peer_ = peer;
       timeout_ = std::max(timeout, least_timeout);
     }
@@ -178,10 +179,10 @@ private:
     }
 
     model_connections& network_;
-    base::queue_plan plan_;
+    ib::queue_plan plan_;
     bind_handle clock_;
-    base::queue_identity own_;
-    base::queue_identity peer_;
+    ib::queue_identity own_;
+    ib::queue_identity peer_;
     frame buffer_;
     frame polled_;
     std::deque<frame> leaving_;

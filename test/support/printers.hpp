@@ -13,6 +13,7 @@
 #include <madbind/address.hpp>
 #include <madbind/inspect/snapshot.hpp>
 #include <madbind/port.hpp>
+#include <madbind/text.hpp>
 #include <madbind/types.hpp>
 
 namespace madbind::test {
@@ -28,21 +29,10 @@ std::ostream& print_all(std::ostream& out, const Values&... values) {
 
 namespace madbind {
 
-inline std::ostream& operator<<(std::ostream& out, const gid& value) {
-  return out << std::hex << value.prefix << ':' << raw(value.guid) << std::dec;
-}
-
-inline std::ostream& operator<<(std::ostream& out, const address& value) {
-  out << "LID " << raw(value.lid) << " QP " << raw(value.qp) << " P_Key index " << value.pkey_index;
-  return value.grh ? out << " GID " << value.grh->gid : out;
-}
-
 inline std::ostream& operator<<(std::ostream& out, const port_event& value) {
   return out << "down " << value.went_down << " up " << value.came_up << " LID " << value.lid_changed << " SM "
              << value.sm_changed << " gone " << value.gone << " link " << value.link_changed;
 }
-
-inline std::ostream& operator<<(std::ostream& out, link_rate value) { return out << to_string(value); }
 
 namespace inspect {
 inline std::ostream& operator<<(std::ostream& out, port_ref value) {

@@ -7,13 +7,10 @@
 #include <madbind/sim.hpp>
 #include <madbind/vendor.hpp>
 
+#include "allocations.hpp"
 #include "station.hpp"
 
-namespace {
-
-std::size_t allocations = 0;
-
-}  // namespace
+using madbind::test::allocations;
 
 // NOLINTBEGIN(*parameter-name): glibc's parameter names are reserved. Asio's own allocator does not use
 // operator new.

@@ -52,8 +52,8 @@ struct answering_front : txn::driver::front {
   }
   bool deliver() override {
     while (driver.engine().poll_finished() != nullptr) continue;
-    for (; const auto request = driver.admit(only_agent); ++admitted) {
-      submit(txn::operation_kind::reply, make_reply(*request));
+    for (message request; driver.admit(only_agent, request); ++admitted) {
+      submit(txn::operation_kind::reply, make_reply(request));
     }
     return false;
   }

@@ -107,8 +107,7 @@ BOOST_FIXTURE_TEST_CASE(receive_backlog_is_shared_between_peers, memory_cap<256>
   }
   std::size_t all = 0;
   std::size_t from_others = 0;
-  for (; const auto next = port.engine.poll_received(only_agent); ++all)
-    from_others += next->peer().lid != lid{1} ? 1U : 0U;
+  for (; const auto next = received_by(port.engine); ++all) from_others += next->peer().lid != lid{1} ? 1U : 0U;
   BOOST_TEST(all == defaults.receive_backlog);
   BOOST_TEST(from_others == 1024U);
   BOOST_TEST(port.counters().dropped_overload == (3 * defaults.receive_backlog) + 1024);

@@ -96,7 +96,7 @@ private:
 
   void serve(std::size_t at) {
     station& here = stations_.at(at);
-    while (const auto request = here.engine.poll_received(only_agent)) receive(here, *request);
+    while (const auto request = received_by(here.engine)) receive(here, *request);
     for (const message& packet : here.sent()) {
       for (int copies = chance(faults_.duplication) ? 2 : 1; copies > 0; --copies) {
         const duration delay = chance(faults_.reordering) ? 10us * static_cast<int>(1 + (random_() % 100)) : 10us;

@@ -58,7 +58,7 @@ BOOST_AUTO_TEST_CASE(another_class_tid_direction_or_agent_does_not_match) {
   hear(request);
   BOOST_TEST(pending(op));
   BOOST_TEST(counters().dropped_unmatched == 3U);
-  BOOST_TEST(engine.poll_received(only_agent).has_value());
+  BOOST_TEST(received_by(engine).has_value());
 }
 
 BOOST_AUTO_TEST_CASE(a_reply_may_come_from_another_lid_or_gid_and_says_which) {
@@ -329,7 +329,7 @@ BOOST_AUTO_TEST_CASE(malformed_packets_are_counted_and_dropped) {
   for (const message& bad : {version, hops, message{whole.bytes().first(255)}, message{bytes{}}, message{pattern(257)}})
     hear(bad);
   BOOST_TEST(counters().dropped_malformed == 5U);
-  BOOST_TEST(!engine.poll_received(only_agent));
+  BOOST_TEST(!received_by(engine));
 }
 
 BOOST_AUTO_TEST_CASE(a_reader_that_falls_behind_costs_counted_drops_and_no_completions) {

@@ -11,6 +11,11 @@
 namespace madbind::test {
 
 inline constexpr agent_id only_agent{1};
+
+inline std::optional<message> received_by(txn::engine& engine) {
+  message next;
+  return engine.poll_received(only_agent, next) ? std::optional{std::move(next)} : std::nullopt;
+}
 inline constexpr address peer_address{.lid = lid{7}};
 
 /// An engine with one agent that takes every request, and a clock that the test moves.
@@ -79,7 +84,7 @@ struct station {
   txn::engine engine;
 };
 
-inline bool pending(const txn::operation& op) { return op.state.stage != txn::operation::stage::idle; }
+inline bool pending(const txn::operation& op) { return !op.is(txn::operation::stage::idle); }
 inline bool succeeded(const txn::operation& op) { return !pending(op) && op.outcome == txn::outcome::success; }
 inline bool failed_with(const txn::operation& op, errc code) {
   BOOST_TEST_INFO("outcome " << +raw(op.outcome) << ", error " << make_error_code(op.error).message());

@@ -35,7 +35,7 @@ struct two_ends {
   }
   message received() {
     exchange();
-    return must(server.engine.poll_received(only_agent));
+    return must(received_by(server.engine));
   }
   txn::operation& answer(std::size_t size) {
     message reply = make_reply(received());
@@ -148,10 +148,10 @@ BOOST_AUTO_TEST_CASE(a_repeated_request_is_suppressed_while_its_reply_is_being_s
   table.set_data(pattern(1000));
   server.reply(table);
   server.hear(request);
-  BOOST_TEST(!server.engine.poll_received(only_agent));
+  BOOST_TEST(!received_by(server.engine));
   BOOST_TEST(failed_with(server.reply(table), errc::duplicate_reply));
   server.hear(request, {.lid = lid{8}});
-  BOOST_TEST(server.engine.poll_received(only_agent).has_value());
+  BOOST_TEST(received_by(server.engine).has_value());
 }
 
 BOOST_AUTO_TEST_CASE(a_lost_final_ack_is_repaired_by_lingering_and_nothing_is_delivered_twice) {
@@ -161,7 +161,7 @@ BOOST_AUTO_TEST_CASE(a_lost_final_ack_is_repaired_by_lingering_and_nothing_is_de
   BOOST_TEST(pending(op));
   pass(10ms);
   BOOST_TEST(succeeded(op));
-  BOOST_TEST(!server.engine.poll_received(only_agent));
+  BOOST_TEST(!received_by(server.engine));
 }
 
 BOOST_AUTO_TEST_CASE(the_linger_timer_forgets_the_transaction) {
@@ -170,7 +170,7 @@ BOOST_AUTO_TEST_CASE(the_linger_timer_forgets_the_transaction) {
   server.pass(10s);
   BOOST_TEST(server.engine.next_deadline() == never);
   server.hear(wire.front());
-  BOOST_TEST(server.engine.poll_received(only_agent).has_value());
+  BOOST_TEST(received_by(server.engine).has_value());
 }
 
 BOOST_AUTO_TEST_CASE(a_final_ack_that_never_comes_leaves_the_reply_unconfirmed) {

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <boost/json/serialize.hpp>
 #include <cmath>
 #include <string>
 #include <utility>
@@ -17,11 +16,8 @@ struct json_text {
   std::string operator()(std::monostate /*none*/) const { return "null"; }
   std::string operator()(bool flag) const { return flag ? "true" : "false"; }
   std::string operator()(std::uint64_t whole) const { return std::to_string(whole); }
-  // Boost.JSON would write 100 as 1E2, which a program reads as no integer.
   std::string operator()(double real) const { return std::isfinite(real) ? fmt::format("{}", real) : "null"; }
-  std::string operator()(const std::string& text) const {
-    return base::printable_json(boost::json::serialize(boost::json::string_view{base::valid_utf8(text)}));
-  }
+  std::string operator()(const std::string& text) const { return base::json_string(text); }
   template <class Value>
   std::string operator()(const std::vector<Value>& list) const {
     std::string text{'['};

@@ -8,14 +8,13 @@
 #include <madbind/text.hpp>
 
 #include "transport/base/text.hpp"
+#include "transport/ib/names.hpp"
 
 namespace madbind::tools {
 namespace {
 
 using names = std::span<const std::string_view>;
 
-constexpr std::array<std::string_view, 4> node_types{"", "ca", "switch", "router"};
-constexpr std::array<std::string_view, 5> port_states{"", "down", "init", "armed", "active"};
 constexpr std::array<std::string_view, 4> selectors{"greater_than", "less_than", "exactly", "best"};
 constexpr std::array<std::string_view, 2> truths{"false", "true"};
 
@@ -38,8 +37,8 @@ cell shown(std::uint64_t value) { return to_string(guid{value}); }
 cell shown(guid value) { return to_string(value); }
 cell shown(const gid& value) { return to_string(value); }
 cell shown(pkey value) { return fmt::format("{:#06x}", raw(value)); }
-cell shown(node_type value) { return name_in(node_types, raw(value)); }
-cell shown(port_state value) { return name_in(port_states, raw(value)); }
+cell shown(node_type value) { return std::string{ib::name_of(value)}; }
+cell shown(port_state value) { return std::string{ib::name_of(value)}; }
 cell shown(sa::mtu value) { return std::uint64_t{sa::bytes_in(value)}; }
 cell shown(sa::rate value) { return sa::gigabits(value); }
 cell shown(sa::selector value) { return name_in(selectors, raw(value)); }
@@ -55,8 +54,8 @@ std::uint64_t typed_value::number() {
 }
 
 void typed_value::into(std::optional<bool>& value) { take_name(*this, truths, value); }
-void typed_value::into(std::optional<node_type>& value) { take_name(*this, node_types, value); }
-void typed_value::into(std::optional<port_state>& value) { take_name(*this, port_states, value); }
+void typed_value::into(std::optional<node_type>& value) { take_name(*this, ib::node_type_names, value); }
+void typed_value::into(std::optional<port_state>& value) { take_name(*this, ib::port_state_names, value); }
 void typed_value::into(std::optional<sa::selector>& value) { take_name(*this, selectors, value); }
 
 void typed_value::into(std::optional<guid>& value) {

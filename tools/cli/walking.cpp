@@ -22,15 +22,15 @@ constexpr std::size_t most_keys = 16;
 /// From OpenSM's guid2mkey, the commonest first. No message quotes the file, since any word of it may be a key.
 std::vector<std::uint64_t> keys_in(const std::string& path) {
   std::map<std::uint64_t, std::size_t> uses;
-  const auto take = [&uses](std::string_view line) {
-    const std::vector<std::string_view> words = base::words_of(line);
+  const auto take = [&uses](const base::line_cursor& line) {
+    const std::vector<std::string_view> words = line.words();
     if (words.empty()) return;
     const auto key =
         words.size() == 2 && parse_guid(words[0]) ? base::parse_number<std::uint64_t>(words[1]) : std::nullopt;
-    if (!key) base::reject_line("expected a port's GUID and its M_Key, as in OpenSM's guid2mkey");
+    if (!key) base::reject(line.where(), "expected a port's GUID and its M_Key, as in OpenSM's guid2mkey");
     ++uses[*key];
   };
-  base::read_lines_of(path, take).value();
+  base::read_lines_of(path, take);
   if (uses.empty()) throw std::runtime_error{path + " has no M_Key in it"};
   if (uses.size() > 1) uses.erase(0);  // A port without a key takes any.
   std::vector<std::uint64_t> keys;

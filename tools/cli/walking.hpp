@@ -25,7 +25,7 @@ struct walk_arguments {
 void add_walk_options(command& to, walk_arguments& into);
 option add_saved(command& to, walk_arguments& into);
 
-/// These two show their progress, and give the nodes their mapped names.
+/// A walk shows its progress, and the nodes get their mapped names.
 inspect::snapshot walk_fabric(const vendor& ports, const walk_arguments& given, inspect::depth how_deep);
 inspect::snapshot walk_or_load(const walk_arguments& given, inspect::depth how_deep);
 

@@ -15,7 +15,7 @@
 #include "tools/cli/progress.hpp"
 #include "tools/cli/record_text.hpp"
 #include "tools/commands/subcommands.hpp"
-#include "transport/base/link_rate.hpp"
+#include "transport/ib/link_rate.hpp"
 
 namespace madbind::tools {
 namespace {
@@ -102,10 +102,10 @@ constexpr std::array<std::string_view, 2> port_word_keys{"link", "rate"};
 std::vector<cell> port_words(const sa::port_record& port) {
   constexpr std::array<std::string_view, 8> physical{"unknown",  "sleep", "polling",    "disabled",
                                                      "training", "up",    "recovering", "test"};
-  wire::port_info second{};
-  second.speed_ext2 = port.speed_ext2;
-  const link_rate rate = base::best_rate_in(port.width_active, port.speed_active, port.speed_ext_active,
-                                            wire::port_bits::speed_ext2_active.in(second));
+  std::array<std::byte, sa::port_record::size> bytes{};
+  sa::encode(port, bytes);
+  const link_rate rate =
+      ib::active_rate_in(wire::view<wire::port_info>(std::span{bytes}.last(sizeof(wire::port_info))));
   return {std::string{physical.at(port.physical_state < physical.size() ? port.physical_state : 0)},
           port.state > port_state::down && port.port != 0 ? to_string(rate) : cell{}};
 }

@@ -74,11 +74,11 @@ std::string spec_to_embed(const std::string& spec) {
 
 // It would take opensm many minutes to find that out.
 void warn_of_too_many_ports(const sim::topology& layout) {
-  if (layout.nodes.size() * sim::most_ports <= sim::highest_unicast_lid) return;
+  if (layout.nodes.size() * sim::most_ports <= sim::last_unicast_lid) return;
   std::size_t end_ports = 0;
   std::vector<bool> seen(layout.nodes.size());
-  const sim::port_ref start = layout.find("").value();
-  std::vector<sim::port_ref> waiting{start.number == 0 ? start : layout.at(start).peer};
+  std::vector<sim::port_ref> waiting;
+  for (const sim::topology::port& end : layout.nodes[sim::default_node_of(layout)].ports) waiting.push_back(end.peer);
   while (!waiting.empty()) {
     const sim::node_index index = waiting.back().node;
     waiting.pop_back();
@@ -88,9 +88,9 @@ void warn_of_too_many_ports(const sim::topology& layout) {
     seen[index] = true;
     for (const sim::topology::port& end : layout.nodes[index].ports) waiting.push_back(end.peer);
   }
-  if (end_ports > sim::highest_unicast_lid) {
+  if (end_ports > sim::last_unicast_lid) {
     say(fmt::format("warning: {} ports need a LID and a subnet has {}, so opensm will not bring it up", end_ports,
-                    sim::highest_unicast_lid));
+                    sim::last_unicast_lid));
   }
 }
 
@@ -137,8 +137,7 @@ fabric_host::fabric_host(const fabric_arguments& given, const std::string& name,
   const limits bounds = base::effective_limits({}).value();
   const std::string spec = given.spec.empty() ? std::string{small_fabric} : given.spec;
   sim::topology layout = sim::load_topology(spec, bounds).value();
-  for (const std::string& warning : layout.warnings) say("warning: " + warning);
-  (void)layout.find(node).value();
+  for (const std::string& warning : sim::warnings_for(layout)) say("warning: " + warning);
   if (given.sm.wanted) warn_of_too_many_ports(layout);
   if (std::error_code missing; fs::equivalent(spec, given.capture, missing)) {
     throw usage_error{"--capture would overwrite the topology; give it another file"};
@@ -151,7 +150,8 @@ fabric_host::fabric_host(const fabric_arguments& given, const std::string& name,
                                 .capture = given.capture.empty() ? "" : fs::absolute(given.capture).native(),
                                 .starts_up = given.starts_up,
                                 .checks_loops = given.checks_loops,
-                                .clock = clock_for(given)})
+                                .clock = clock_for(given),
+                                .needed_node = node})
                 .value();
 }
 
@@ -174,9 +174,7 @@ void fabric_host::finish() {
 }
 
 variables environment_on_fabric(const std::string& name, bool keep_osmvendor, const std::string& node) {
-  sim::protocol::request question{.verb = sim::protocol::verb::find_node};
-  question.name.assign(node);
-  const base::time_scale clock = sim::connection::open(name).value().ask(question).value().clock;
+  const base::time_scale clock = sim::connection::open(name).value().ask(sim::protocol::find_node{node}).value();
   const fs::path ibumad = drop_in("ibumad", "libibumad.so.3", "libibumad-dev");
   // An enclosing run may have put the drop-in libosmvendor there.
   std::string path =

@@ -183,7 +183,7 @@ opensm_setup set_up_opensm(const fs::path& folder, const std::vector<std::string
   made.partition_file = partition_file_for(take_option(given, 'P', "Pconfig"), settings["partition_config_file"],
                                            folder / "partitions.conf");
   const std::string engines = take_option(given, 'R', "routing_engine").value_or(settings["routing_engine"]);
-  for (const std::string_view name : base::words_of(engines, ", \t")) made.engines.emplace_back(name);
+  for (const std::string_view name : base::line_cursor{engines, {}}.words(", \t")) made.engines.emplace_back(name);
   // With no file to read, opensm routes with minhop and logs that as this engine's work.
   const auto has_file = [&](char letter, const char* option, const char* key) {
     std::vector<std::string> copy = given;

@@ -64,7 +64,7 @@ sysfs_keeper::~sysfs_keeper() {
 
 result<void> sysfs_keeper::update() {
   if (!fabric_) {
-    const auto reached = sim::reach_fabric(fabric_name_, {});
+    const auto reached = sim::reach_fabric(fabric_name_);
     if (!reached) return reached.error();
     fabric_ = *reached;
   }

@@ -1,3 +1,3 @@
 madbind_layer(base
-  SOURCES environment.cpp error.cpp link_rate.cpp mad_names.cpp output_file.cpp port.cpp process.cpp text.cpp text_file.cpp
+  SOURCES environment.cpp error.cpp line_cursor.cpp memory.cpp output_file.cpp process.cpp text.cpp text_file.cpp
   USES fmt::fmt Threads::Threads)

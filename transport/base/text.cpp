@@ -81,15 +81,23 @@ std::string printable(std::string_view text) {
   return clean;
 }
 
-std::string printable_json(std::string_view json) {
-  std::string clean;
-  while (!json.empty()) {
-    const code_point next = decode(json);
-    const std::string_view bytes = json.substr(0, std::max<std::size_t>(next.length, 1));
-    clean += is_control(next.value) ? fmt::format("\\u{:04x}", std::uint32_t{next.value}) : bytes;
-    json.remove_prefix(bytes.size());
+std::string json_string(std::string_view text) {
+  constexpr std::string_view special = "\"\\\b\f\n\r\t";
+  constexpr std::string_view letters = R"("\bfnrt)";
+  const std::string valid = valid_utf8(text);
+  std::string json{'"'};
+  for (std::string_view rest = valid; !rest.empty();) {
+    const code_point next = decode(rest);
+    if (const std::size_t at = special.find(rest.front()); at != std::string_view::npos) {
+      json += {'\\', letters[at]};
+    } else if (is_control(next.value)) {
+      json += fmt::format("\\u{:04x}", std::uint32_t{next.value});
+    } else {
+      json += rest.substr(0, next.length);
+    }
+    rest.remove_prefix(next.length);
   }
-  return clean;
+  return json + '"';
 }
 
 std::string shell_word(std::string_view text) {

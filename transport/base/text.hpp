@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <concepts>
 #include <cstdint>
@@ -44,13 +45,25 @@ constexpr bool starts_with_word(std::string_view text, std::string_view word) no
   return same_word(text.substr(0, word.size()), word);
 }
 
+/// For a struct that is copied as bytes. What is too long is cut off.
+template <std::size_t Size>
+struct fixed_text {
+  std::array<char, Size> letters{};
+
+  void assign(std::string_view from) noexcept {
+    letters = {};
+    from.copy(letters.data(), Size);
+  }
+  [[nodiscard]] std::string_view view() const noexcept { return {letters.begin(), std::ranges::find(letters, '\0')}; }
+};
+
 std::string_view trim(std::string_view text) noexcept;
 
 /// With each byte that is not part of valid UTF-8 replaced by U+FFFD.
 std::string valid_utf8(std::string_view text);
 
-/// A JSON string with \uNNNN for the characters that JSON allows and printable() does not.
-std::string printable_json(std::string_view json);
+/// In quotes, as valid UTF-8, and with each character escaped that printable() would not show.
+std::string json_string(std::string_view text);
 
 /// Safe to print on a terminal: control characters and invalid bytes become \xNN.
 std::string printable(std::string_view text);

@@ -80,39 +80,11 @@ std::string plain_text(std::string bytes) {
   return decorated ? undecorated(bytes) : std::move(bytes);
 }
 
-result<void> read_lines(std::string_view text, std::string_view name,
-                        const std::function<void(std::string_view)>& take) {
-  std::size_t number = 1;
-  try {
-    for (; !text.empty(); ++number) {
-      const std::string_view line{text.begin(),
-                                  std::ranges::find_if(text, [](char next) { return next == '\r' || next == '\n'; })};
-      text.remove_prefix(std::min(text.size(), line.size() + (text.substr(line.size()).starts_with("\r\n") ? 2 : 1)));
-      take(line);
-    }
-  } catch (const failure& refusal) {
-    return error{errc::bad_file, fmt::format("{}:{}: {}", printable(name), number, refusal.what())};
-  }
-  return {};
-}
-
-void reject_line(const std::string& cause) { throw failure{{errc::bad_file, cause}}; }
-
-result<void> read_lines_of(const std::string& path, const std::function<void(std::string_view)>& take) {
+void read_lines_of(const std::string& path, const std::function<void(line_cursor)>& take) {
   constexpr std::size_t most_bytes = std::size_t{64} << 20;
   result<std::string> bytes = read_file(path, most_bytes);
-  if (!bytes) return error{errc::bad_file, fmt::format("{}: {}", printable(path), bytes.error().message())};
-  return read_lines(plain_text(std::move(*bytes)), path, take);
-}
-
-std::vector<std::string_view> words_of(std::string_view line, std::string_view separators) {
-  std::vector<std::string_view> found;
-  for (std::size_t start = 0;
-       (start = line.find_first_not_of(separators, start)) != std::string_view::npos && line[start] != '#';) {
-    found.push_back(line.substr(start, line.find_first_of(separators, start) - start));
-    start += found.back().size();
-  }
-  return found;
+  if (!bytes) throw failure{{errc::bad_file, fmt::format("{}: {}", printable(path), bytes.error().message())}};
+  for_each_line(plain_text(std::move(*bytes)), path, take);
 }
 
 }  // namespace madbind::base

@@ -3,10 +3,27 @@
 #include <pthread.h>
 
 #include <csignal>
+#include <mutex>
 #include <thread>
 #include <utility>
 
 namespace madbind::base {
+
+/// The reverse of a lock guard. With null it does nothing.
+class scoped_unlock {
+public:
+  explicit scoped_unlock(std::mutex* held) noexcept : held_{held} {
+    if (held_ != nullptr) held_->unlock();
+  }
+  scoped_unlock(const scoped_unlock&) = delete;
+  scoped_unlock& operator=(const scoped_unlock&) = delete;
+  ~scoped_unlock() {
+    if (held_ != nullptr) held_->lock();
+  }
+
+private:
+  std::mutex* held_;
+};
 
 /// A named thread that takes no signals, since those are for the program that we run in.
 template <class Body>

@@ -36,7 +36,7 @@ struct time_scale {
   }
   [[nodiscard]] time_point scaled(time_point real) const noexcept { return real + lead_at(real); }
 
-  /// These two round up, so that no wait ends early.
+  /// real_span and real_time round up, so that no wait ends early.
   [[nodiscard]] duration real_span(duration span) const noexcept {
     return span / factor + duration{span.count() % factor > 0 ? 1 : 0};
   }

@@ -1,3 +1,3 @@
 madbind_layer(capture
   SOURCES keys.cpp pcap_file.cpp recorder.cpp
-  USES madbind_base)
+  USES madbind_ib)

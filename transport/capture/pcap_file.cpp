@@ -9,10 +9,10 @@
 #include <cstdio>
 #include <utility>
 
-#include "transport/base/grh.hpp"
 #include "transport/base/output_file.hpp"
 #include "transport/base/text.hpp"
 #include "transport/capture/keys.hpp"
+#include "transport/ib/grh.hpp"
 
 namespace madbind::capture {
 namespace {

@@ -30,7 +30,7 @@ auto changeable(const port_info& port) noexcept {
 struct port_watcher::post {
   enum class activity : std::uint8_t { waiting, looking, dismissed };
 
-  void keep_watch(lookout& out, port_info port, const std::function<void()>& wake) {
+  void keep_watch(monitor& out, port_info port, const std::function<void()>& wake) {
     std::array<pollfd, 2> signals{{{stop.get(), POLLIN, 0}, {out.descriptor(), POLLIN, 0}}};
     for (bool gone = false; !gone;) {
       ::poll(signals.data(), signals.size(), between_looks_ms);
@@ -81,7 +81,7 @@ void port_watcher::abandon_inherited() {
 }
 
 result<void> port_watcher::start(port_info& port) {
-  std::unique_ptr<lookout> out = make_(port);
+  std::unique_ptr<monitor> out = make_(port);
   auto made = std::make_shared<post>();
   if (!out || !made->stop) return base::errno_error("cannot watch the port");
   try {

@@ -8,7 +8,7 @@
 #include <madbind/port.hpp>
 
 #include "transport/base/process.hpp"
-#include "transport/rdma/lookouts.hpp"
+#include "transport/rdma/port_monitors.hpp"
 
 namespace madbind::rdma {
 
@@ -16,9 +16,9 @@ namespace madbind::rdma {
 class port_watcher {
 public:
   /// It may add to what is known of the port. It is called again in a forked child, which has lost the thread.
-  using lookout_maker = std::function<std::unique_ptr<lookout>(port_info&)>;
+  using monitor_maker = std::function<std::unique_ptr<monitor>(port_info&)>;
 
-  port_watcher(lookout_maker make, std::function<void()> wake) : make_{std::move(make)}, wake_{std::move(wake)} {}
+  port_watcher(monitor_maker make, std::function<void()> wake) : make_{std::move(make)}, wake_{std::move(wake)} {}
   port_watcher(const port_watcher&) = delete;
   port_watcher& operator=(const port_watcher&) = delete;
   ~port_watcher();
@@ -35,7 +35,7 @@ private:
 
   void abandon_inherited();
 
-  lookout_maker make_;
+  monitor_maker make_;
   std::function<void()> wake_;
   std::shared_ptr<post> post_;
   base::process_mark process_;

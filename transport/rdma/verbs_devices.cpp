@@ -8,6 +8,7 @@
 #include <span>
 #include <tuple>
 
+#include "transport/ib/link_rate.hpp"
 #include "transport/rdma/device_errors.hpp"
 
 namespace madbind::verbs {
@@ -40,12 +41,10 @@ std::uint32_t active_speed(ibv_context& device, std::uint8_t number, const ibv_p
   return extended != 0 ? extended : port.active_speed;
 }
 
-/// Both arguments have one bit set. A speed that is too new gives 0.
-double gigabits(std::uint8_t width, std::uint32_t speed) noexcept {
-  constexpr std::array<double, 9> lanes{1, 4, 8, 12, 2};
-  constexpr std::array<double, 33> of_one_lane{2.5, 5, 10, 10, 14, 25, 50, 100, 200};
-  return lanes[static_cast<std::size_t>(std::countr_zero(width))] *
-         of_one_lane[static_cast<std::size_t>(std::countr_zero(speed))];
+/// `width` is as in PortInfo, and `speed` has the bit of a link_speed. One that is too new gives 0.
+double gigabits_of(std::uint8_t width, std::uint32_t speed) noexcept {
+  const int bit = std::countr_zero(speed);
+  return width == 0 || bit > raw(link_speed::xdr) ? 0 : gigabits({ib::widest_in(width), static_cast<link_speed>(bit)});
 }
 
 }  // namespace
@@ -114,8 +113,8 @@ std::optional<port_info> read_port(const library& verbs, ibv_context& device, st
     verbs.query_pkey(&device, number, index, &key);
     info.pkeys.push_back(pkey{be16toh(key)});
   }
-  info.mtu = static_cast<std::uint16_t>(128U << port.active_mtu);
-  info.rate_gbps = gigabits(port.active_width, active_speed(device, number, port));
+  info.mtu = static_cast<std::uint16_t>(bytes_in(static_cast<mtu>(port.active_mtu)));
+  info.rate_gbps = gigabits_of(port.active_width, active_speed(device, number, port));
   info.grh_required = (port.flags & IBV_QPF_GRH_REQUIRED) != 0;
   return info;
 }

@@ -60,9 +60,7 @@ result<std::uint32_t> device_file::register_agent(const agent_spec& spec, bool k
   // Also with our own RMPP, because only then are its packets exempt from the kernel's flow control.
   wanted.rmpp_version = has_rmpp(spec.mgmt_class) ? 1 : 0;
   if (wanted.rmpp_version != 0 && !kernel_rmpp) wanted.flags = UMAD_USER_RMPP;
-  for (std::uint8_t number = 0; number < 128; ++number) {
-    if (spec.methods.contains(method{number})) wanted.method_mask[number / 64] |= std::uint64_t{1} << number % 64;
-  }
+  std::ranges::copy(spec.methods.mask(), std::data(wanted.method_mask));
 
   std::uint32_t agent = 0;
   int refusal = 0;

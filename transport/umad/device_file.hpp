@@ -9,6 +9,7 @@
 
 #include <madbind/transport.hpp>
 
+#include "transport/base/posix.hpp"
 #include "transport/umad/library.hpp"
 #include "transport/umad/port_list.hpp"
 #include "transport/umad/record.hpp"
@@ -38,6 +39,7 @@ public:
   /// Whether it has the kernel's timeouts and rules on TIDs. ibsim has neither.
   [[nodiscard]] bool acts_as_kernel() const noexcept { return acts_as_kernel_; }
 
+  /// It changes nothing that read() or arm() use, so those may be called meanwhile.
   virtual send_result write(std::span<const std::span<std::byte>> records) = 0;
   /// Visits a bounded batch, and returns whether more may be waiting.
   virtual bool read(const record_visitor& visit) = 0;
@@ -48,6 +50,8 @@ public:
 
   /// Why the device can no longer be used, if so.
   [[nodiscard]] error_code failure() const noexcept { return failure_; }
+  /// For when a write has failed with errc::port_gone.
+  void note_gone() noexcept { failure_ = base::errno_code(ENODEV); }
 
 protected:
   device_file(const library& umad, int port_id);
@@ -61,7 +65,7 @@ private:
   std::bitset<256> classes_registered_;
 };
 
-/// Both take over `port_id`.
+/// The file takes over `port_id`.
 std::unique_ptr<device_file> make_direct_file(const library& umad, int port_id, bool whole_messages);
 std::unique_ptr<device_file> make_threaded_file(const library& umad, int port_id, std::function<void()> wake);
 

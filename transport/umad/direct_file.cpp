@@ -56,10 +56,9 @@ public:
   bool read(const record_visitor& visit) override { return whole_messages_ ? read_messages(visit) : read_mads(visit); }
 
 private:
-  bool device_has_gone() noexcept {
+  [[nodiscard]] bool device_has_gone() const noexcept {
     pollfd state{descriptor_, 0, 0};
-    if (::poll(&state, 1, 0) == 1) failure_ = base::errno_code(ENODEV);
-    return failure_.failed();
+    return ::poll(&state, 1, 0) == 1;
   }
 
   // Returns whether to read again soon. Any error but an empty queue is final: trying again would only spin.

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "transport/base/posix.hpp"
+#include "transport/base/thread.hpp"
 #include "transport/rdma/device_errors.hpp"
 #include "transport/rdma/port_watcher.hpp"
 #include "transport/rdma/signal_set.hpp"
@@ -24,9 +25,9 @@ constexpr std::uint32_t shortest_kernel_rmpp_timeout_ms = 2001;
 constexpr std::uint32_t kernel_rmpp_retries = 3;
 
 // The umad device itself reports nothing about its port.
-std::unique_ptr<rdma::lookout> make_lookout(const library& umad, bool is_real, bool state_only, port_info& port) {
+std::unique_ptr<rdma::monitor> make_monitor(const library& umad, bool is_real, bool state_only, port_info& port) {
   const auto read = [&umad](const port_info& before) { return read_again(umad, before); };
-  std::unique_ptr<rdma::lookout> made;
+  std::unique_ptr<rdma::monitor> made;
   if (is_real && state_only) {
     made = rdma::watch_state(port);
   } else if (is_real) {
@@ -44,7 +45,7 @@ public:
         kernel_rmpp_{options.kernel_rmpp},
         wake_{std::move(wake)},
         watcher_{[this, state_only = options.watch_state_only](port_info& port) {
-                   return make_lookout(umad_, files_.front()->descriptor() >= 0, state_only, port);
+                   return make_monitor(umad_, files_.front()->descriptor() >= 0, state_only, port);
                  },
                  wake_} {}
 
@@ -112,7 +113,7 @@ public:
       error_code problem;
       device_file* file = encode_for_one_file(rest, problem);
       if (file == nullptr) return {outcome.accepted, problem};
-      const send_result written = file->write(records_);
+      const send_result written = write_records(*file);
       for (const outgoing_packet& sent : rest.first(written.accepted)) note_reply(sent);
       outcome = {outcome.accepted + written.accepted, written.error};
     }
@@ -150,6 +151,8 @@ public:
     return std::ranges::all_of(files_, [](const auto& file) { return file->arm(); });
   }
 
+  void unlock_while_sending(std::mutex& guard) override { guard_ = &guard; }
+
 private:
   struct agent {
     agent_id id;
@@ -181,6 +184,15 @@ private:
     auto number = sender.file->register_agent({kind, usual_version(kind)}, kernel_rmpp_);
     if (number) sender.companion = *number;
     return number;
+  }
+
+  send_result write_records(device_file& to) {
+    const send_result written = [&] {
+      const base::scoped_unlock meanwhile{guard_};
+      return to.write(records_);
+    }();
+    if (written.error == errc::port_gone) to.note_gone();
+    return written;
   }
 
   static reply_key reply_key_of(const outgoing_packet& packet) noexcept {
@@ -238,26 +250,28 @@ private:
     record_header header{};
     std::memcpy(&header, record.data(), sizeof(header));
     std::span<const std::byte> bytes = record.subspan(sizeof(header));
-    wire::mad padded{};
-    std::memcpy(&padded, bytes.data(), std::min(bytes.size(), sizeof(padded)));
+    std::optional<wire::mad> padded;
+    if (bytes.size() < wire::mad_size) std::ranges::copy(bytes, wire::bytes_of(padded.emplace()).begin());
+    const wire::mad& mad = padded ? *padded : wire::view<wire::mad>(bytes);
 
     const auto owner = std::ranges::find_if(agents_, [&](const agent& one) {
       return one.file == &from && (one.number == header.agent || one.companion == header.agent);
     });
     // A request of another class was queued for an earlier agent with this number.
-    const bool known = owner != agents_.end() && (header.status != 0 || wire::is_response(padded.header) ||
-                                                  owner->of == padded.header.mgmt_class);
+    const bool known = owner != agents_.end() &&
+                       (header.status != 0 || wire::is_response(mad.header) || owner->of == mad.header.mgmt_class);
     const agent_id id = known ? owner->id : agent_id{};
-    if (header.status != 0) return sink.on_expired(id, padded.header);
+    if (header.status != 0) return sink.on_expired(id, mad.header);
     // A wire pads short MADs, but ibsim does not.
-    if (bytes.size() < sizeof(padded) && !(kernel_rmpp_ && wire::is_rmpp(padded))) bytes = wire::bytes_of(padded);
-    sink.on_packet(id, source_of(header.address, is_smp(padded.header.mgmt_class)), bytes);
+    if (padded && !(kernel_rmpp_ && wire::is_rmpp(mad))) bytes = wire::bytes_of(mad);
+    sink.on_packet(id, source_of(header.address, is_smp(mad.header.mgmt_class)), bytes);
   }
 
   const library& umad_;
   local_port where_;
   bool kernel_rmpp_;
   std::function<void()> wake_;
+  std::mutex* guard_ = nullptr;
   std::vector<std::unique_ptr<device_file>> files_;  ///< The port's own, then a split adapter's SMI half.
   base::unique_fd both_halves_;
   base::unique_fd issm_;

@@ -7,8 +7,8 @@
 namespace madbind::umad {
 
 struct transport_options {
-  bool kernel_rmpp = false;  ///< These two as in vendor_options.
-  bool watch_state_only = false;
+  bool kernel_rmpp = false;       ///< As in vendor_options.
+  bool watch_state_only = false;  ///< As in vendor_options.
   /// The device has no private queue pairs, so they come from another transport.
   result<std::shared_ptr<transport>> (*queue_pairs)(pkey partition) = nullptr;
 };

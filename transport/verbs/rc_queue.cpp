@@ -10,6 +10,8 @@
 #include <thread>
 #include <utility>
 
+#include <madbind/link_rate.hpp>
+
 #include "transport/base/posix.hpp"
 #include "transport/rdma/verbs_devices.hpp"
 
@@ -21,7 +23,7 @@ constexpr std::uint8_t most_retries = 7;
 constexpr std::uint32_t psn_mask = 0xffffff;
 constexpr std::size_t cache_line = 64;
 
-std::size_t stride_of(const base::queue_plan& plan) noexcept {
+std::size_t stride_of(const ib::queue_plan& plan) noexcept {
   return (plan.frame_size + cache_line - 1) / cache_line * cache_line;
 }
 
@@ -33,7 +35,7 @@ std::uint8_t timeout_exponent(duration timeout) noexcept {
 
 }  // namespace
 
-rc_queue::rc_queue(const library& verbs, base::queue_plan plan) : verbs_{verbs}, plan_{std::move(plan)} {
+rc_queue::rc_queue(const library& verbs, ib::queue_plan plan) : verbs_{verbs}, plan_{std::move(plan)} {
   result<void> made = open_port();
   if (made) made = create();
   if (!made) {
@@ -68,7 +70,7 @@ result<void> rc_queue::open_port() {
     return base::errno_error("cannot query the port");
   // Random, so that what is left of an earlier connection with these numbers is not taken for this one's.
   own_.first_psn = std::random_device{}() & psn_mask;
-  own_.mtu = static_cast<std::uint16_t>(128U << port->active_mtu);
+  own_.mtu = static_cast<std::uint16_t>(bytes_in(static_cast<mtu>(port->active_mtu)));
   own_.lid = lid{static_cast<std::uint16_t>(port->lid | (plan_.route.path_bits & ((1U << port->lmc) - 1)))};
   own_.gid = {be64toh(source.global.subnet_prefix), guid{be64toh(source.global.interface_id)}};
   return {};
@@ -118,7 +120,7 @@ void rc_queue::enter(ibv_qp_state state, ibv_qp_attr setting, int fields) {
   check(verbs_.modify_qp(held_->qp.get(), &setting, IBV_QP_STATE | fields), "cannot connect the queue pair");
 }
 
-void rc_queue::connect(const base::queue_identity& peer, duration timeout) {
+void rc_queue::connect(const ib::queue_identity& peer, duration timeout) {
   ibv_qp_attr setting{};
   setting.ah_attr = to_verbs(plan_.route, plan_.port.number);
   setting.path_mtu = static_cast<ibv_mtu>(std::countr_zero(std::min(own_.mtu, peer.mtu)) - 7);

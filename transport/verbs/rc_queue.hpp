@@ -6,22 +6,22 @@
 #include <string_view>
 #include <vector>
 
-#include "transport/base/connected_queue.hpp"
 #include "transport/base/process.hpp"
+#include "transport/ib/connected_queue.hpp"
 #include "transport/rdma/verbs_library.hpp"
 
 namespace madbind::verbs {
 
 /// One RC queue pair with its buffers, which are registered once. The peer can send to it, and can neither read nor
 /// write memory. Whoever derives from it waits for its two descriptors.
-class rc_queue : public base::connected_queue {
+class rc_queue : public ib::connected_queue {
 public:
   /// See failure() for whether it could be made.
-  rc_queue(const library& verbs, base::queue_plan plan);
+  rc_queue(const library& verbs, ib::queue_plan plan);
   ~rc_queue() override;
 
-  [[nodiscard]] base::queue_identity identity() const override { return own_; }
-  void connect(const base::queue_identity& peer, duration timeout) override;
+  [[nodiscard]] ib::queue_identity identity() const override { return own_; }
+  void connect(const ib::queue_identity& peer, duration timeout) override;
   std::span<std::byte> next_buffer() override;
   void send(std::size_t size) override;
   std::optional<completion> poll() override;
@@ -61,8 +61,8 @@ private:
   bool fetch();
 
   const library& verbs_;
-  base::queue_plan plan_;
-  base::queue_identity own_;
+  ib::queue_plan plan_;
+  ib::queue_identity own_;
   std::unique_ptr<resources> held_ = std::make_unique<resources>();
   base::process_mark process_;
 

@@ -9,8 +9,8 @@
 #include <thread>
 #include <utility>
 
-#include "transport/base/grh.hpp"
 #include "transport/base/posix.hpp"
+#include "transport/ib/grh.hpp"
 #include "transport/rdma/verbs_devices.hpp"
 
 namespace madbind::verbs {

@@ -19,7 +19,7 @@
 namespace madbind::verbs {
 namespace {
 
-std::unique_ptr<rdma::lookout> make_lookout(const library& verbs, port_info& port) {
+std::unique_ptr<rdma::monitor> make_monitor(const library& verbs, port_info& port) {
   return rdma::watch_by_verbs(
       port, [&verbs](ibv_context& device, const port_info& before) { return read_port(verbs, device, before.number); });
 }
@@ -35,7 +35,7 @@ public:
         info_{std::move(info)},
         partition_{partition},
         signals_{std::move(signals)},
-        watcher_{[&verbs](port_info& port) { return make_lookout(verbs, port); }, std::move(wake)} {
+        watcher_{[&verbs](port_info& port) { return make_monitor(verbs, port); }, std::move(wake)} {
     info_.qp = queue_->number();
   }
 

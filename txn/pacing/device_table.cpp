@@ -70,8 +70,8 @@ void device_table::move(route& way, device& to) noexcept {
 }
 
 device& device_table::enrol(operation& smp) {
-  smp.state.window = is_for_manager(smp.message) ? ~window_key(smp.message) : window_key(smp.message);
-  route& way = route_for(smp.state.window);
+  smp.state.destination = is_for_manager(smp.message) ? ~window_key(smp.message) : window_key(smp.message);
+  route& way = route_for(smp.state.destination);
   if (way.end == nullptr) move(way, at(smp.message));
   ++way.pending;
   smp.state.pacing.route = &way;
@@ -84,7 +84,7 @@ void device_table::dismiss(operation& smp) noexcept {
   device& left = *std::exchange(way.end, nullptr);
   way.last_reply = {};
   way.silent_since = never;
-  const auto found = routes_.find(smp.state.window);
+  const auto found = routes_.find(smp.state.destination);
   if (spare_routes_.size() < spare_routes_.capacity()) spare_routes_.push_back(std::move(found->second));
   routes_.erase(found);
   last_ = nullptr;
@@ -96,7 +96,8 @@ void device_table::rest(device& left) noexcept {
   if (left.routes != 0) return;
   left.turn_hook.unlink();
   const bool has_history = left.counted.replies != 0 || left.counted.lost != 0;
-  has_history ? idle_.push_back(left) : static_cast<void>(devices_.erase(raw(left.key)));
+  if (has_history) return idle_.push_back(left);
+  devices_.erase(raw(left.key));
 }
 
 void device_table::leave(device& old, device& found) noexcept {

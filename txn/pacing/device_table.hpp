@@ -18,7 +18,7 @@ namespace madbind::txn {
 
 /// The subnet agent of a switch or adapter, or the SM behind it, as one port sees it.
 struct device {
-  /// Where it waits for the port's window. The first three take turns.
+  /// Where it waits for the port's window. `answering`, `doubtful` and `fixed` take turns.
   enum class line : std::uint8_t {
     answering,
     doubtful,

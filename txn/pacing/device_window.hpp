@@ -43,6 +43,7 @@ public:
   void timed_out() noexcept;
 
 private:
+  /// A device that answers at once keeps its window over a pause of this length, as between two wake-ups of a host.
   static constexpr duration trust_in_instant = std::chrono::milliseconds{1};
 
   void end_round(bool more_wait, std::size_t most) noexcept;
@@ -59,8 +60,8 @@ private:
   bool has_shrunk_ = false;
 
   unsigned bursts_lost_ = 0;
-  std::size_t single_for_ = 0;  ///< The replies until a window of one is doubted.
-  std::size_t last_single_for_ = 32;
+  std::size_t single_for_ = 0;        ///< The replies until a window of one is doubted.
+  std::size_t last_single_for_ = 32;  ///< It doubles each time that the window falls to one.
 };
 
 }  // namespace madbind::txn

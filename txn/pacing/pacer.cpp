@@ -13,22 +13,17 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The places beyond the port's limit that only SMInfo may take.
+// The places beyond the port's limit that only SMInfo may take: one for each of that many other SMs.
 constexpr std::size_t reserved_for_managers = 8;
 // More than a host takes over one reply, with its program's work.
 constexpr duration host_time_per_reply = 50us;
+// A sweep never pauses this long, and after a longer pause the switches may have changed.
 constexpr duration between_sweeps = 100ms;
-constexpr duration least_wait = 200us;
-// With no replies to judge by, our own host may be what stands still.
-constexpr duration least_blind_wait = 10ms;
-// For one try, and also for one device since its last reply, since a device that is only slow must work through them.
-constexpr std::uint8_t most_copies = 3;
-// Where packets have lately been lost, silence is far more likely to be loss than slowness.
-constexpr std::uint8_t most_copies_after_loss = 12;
-constexpr duration loss_is_remembered = 5s;
 // For this many replies the windows hold even with few SMPs pending: after there were many, and after a loss.
 constexpr std::size_t strict_after_backlog = 512;
 constexpr std::size_t strict_after_loss = 4096;
+// However many devices are dead, one place in this many is left to those that answer.
+constexpr std::size_t places_per_reserved = 8;
 
 device& device_of(const operation& smp) noexcept { return *smp.state.pacing.route->end; }
 
@@ -38,9 +33,8 @@ bool is_probe(const device& to, const operation& smp) noexcept {
   return to.is_unexplored && !has_fixed_window(smp) && smp.message.attribute() == smp_attribute::node_info;
 }
 
-// However many devices are dead, an eighth is left to those that answer.
 constexpr std::size_t share_of_doubtful(std::size_t places) noexcept {
-  return std::max<std::size_t>(places - ((places + 7) / 8), 1);
+  return std::max<std::size_t>(places - ((places + places_per_reserved - 1) / places_per_reserved), 1);
 }
 
 }  // namespace
@@ -64,9 +58,11 @@ void pacer::submit(operation& smp) {
 std::size_t pacer::allowance(const device& to, const operation& next) const noexcept {
   if (has_fixed_window(next)) return next.policy.window;
   if (to.is_manager || is_self_paced()) return device_limit_;
-  if (is_probe(to, next) || (!to.answers() && 2 * doubtful_on_wire_ >= port_limit_)) return 1;
+  const bool is_half_doubtful = 2 * doubtful_on_wire_ >= port_limit_;
+  if (is_probe(to, next) || (!to.answers() && is_half_doubtful)) return 1;
   if (to.is_switch) {
     const device_line& probes = lines_[raw(line::probe)];
+    // The line does not know its length, and more than two make no difference to the gate.
     const std::size_t waiting = probes.empty() ? 0 : &probes.front() == &probes.back() ? 1 : 2;
     if (gate_.needs_room(waiting)) return 1;
   }
@@ -125,7 +121,7 @@ operation* pacer::pop(time_point now) {
     // While a probe waited, its cable may have been crossed from the other end.
     if (device& end = is_probe(to, smp) ? devices_.look_again(smp) : to; &end != &to) {
       redirect(*pacing.route, end);
-    } else if (pacing.route->is_silent() && pacing.stage == phase::waiting && !pacing.is_admitted) {
+    } else if (pacing.route->is_silent() && pacing.is(phase::waiting) && !pacing.is_admitted) {
       hold(smp);
     } else if (to.in_window < allowance(to, smp)) {
       launch(smp, to);
@@ -159,7 +155,9 @@ void pacer::begin_copy(operation& smp, device& to) noexcept {
 
 void pacer::launch(operation& smp, device& to) {
   smp_state& pacing = smp.state.pacing;
-  if (std::exchange(pacing.stage, phase::expected) == phase::copying) {
+  const bool is_copy = pacing.is(phase::copying);
+  pacing.enter(phase::expected);
+  if (is_copy) {
     begin_copy(smp, to);
   } else {
     begin_try(smp, to);
@@ -174,20 +172,14 @@ void pacer::launch(operation& smp, device& to) {
   set_in_device_window(smp, to.last_reply <= pacing.route->silent_since);
   if (to.is_manager || has_fixed_window(smp)) return;
 
-  const int backoff = now_ < expects_loss_until_ ? 1 : 1 << std::min(pacing.copies, most_copies);
-  pacing.overdue_at = now_ + bounded(std::max(usual_wait(), 2 * to.round_trip) * backoff, smp);
+  pacing.overdue_at = now_ + loss_timer_.wait_for(smp, to, now_);
   auto place = expected_.end();
   while (place != expected_.begin() && std::prev(place)->state.pacing.overdue_at > pacing.overdue_at) --place;
   expected_.insert(place, smp);
   window_.sent(++expected_count_);
   if (pacing.is_doubtful) ++doubtful_expected_;
   if (pacing.is_probe) gate_.enter();
-  if (pacing.copies != 0 && transport_holds_tids_) kernel_holds_.push(now_ + copy_timeout(smp));
-}
-
-duration pacer::copy_timeout(const operation& smp) noexcept {
-  const smp_state& pacing = smp.state.pacing;
-  return std::min(std::max(pacing.overdue_at - pacing.last_packet, 2 * least_blind_wait), smp.policy.timeout);
+  if (pacing.copies != 0 && transport_holds_tids_) kernel_holds_.push(now_ + loss_timer::copy_timeout(smp));
 }
 
 void pacer::count_in_window(device& to, bool added) noexcept {
@@ -211,7 +203,7 @@ void pacer::set_retry_due(operation& smp, bool is_due) noexcept {
 void pacer::stop_expecting(operation& smp) noexcept {
   set_retry_due(smp, false);
   const smp_state& pacing = smp.state.pacing;
-  if (pacing.stage != phase::expected || !smp.port_hook.is_linked()) return;
+  if (!pacing.is(phase::expected) || !smp.port_hook.is_linked()) return;
   smp.port_hook.unlink();
   --expected_count_;
   if (pacing.is_doubtful) --doubtful_expected_;
@@ -224,24 +216,24 @@ void pacer::end_try(operation& smp) noexcept {
   smp.queue_hook.unlink();
   --on_wire_;
   if (smp.state.pacing.is_doubtful) --doubtful_on_wire_;
-  smp.state.pacing.stage = phase::waiting;
+  smp.state.pacing.enter(phase::waiting);
   smp.state.pacing.copies = 0;
 }
 
-// It keeps its place within the port's limit until its timeout, as it does in the kernel.
+// The SMP keeps its place within the port's limit until its timeout, as it does in the kernel.
 void pacer::mark_overdue(operation& smp) noexcept {
   smp_state& pacing = smp.state.pacing;
   device& to = device_of(smp);
   stop_expecting(smp);
   set_in_device_window(smp, false);
   smp.queue_hook.unlink();
-  pacing.stage = phase::overdue;
+  pacing.enter(phase::overdue);
 
   const bool may_help = quickest_ != duration::max() && !retry_queue::is_for_dead_device(smp, now_);
   const bool may_copy = smp.policy.retries != 0 && !has_fixed_window(smp) && is_repeatable(smp.message);
-  const std::uint8_t most = now_ < expects_loss_until_ ? most_copies_after_loss : most_copies;
+  const std::uint8_t most = loss_timer_.most_copies(now_);
   if (may_help && may_copy && pacing.copies < most && to.copies < most) {
-    pacing.stage = phase::copying;
+    pacing.enter(phase::copying);
     to.repeats.push_back(smp);
   }
   offer(to);
@@ -257,7 +249,7 @@ void pacer::pass_over_earlier(operation& answered) noexcept {
   device& from = device_of(answered);
   for (auto next = from.flying.begin(); &*next != &answered;) {
     operation& earlier = *next++;
-    if (earlier.state.pacing.route != answered.state.pacing.route || earlier.state.pacing.stage != phase::expected)
+    if (earlier.state.pacing.route != answered.state.pacing.route || !earlier.state.pacing.is(phase::expected))
       continue;
     from.window.lost(earlier.state.pacing.in_burst);
     note_loss(earlier);
@@ -269,15 +261,14 @@ void pacer::note_loss(operation& smp) noexcept {
   if (smp.state.pacing.is_known_lost) return;
   smp.state.pacing.is_known_lost = true;
   strict_for_ = strict_after_loss;
-  if (!has_fixed_window(smp)) window_.lost(smp.state.window, smp.state.first_sent, now_);
+  if (!has_fixed_window(smp)) window_.lost(smp.state.destination, smp.state.first_sent, now_);
   gate_.lost(!window_.is_fabric_lossy());
 }
 
 void pacer::measure(device& from, const operation& smp, duration round_trip) noexcept {
   from.note_round_trip(round_trip, now_);
   quickest_ = std::min(quickest_, round_trip);
-  duration& usual = usual_round_trip_[from.is_switch ? 1 : 0];
-  usual = usual == duration{} ? round_trip : usual + ((round_trip - usual) / 16);
+  loss_timer_.measured(from, round_trip);
   if (from.is_switch) gate_.switch_answered(round_trip, now_);
   if (has_fixed_window(smp)) return;
   const auto others = static_cast<duration::rep>(expected_count_ - std::min(expected_count_, from.in_window));
@@ -286,10 +277,10 @@ void pacer::measure(device& from, const operation& smp, duration round_trip) noe
                        device_limit_);
 }
 
-// It was only slow, and so the copies that it has been sent are still in its queue.
+// The device was only slow, so its copies are still in its queue. Its next SMP may spend a quarter of a timeout behind
+// them.
 void pacer::note_false_alarm(device& from, const operation& smp, duration round_trip) noexcept {
-  duration& usual = usual_round_trip_[from.is_switch ? 1 : 0];
-  usual = std::max(usual, round_trip / 2);
+  loss_timer_.was_too_short(from, round_trip);
   const duration backlog = std::max(from.copies, smp.state.pacing.copies) * round_trip;
   from.busy_until = std::max(from.busy_until, now_ + backlog - (smp.policy.timeout / 4));
 }
@@ -304,12 +295,12 @@ void pacer::time_reply(operation& smp, bool is_to_copy) {
   if (is_to_copy || is_retry) {
     note_loss(smp);
     // Only now is it known that asking again helps: an attribute that is ignored looks like loss too.
-    expects_loss_until_ = now_ + loss_is_remembered;
+    loss_timer_.repeat_has_helped(now_);
   }
   if (is_to_copy && transport_holds_tids_) kernel_holds_.push(pacing.sent + smp.state.held_for);
   if (is_retry && !is_to_copy) return;  // The reply may be to any of the tries.
   measure(from, smp, now_ - sent);
-  if (pacing.stage == phase::expected && sent == pacing.last_packet) {
+  if (pacing.is(phase::expected) && sent == pacing.last_packet) {
     pass_over_earlier(smp);
   } else {
     note_false_alarm(from, smp, now_ - sent);
@@ -318,7 +309,7 @@ void pacer::time_reply(operation& smp, bool is_to_copy) {
 
 void pacer::heard(operation& smp, const wire::smp& reply, bool is_to_copy, time_point now) {
   smp_state& pacing = smp.state.pacing;
-  if (pacing.stage == phase::heard) return;
+  if (pacing.is(phase::heard)) return;
   now_ = now;
   const bool will_do = is_plain_success(smp.message.header(), reply.header);
   device_of(smp).is_unexplored = false;
@@ -329,7 +320,7 @@ void pacer::heard(operation& smp, const wire::smp& reply, bool is_to_copy, time_
   if (pacing.is_on_wire()) {
     time_reply(smp, is_to_copy);
     end_try(smp);
-    pacing.stage = phase::heard;
+    pacing.enter(phase::heard);
     from.flying.push_back(smp);
     set_in_device_window(smp, true);
     // Replies to later SMPs show that it is not our own host that is slow.
@@ -416,17 +407,17 @@ void pacer::expired(operation& smp, operation_queue& doomed, time_point now) {
 
 void pacer::repeat(operation& smp) {
   device& to = device_of(smp);
-  const bool was_heard = smp.state.pacing.stage == phase::heard;
+  const bool was_heard = smp.state.pacing.is(phase::heard);
   set_in_device_window(smp, false);
   if (!was_heard && !to.is_manager) return hold(smp);
-  smp.state.pacing.stage = phase::waiting;
+  if (was_heard) smp.state.pacing.enter(phase::waiting);
   smp.queue_hook.unlink();
   to.repeats.push_back(smp);
   offer(to);
 }
 
 void pacer::release(operation& smp) noexcept {
-  const bool was_retried = smp.state.pacing.is_admitted || smp.state.pacing.stage == phase::held;
+  const bool was_retried = smp.state.pacing.is_admitted || smp.state.pacing.is(phase::held);
   set_in_device_window(smp, false);
   end_try(smp);
   set_retry_due(smp, false);
@@ -441,17 +432,6 @@ void pacer::release(operation& smp) noexcept {
   devices_.dismiss(smp);
 }
 
-duration pacer::usual_wait() const noexcept {
-  return std::max(4 * std::max(usual_round_trip_[0], usual_round_trip_[1]), least_wait);
-}
-
-// A busy host stretches every round trip, and where packets get lost a try must still have room for its copies.
-duration pacer::bounded(duration wait, const operation& smp) const noexcept {
-  if (smp.state.pacing.last_packet >= expects_loss_until_) return wait;
-  const duration round_trip = std::max({usual_round_trip_[0], usual_round_trip_[1], device_of(smp).round_trip});
-  return std::min(wait, std::max(smp.policy.timeout / 8, round_trip));
-}
-
 // One SMP at a time is given up without evidence, and the reply to its copy is then the evidence for the others.
 time_point pacer::blind_deadline() const noexcept {
   if (expected_.empty()) return never;
@@ -459,7 +439,7 @@ time_point pacer::blind_deadline() const noexcept {
   const smp_state& pacing = first.state.pacing;
   if (device_of(first).silent_since != never) return pacing.overdue_at;
   return std::max(pacing.overdue_at, pacing.is_doubtful ? pacing.sent : last_news_) +
-         bounded(std::max(usual_wait(), least_blind_wait), first);
+         loss_timer_.blind_wait_for(first, device_of(first));
 }
 
 time_point pacer::next_deadline() const noexcept {

@@ -12,6 +12,7 @@
 
 #include "txn/operation.hpp"
 #include "txn/pacing/device_table.hpp"
+#include "txn/pacing/loss_timer.hpp"
 #include "txn/pacing/port_window.hpp"
 #include "txn/pacing/probe_gate.hpp"
 #include "txn/pacing/retry_queue.hpp"
@@ -31,8 +32,6 @@ public:
   operation* pop(time_point now);
   /// True at least whenever pop() has something to do.
   [[nodiscard]] bool has_work() const noexcept { return !unstamped_.empty() || next_line() != line::none; }
-  /// How long the transport should wait for the reply to the copy that pop() has just returned.
-  [[nodiscard]] static duration copy_timeout(const operation& smp) noexcept;
 
   /// Any reply, before it takes the request's place. The SMP keeps its place in the device's window.
   void heard(operation& smp, const wire::smp& reply, bool is_to_copy, time_point now);
@@ -75,8 +74,6 @@ private:
   void note_false_alarm(device& from, const operation& smp, duration round_trip) noexcept;
   void time_reply(operation& smp, bool is_to_copy);
   void measure(device& from, const operation& smp, duration round_trip) noexcept;
-  [[nodiscard]] duration usual_wait() const noexcept;
-  [[nodiscard]] duration bounded(duration wait, const operation& smp) const noexcept;
   [[nodiscard]] time_point blind_deadline() const noexcept;
 
   void hold(operation& smp) noexcept;
@@ -92,6 +89,7 @@ private:
   port_window window_;
   probe_gate gate_;
   retry_queue retries_;
+  loss_timer loss_timer_;
 
   std::array<device_line, raw(line::none)> lines_;
   line last_line_ = line::answering;
@@ -109,9 +107,7 @@ private:
   std::size_t strict_for_;  ///< The replies until the program is trusted to pace itself.
 
   time_point now_{};
-  time_point expects_loss_until_{};
-  time_point last_news_{};                      ///< The last reply, or the last SMP that was thought lost without one.
-  std::array<duration, 2> usual_round_trip_{};  ///< Of other devices, and of switches.
+  time_point last_news_{};  ///< The last reply, or the last SMP that was thought lost without one.
   duration quickest_ = duration::max();
 };
 

@@ -32,7 +32,7 @@ public:
     if (suspicion_ > 0) --suspicion_;
     if (lossy_for_ == 1) suspicion_ = 0;
     if (lossy_for_ > 0) --lossy_for_;
-    const bool has_been_tried = size_ <= peak_ + (peak_ / 6) + 1;
+    const bool has_been_tried = size_ <= peak_ + (peak_ / untried_share) + 1;
     if (!may_grow || ++replies_ < replies_per_step_ || !has_been_tried) return;
     replies_ = 0;
     size_ = std::min(size_ + 1, limit_);
@@ -57,7 +57,7 @@ public:
     overrun_at_ = size_;
     size_ /= 2;
     peak_ = 0;
-    replies_per_step_ = std::min(replies_per_step_ * 4, slowest_step);
+    replies_per_step_ = std::min(replies_per_step_ * slowing_per_overrun, slowest_step);
     shrunk_at_ = now;
     suspicion_ = 0;
     replies_ = 0;
@@ -69,13 +69,20 @@ private:
     std::size_t losses_at_once;
   };
 
+  /// Two losses within 512 replies are an overrun, since a sound link loses next to nothing.
   static constexpr tolerance on_sound_fabric{512, 1};
+  /// Up to one loss in 12 replies is the fabric's own, in clusters of up to four.
   static constexpr tolerance on_lossy_fabric{12, 4};
   /// How long it is believed that the fabric loses packets by itself.
   static constexpr std::size_t lossy_replies = 32'768;
   /// An eighth more in each round trip, so that an overrun is seen before it has become a large one.
   static constexpr std::size_t quickest_step = 8;
+  /// About one step in the sweep of a fabric of some thousand hosts.
   static constexpr std::size_t slowest_step = 32'768;
+  /// Growth doubles its pace again with each step past the last overrun, so an overrun must outweigh one such step.
+  static constexpr std::size_t slowing_per_overrun = 4;
+  /// The window may be a sixth larger than the most that was in flight: a little more than one round trip's growth.
+  static constexpr std::size_t untried_share = 6;
 
   std::size_t limit_;
   std::size_t size_;

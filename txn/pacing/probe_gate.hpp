@@ -33,7 +33,7 @@ public:
     if (round_trip >= quick || (now == quick_at_ && round_trip != duration{})) {
       quickness_ -= std::min<std::size_t>(quickness_, 1);
     } else {
-      quickness_ += proven_quick / 8;
+      quickness_ += proven_quick / quick_replies_needed;
       quick_at_ = now;
     }
   }
@@ -46,11 +46,14 @@ public:
 
 private:
   static constexpr std::size_t usual_room = 3;  ///< One that it works on, and two that wait.
+  /// After a loss, one probe fewer goes for this many replies: those of a few dozen switches.
   static constexpr std::size_t wary_replies = 1024;
   /// Switches that answer this soon have no firmware to wait for, and are trusted with more.
   static constexpr duration quick = std::chrono::microseconds{20};
-  static constexpr std::size_t proven_quick = 1024;
   static constexpr std::size_t quick_room = 64;
+  /// Each slow reply takes one from the score, and this many quick ones make up all of it.
+  static constexpr std::size_t quick_replies_needed = 8;
+  static constexpr std::size_t proven_quick = 1024;
 
   [[nodiscard]] std::size_t room() const noexcept {
     if (wary_for_ > 0) return usual_room - 1;
@@ -59,7 +62,7 @@ private:
 
   std::size_t in_flight_ = 0;
   std::size_t wary_for_ = 0;
-  std::size_t quickness_ = 0;
+  std::size_t quickness_ = 0;  ///< The score.
   time_point quick_at_{};
 };
 

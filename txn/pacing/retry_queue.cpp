@@ -47,7 +47,7 @@ bool would_fare_alike(const message& one, const message& other) noexcept {
 }  // namespace
 
 void retry_queue::hold(operation& smp, time_point now) noexcept {
-  smp.state.pacing.stage = smp_state::phase::held;
+  smp.state.pacing.enter(smp_state::phase::held);
   smp.queue_hook.unlink();
   smp.state.pacing.route->held.push_back(smp);
   line_.insert(now >= held_until(smp) ? line_.begin() : line_.end(), smp);
@@ -69,7 +69,7 @@ operation* retry_queue::admit(time_point now) noexcept {
     // Past its patience a route has four places of its own, and leave() puts this SMP back in line.
     if (!needs_place && way.admitted >= stock_window) continue;
     smp.queue_hook.unlink();
-    smp.state.pacing.stage = smp_state::phase::waiting;
+    smp.state.pacing.enter(smp_state::phase::waiting);
     smp.state.pacing.is_admitted = true;
     smp.state.pacing.has_retry_place = needs_place;
     smp.state.pacing.is_last_try = needs_place && has_no_retry_left(smp);
@@ -83,10 +83,10 @@ operation* retry_queue::admit(time_point now) noexcept {
 
 void retry_queue::leave(operation& smp) noexcept {
   smp_state& pacing = smp.state.pacing;
-  if (pacing.stage == smp_state::phase::held) {
+  if (pacing.is(smp_state::phase::held)) {
     smp.queue_hook.unlink();
     smp.port_hook.unlink();
-    pacing.stage = smp_state::phase::waiting;
+    pacing.enter(smp_state::phase::waiting);
   }
   if (!pacing.is_admitted) return;
   if (pacing.has_retry_place) --places_taken_;

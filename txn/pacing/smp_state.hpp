@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cassert>
 #include <cstddef>
 #include <cstdint>
 
@@ -28,8 +29,15 @@ struct smp_state {
   };
 
   [[nodiscard]] bool is_paced() const noexcept { return route != nullptr; }
+  [[nodiscard]] bool is(phase wanted) const noexcept { return phase_ == wanted; }
   [[nodiscard]] bool is_on_wire() const noexcept {
-    return stage == phase::expected || stage == phase::overdue || stage == phase::copying;
+    return is(phase::expected) || is(phase::overdue) || is(phase::copying);
+  }
+
+  /// The only way to another phase.
+  void enter(phase next) noexcept {
+    assert(is_paced() && may_enter(next));
+    phase_ = next;
   }
 
   txn::route* route = nullptr;
@@ -38,7 +46,6 @@ struct smp_state {
   time_point last_packet{};  ///< When that try or its latest copy was sent.
   time_point overdue_at{};
   std::uint32_t copy_tid = 0;
-  phase stage = phase::waiting;
   std::uint8_t copies = 0;        ///< In this try.
   port_state state_to_confirm{};  ///< Set while it is sent again without its change of state.
   bool has_copy_tid : 1 = false;
@@ -51,6 +58,21 @@ struct smp_state {
   bool is_last_try : 1 = false;
   bool is_retry_due : 1 = false;  ///< It is about to be retried, or its retry is expected.
   bool is_known_lost : 1 = false;
+
+private:
+  [[nodiscard]] bool may_enter(phase next) const noexcept {
+    switch (next) {
+      case phase::waiting: return !is(phase::waiting);
+      case phase::held: return is(phase::waiting) && !is_admitted && !in_device_window;
+      case phase::expected: return is(phase::copying) || (is(phase::waiting) && copies == 0);
+      case phase::overdue: return is(phase::expected) && !in_device_window;
+      case phase::copying: return is(phase::overdue);
+      case phase::heard: return is(phase::waiting);
+    }
+    return false;
+  }
+
+  phase phase_ = phase::waiting;
 };
 
 }  // namespace madbind::txn

@@ -1,5 +1,6 @@
 // Some of Asio's macros change the insides of what passes between a program and the library. MADBIND_ASIO_SETTINGS
-// puts those that are set into a function's symbol, so a program whose settings differ from the library's fails to link.
+// puts those that are set into a function's symbol, so a program whose settings differ from the library's fails to
+// link.
 #pragma once
 
 #include <boost/asio/detail/config.hpp>
@@ -36,11 +37,13 @@
 #else
 #define MADBIND_ASIO_EXCEPTIONS ""
 #endif
-#if defined(BOOST_ASIO_DISABLE_SMALL_BLOCK_RECYCLING) || (defined(BOOST_ASIO_RECYCLING_ALLOCATOR_CACHE_SIZE) && BOOST_ASIO_RECYCLING_ALLOCATOR_CACHE_SIZE != 2)
+#if defined(BOOST_ASIO_DISABLE_SMALL_BLOCK_RECYCLING) || \
+    (defined(BOOST_ASIO_RECYCLING_ALLOCATOR_CACHE_SIZE) && BOOST_ASIO_RECYCLING_ALLOCATOR_CACHE_SIZE != 2)
 #define MADBIND_ASIO_ALLOCATOR "_with_another_allocator"
 #else
 #define MADBIND_ASIO_ALLOCATOR ""
 #endif
 
-#define MADBIND_ASIO_SETTINGS \
-  __attribute__((abi_tag("asio" MADBIND_ASIO_THREADS MADBIND_ASIO_REACTOR MADBIND_ASIO_URING MADBIND_ASIO_TRACKING MADBIND_ASIO_TYPEID MADBIND_ASIO_EXCEPTIONS MADBIND_ASIO_ALLOCATOR)))
+#define MADBIND_ASIO_SETTINGS                                                                                      \
+  __attribute__((abi_tag("asio" MADBIND_ASIO_THREADS MADBIND_ASIO_REACTOR MADBIND_ASIO_URING MADBIND_ASIO_TRACKING \
+                             MADBIND_ASIO_TYPEID MADBIND_ASIO_EXCEPTIONS MADBIND_ASIO_ALLOCATOR)))

@@ -36,12 +36,13 @@ namespace asio = boost::asio;
 /// The library calls handlers on the vendor's executor. This moves on to the handler's own, and keeps that one
 /// running in the meantime.
 template <class Handler>
-class homing_handler {
+class dispatching_handler {
 public:
   using allocator_type = asio::associated_allocator_t<Handler, asio::recycling_allocator<void>>;
   using cancellation_slot_type = asio::associated_cancellation_slot_t<Handler>;
 
-  homing_handler(Handler handler, [[maybe_unused]] const asio::any_io_executor& home) : handler_{std::move(handler)} {
+  dispatching_handler(Handler handler, [[maybe_unused]] const asio::any_io_executor& home)
+      : handler_{std::move(handler)} {
     if constexpr (has_executor) {
       const executor own = asio::get_associated_executor(handler_, home);
       if constexpr (std::is_constructible_v<asio::any_io_executor, executor>) {

@@ -16,10 +16,10 @@ template <class Token, class Value>
 concept result_token = asio::completion_token_for<Token, void(result<Value>)>;
 
 template <class Handler, class Convert>
-struct converting_handler : homing_handler<Handler> {
+struct converting_handler : dispatching_handler<Handler> {
   template <class Outcome>
   void operator()(Outcome&& outcome) {
-    homing_handler<Handler>::operator()(Convert{}(std::forward<Outcome>(outcome)));
+    dispatching_handler<Handler>::operator()(Convert{}(std::forward<Outcome>(outcome)));
   }
 };
 

@@ -66,9 +66,9 @@ struct snapshot {
     std::optional<link_rate> best_rate{};  ///< What this end supports.
     std::uint16_t mtu = 0;                 ///< In bytes.
     std::uint8_t data_lanes = 0;           ///< How many virtual lanes are in operation.
-    bool enforces_inbound = false;         ///< These two are about P_Keys, on a switch.
-    bool enforces_outbound = false;
-    std::vector<pkey> pkeys{};  ///< Up to the last that is in use.
+    bool enforces_inbound = false;         ///< A switch checks the P_Keys of what comes in.
+    bool enforces_outbound = false;        ///< It checks those of what goes out.
+    std::vector<pkey> pkeys{};             ///< Up to the last that is in use.
     /// For packets that leave here, by the port at which they came in. One alone stands for all.
     std::vector<lane_map> lanes{};
 

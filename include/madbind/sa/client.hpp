@@ -192,7 +192,7 @@ public:
   auto async_get(const Query& query, Token&& token = {}) const {
     return call<record_of<Query>>(detail::query_for(method::get, query), std::forward<Token>(token));
   }
-  /// These two give the record as the SA has, or had, it.
+  /// A set or a remove gives the record as the SA has, or had, it.
   template <record_kind Query, madbind::detail::result_token<record_of<Query>> Token = awaitable>
   auto async_set(const Query& query, Token&& token = {}) const {
     return call<record_of<Query>>({detail::request_for(method::set, query), {}}, std::forward<Token>(token));
@@ -206,7 +206,8 @@ public:
   template <madbind::detail::result_token<table<path_record>> Token = awaitable>
   auto async_paths_between(std::span<const gid> sources, std::span<const gid> destinations, const path_query& like,
                            Token&& token = {}) const {
-    return call<table<path_record>>({detail::multipath_request(sources, destinations, like), {}}, std::forward<Token>(token));
+    return call<table<path_record>>({detail::multipath_request(sources, destinations, like), {}},
+                                    std::forward<Token>(token));
   }
   /// Any other request of the SA's class.
   template <madbind::detail::result_token<message> Token = awaitable>

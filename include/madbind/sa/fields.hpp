@@ -14,6 +14,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <madbind/link_rate.hpp>
 #include <madbind/types.hpp>
 
 namespace madbind::sa {
@@ -41,17 +42,9 @@ private:
   std::array<char, capacity> letters_{};
 };
 
-enum class mtu : std::uint8_t { bytes_256 = 1, bytes_512, bytes_1024, bytes_2048, bytes_4096 };
-
-/// 0 for a code that is not assigned.
-constexpr unsigned bytes_in(mtu code) noexcept { return raw(code) >= 1 && raw(code) <= 5 ? 128U << raw(code) : 0; }
-
-constexpr std::optional<mtu> mtu_of(unsigned bytes) noexcept {
-  for (std::uint8_t code = 1; code <= 5; ++code) {
-    if (bytes_in(mtu{code}) == bytes) return mtu{code};
-  }
-  return std::nullopt;
-}
+using madbind::bytes_in;
+using madbind::mtu;
+using madbind::mtu_of;
 
 /// A code. They are not in order of speed.
 enum class rate : std::uint8_t {};
@@ -112,7 +105,7 @@ constexpr void read(std::span<const std::byte> from, unsigned offset, unsigned w
   for (Value& next : into) read(from, std::exchange(offset, offset + width), width, next);
 }
 
-/// Into bits that are still zero. False if the value does not fit.
+/// False if the value does not fit.
 template <class Value>
   requires(std::is_integral_v<Value> || std::is_enum_v<Value>)
 constexpr bool write(std::span<std::byte> to, unsigned offset, unsigned width, Value from) {
@@ -120,7 +113,9 @@ constexpr bool write(std::span<std::byte> to, unsigned offset, unsigned width, V
   std::uint64_t bits = static_cast<std::uint64_t>(from);
   if (bits > UINT64_MAX >> (64 - width)) return false;
   bits <<= (8 - end % 8) % 8;
-  for (unsigned at = (end + 7) / 8; at-- > offset / 8; bits >>= 8) to[at] |= static_cast<std::byte>(bits);
+  std::uint64_t mask = UINT64_MAX >> (64 - width) << (8 - end % 8) % 8;
+  for (unsigned at = (end + 7) / 8; at-- > offset / 8; bits >>= 8, mask >>= 8)
+    to[at] = (to[at] & ~static_cast<std::byte>(mask)) | static_cast<std::byte>(bits);
   return true;
 }
 constexpr bool write(std::span<std::byte> to, unsigned offset, unsigned /*width*/, const gid& from) {

@@ -27,6 +27,87 @@ constexpr field mirrored(std::string_view name, wire::bits<Layout, Value> at, st
   return {name, mirrored(name, at.byte, 1).offset + at.skip, at.width, components};
 }
 
+/// In a record, `lid` is the record's own ID.
+constexpr auto& base_lid_of(auto& of) {
+  if constexpr (requires { of.base_lid; }) {
+    return of.base_lid;
+  } else {
+    return of.lid;
+  }
+}
+
+/// PortInfo's fields, for a port's record and for smp::port_info.
+constexpr void for_each_port_info_field(auto visit, auto&... of) {
+  visit(mirrored("m_key", MADBIND_PLACE(port_info, m_key), component(3)), of.m_key...);
+  visit(mirrored("subnet_prefix", MADBIND_PLACE(port_info, subnet_prefix), component(4)), of.subnet_prefix...);
+  visit(mirrored("base_lid", MADBIND_PLACE(port_info, lid), component(5)), base_lid_of(of)...);
+  visit(mirrored("sm_lid", MADBIND_PLACE(port_info, sm_lid), component(6)), of.sm_lid...);
+  visit(mirrored("capabilities", MADBIND_PLACE(port_info, capabilities), component(7)), of.capabilities...);
+  visit(mirrored("diagnostic_code", MADBIND_PLACE(port_info, diagnostic_code), component(8)), of.diagnostic_code...);
+  visit(mirrored("m_key_lease_period", MADBIND_PLACE(port_info, m_key_lease_period), component(9)),
+        of.m_key_lease_period...);
+  visit(mirrored("local_port", MADBIND_PLACE(port_info, local_port), component(10)), of.local_port...);
+  visit(mirrored("width_enabled", MADBIND_PLACE(port_info, width_enabled), component(11)), of.width_enabled...);
+  visit(mirrored("width_supported", MADBIND_PLACE(port_info, width_supported), component(12)), of.width_supported...);
+  visit(mirrored("width_active", MADBIND_PLACE(port_info, width_active), component(13)), of.width_active...);
+  visit(mirrored("speed_supported", wire::port_bits::speed_supported, component(14)), of.speed_supported...);
+  visit(mirrored("state", wire::port_bits::state, component(15)), of.state...);
+  visit(mirrored("physical_state", wire::port_bits::physical_state, component(16)), of.physical_state...);
+  visit(mirrored("link_down_default", wire::port_bits::link_down_default, component(17)), of.link_down_default...);
+  visit(mirrored("m_key_protection", wire::port_bits::m_key_protection, component(18)), of.m_key_protection...);
+  visit(mirrored("lmc", wire::port_bits::lmc, component(20)), of.lmc...);
+  visit(mirrored("speed_active", wire::port_bits::speed_active, component(21)), of.speed_active...);
+  visit(mirrored("speed_enabled", wire::port_bits::speed_enabled, component(22)), of.speed_enabled...);
+  visit(mirrored("neighbor_mtu", wire::port_bits::neighbor_mtu, component(23)), of.neighbor_mtu...);
+  visit(mirrored("sm_sl", wire::port_bits::sm_sl, component(24)), of.sm_sl...);
+  visit(mirrored("vl_capacity", wire::port_bits::vl_capacity, component(25)), of.vl_capacity...);
+  visit(mirrored("init_type", wire::port_bits::init_type, component(26)), of.init_type...);
+  visit(mirrored("vl_high_limit", MADBIND_PLACE(port_info, vl_high_limit), component(27)), of.vl_high_limit...);
+  visit(mirrored("vl_arbitration_high_capacity", MADBIND_PLACE(port_info, vl_arbitration_high_capacity), component(28)),
+        of.vl_arbitration_high_capacity...);
+  visit(mirrored("vl_arbitration_low_capacity", MADBIND_PLACE(port_info, vl_arbitration_low_capacity), component(29)),
+        of.vl_arbitration_low_capacity...);
+  visit(mirrored("init_type_reply", wire::port_bits::init_type_reply, component(30)), of.init_type_reply...);
+  visit(mirrored("mtu_capacity", wire::port_bits::mtu_capacity, component(31)), of.mtu_capacity...);
+  visit(mirrored("vl_stall_count", wire::port_bits::vl_stall_count, component(32)), of.vl_stall_count...);
+  visit(mirrored("hoq_life", wire::port_bits::hoq_life, component(33)), of.hoq_life...);
+  visit(mirrored("operational_vls", wire::port_bits::operational_vls, component(34)), of.operational_vls...);
+  visit(mirrored("enforces_inbound", wire::port_bits::enforces_inbound, component(35)), of.enforces_inbound...);
+  visit(mirrored("enforces_outbound", wire::port_bits::enforces_outbound, component(36)), of.enforces_outbound...);
+  visit(mirrored("filters_raw_inbound", wire::port_bits::filters_raw_inbound, component(37)),
+        of.filters_raw_inbound...);
+  visit(mirrored("filters_raw_outbound", wire::port_bits::filters_raw_outbound, component(38)),
+        of.filters_raw_outbound...);
+  visit(mirrored("m_key_violations", MADBIND_PLACE(port_info, m_key_violations), component(39)),
+        of.m_key_violations...);
+  visit(mirrored("pkey_violations", MADBIND_PLACE(port_info, pkey_violations), component(40)), of.pkey_violations...);
+  visit(mirrored("qkey_violations", MADBIND_PLACE(port_info, qkey_violations), component(41)), of.qkey_violations...);
+  visit(mirrored("guid_capacity", MADBIND_PLACE(port_info, guid_capacity), component(42)), of.guid_capacity...);
+  visit(mirrored("client_reregister", wire::port_bits::client_reregister, component(43)), of.client_reregister...);
+  visit(mirrored("multicast_trap_suppression", wire::port_bits::multicast_trap_suppression, component(44)),
+        of.multicast_trap_suppression...);
+  visit(mirrored("subnet_timeout", wire::port_bits::subnet_timeout, component(45)), of.subnet_timeout...);
+  visit(mirrored("response_time", wire::port_bits::response_time, component(47)), of.response_time...);
+  visit(mirrored("physical_error_threshold", wire::port_bits::physical_error_threshold, component(48)),
+        of.physical_error_threshold...);
+  visit(mirrored("overrun_threshold", wire::port_bits::overrun_threshold, component(49)), of.overrun_threshold...);
+  visit(mirrored("max_credit_hint", MADBIND_PLACE(port_info, max_credit_hint), component(50)), of.max_credit_hint...);
+  if constexpr ((requires { of.speed_ext2; } && ...)) {
+    visit(mirrored("speed_ext2", MADBIND_PLACE(port_info, speed_ext2), component(51)), of.speed_ext2...);
+  } else {
+    visit(mirrored("speed_ext2_active", wire::port_bits::speed_ext2_active), of.speed_ext2_active...);
+    visit(mirrored("speed_ext2_supported", wire::port_bits::speed_ext2_supported), of.speed_ext2_supported...);
+    visit(mirrored("speed_ext2_enabled", wire::port_bits::speed_ext2_enabled), of.speed_ext2_enabled...);
+  }
+  visit(mirrored("round_trip_latency", MADBIND_PLACE(port_info, round_trip_latency), component(52)),
+        of.round_trip_latency...);
+  visit(mirrored("capabilities2", MADBIND_PLACE(port_info, capabilities2), component(53)), of.capabilities2...);
+  visit(mirrored("speed_ext_active", wire::port_bits::speed_ext_active, component(54)), of.speed_ext_active...);
+  visit(mirrored("speed_ext_supported", wire::port_bits::speed_ext_supported, component(55)),
+        of.speed_ext_supported...);
+  visit(mirrored("speed_ext_enabled", wire::port_bits::speed_ext_enabled, component(57)), of.speed_ext_enabled...);
+}
+
 }  // namespace detail
 
 template <template <class> class Field>
@@ -138,73 +219,10 @@ struct basic_port {
 
   static constexpr void for_each_field(auto visit, auto&... of) {
     using detail::component;
-    using detail::mirrored;
     visit(field{"lid", 0, 16, component(0)}, of.lid...);
     visit(field{"port", 16, 8, component(1)}, of.port...);
     visit(field{"options", 24, 8, component(2)}, of.options...);
-    visit(mirrored("m_key", MADBIND_PLACE(port_info, m_key), component(3)), of.m_key...);
-    visit(mirrored("subnet_prefix", MADBIND_PLACE(port_info, subnet_prefix), component(4)), of.subnet_prefix...);
-    visit(mirrored("base_lid", MADBIND_PLACE(port_info, lid), component(5)), of.base_lid...);
-    visit(mirrored("sm_lid", MADBIND_PLACE(port_info, sm_lid), component(6)), of.sm_lid...);
-    visit(mirrored("capabilities", MADBIND_PLACE(port_info, capabilities), component(7)), of.capabilities...);
-    visit(mirrored("diagnostic_code", MADBIND_PLACE(port_info, diagnostic_code), component(8)), of.diagnostic_code...);
-    visit(mirrored("m_key_lease_period", MADBIND_PLACE(port_info, m_key_lease_period), component(9)),
-          of.m_key_lease_period...);
-    visit(mirrored("local_port", MADBIND_PLACE(port_info, local_port), component(10)), of.local_port...);
-    visit(mirrored("width_enabled", MADBIND_PLACE(port_info, width_enabled), component(11)), of.width_enabled...);
-    visit(mirrored("width_supported", MADBIND_PLACE(port_info, width_supported), component(12)), of.width_supported...);
-    visit(mirrored("width_active", MADBIND_PLACE(port_info, width_active), component(13)), of.width_active...);
-    visit(mirrored("speed_supported", wire::port_bits::speed_supported, component(14)), of.speed_supported...);
-    visit(mirrored("state", wire::port_bits::state, component(15)), of.state...);
-    visit(mirrored("physical_state", wire::port_bits::physical_state, component(16)), of.physical_state...);
-    visit(mirrored("link_down_default", wire::port_bits::link_down_default, component(17)), of.link_down_default...);
-    visit(mirrored("m_key_protection", wire::port_bits::m_key_protection, component(18)), of.m_key_protection...);
-    visit(mirrored("lmc", wire::port_bits::lmc, component(20)), of.lmc...);
-    visit(mirrored("speed_active", wire::port_bits::speed_active, component(21)), of.speed_active...);
-    visit(mirrored("speed_enabled", wire::port_bits::speed_enabled, component(22)), of.speed_enabled...);
-    visit(mirrored("neighbor_mtu", wire::port_bits::neighbor_mtu, component(23)), of.neighbor_mtu...);
-    visit(mirrored("sm_sl", wire::port_bits::sm_sl, component(24)), of.sm_sl...);
-    visit(mirrored("vl_capacity", wire::port_bits::vl_capacity, component(25)), of.vl_capacity...);
-    visit(mirrored("init_type", wire::port_bits::init_type, component(26)), of.init_type...);
-    visit(mirrored("vl_high_limit", MADBIND_PLACE(port_info, vl_high_limit), component(27)), of.vl_high_limit...);
-    visit(
-        mirrored("vl_arbitration_high_capacity", MADBIND_PLACE(port_info, vl_arbitration_high_capacity), component(28)),
-        of.vl_arbitration_high_capacity...);
-    visit(mirrored("vl_arbitration_low_capacity", MADBIND_PLACE(port_info, vl_arbitration_low_capacity), component(29)),
-          of.vl_arbitration_low_capacity...);
-    visit(mirrored("init_type_reply", wire::port_bits::init_type_reply, component(30)), of.init_type_reply...);
-    visit(mirrored("mtu_capacity", wire::port_bits::mtu_capacity, component(31)), of.mtu_capacity...);
-    visit(mirrored("vl_stall_count", wire::port_bits::vl_stall_count, component(32)), of.vl_stall_count...);
-    visit(mirrored("hoq_life", wire::port_bits::hoq_life, component(33)), of.hoq_life...);
-    visit(mirrored("operational_vls", wire::port_bits::operational_vls, component(34)), of.operational_vls...);
-    visit(mirrored("enforces_inbound", wire::port_bits::enforces_inbound, component(35)), of.enforces_inbound...);
-    visit(mirrored("enforces_outbound", wire::port_bits::enforces_outbound, component(36)), of.enforces_outbound...);
-    visit(mirrored("filters_raw_inbound", wire::port_bits::filters_raw_inbound, component(37)),
-          of.filters_raw_inbound...);
-    visit(mirrored("filters_raw_outbound", wire::port_bits::filters_raw_outbound, component(38)),
-          of.filters_raw_outbound...);
-    visit(mirrored("m_key_violations", MADBIND_PLACE(port_info, m_key_violations), component(39)),
-          of.m_key_violations...);
-    visit(mirrored("pkey_violations", MADBIND_PLACE(port_info, pkey_violations), component(40)), of.pkey_violations...);
-    visit(mirrored("qkey_violations", MADBIND_PLACE(port_info, qkey_violations), component(41)), of.qkey_violations...);
-    visit(mirrored("guid_capacity", MADBIND_PLACE(port_info, guid_capacity), component(42)), of.guid_capacity...);
-    visit(mirrored("client_reregister", wire::port_bits::client_reregister, component(43)), of.client_reregister...);
-    visit(mirrored("multicast_trap_suppression", wire::port_bits::multicast_trap_suppression, component(44)),
-          of.multicast_trap_suppression...);
-    visit(mirrored("subnet_timeout", wire::port_bits::subnet_timeout, component(45)), of.subnet_timeout...);
-    visit(mirrored("response_time", wire::port_bits::response_time, component(47)), of.response_time...);
-    visit(mirrored("physical_error_threshold", wire::port_bits::physical_error_threshold, component(48)),
-          of.physical_error_threshold...);
-    visit(mirrored("overrun_threshold", wire::port_bits::overrun_threshold, component(49)), of.overrun_threshold...);
-    visit(mirrored("max_credit_hint", MADBIND_PLACE(port_info, max_credit_hint), component(50)), of.max_credit_hint...);
-    visit(mirrored("speed_ext2", MADBIND_PLACE(port_info, speed_ext2), component(51)), of.speed_ext2...);
-    visit(mirrored("round_trip_latency", MADBIND_PLACE(port_info, round_trip_latency), component(52)),
-          of.round_trip_latency...);
-    visit(mirrored("capabilities2", MADBIND_PLACE(port_info, capabilities2), component(53)), of.capabilities2...);
-    visit(mirrored("speed_ext_active", wire::port_bits::speed_ext_active, component(54)), of.speed_ext_active...);
-    visit(mirrored("speed_ext_supported", wire::port_bits::speed_ext_supported, component(55)),
-          of.speed_ext_supported...);
-    visit(mirrored("speed_ext_enabled", wire::port_bits::speed_ext_enabled, component(57)), of.speed_ext_enabled...);
+    detail::for_each_port_info_field(visit, of...);
   }
   friend bool operator==(const basic_port&, const basic_port&) = default;
 };

@@ -146,7 +146,7 @@ struct pkey_block {
 
 /// The virtual lane for each service level. Lane 15 drops the packet.
 struct sl_to_vl_table {
-  std::uint8_t in_port = 0;  ///< Only a switch reads these two.
+  std::uint8_t in_port = 0;  ///< Only a switch reads the two ports.
   std::uint8_t out_port = 0;
   std::array<std::uint8_t, 16> lanes{};
 };
@@ -163,7 +163,7 @@ struct vl_arbitration_block {
 };
 
 /// In a linear forwarding table, the exit of a LID that has none.
-inline constexpr std::uint8_t no_route = 255;
+using wire::no_route;
 
 /// The exit ports for 64 LIDs, from `block` * 64.
 struct linear_block {
@@ -178,7 +178,9 @@ struct multicast_block {
   std::array<std::uint16_t, 32> port_masks{};
 };
 
-/// What the link runs at, if it is up. FDR10 does not show in PortInfo, and reads as QDR.
+/// What the link runs at, if it is up. FDR10 does not show in PortInfo, and reads as QDR. An extended speed counts only
+/// if `capabilities` announces it. A switch's external port has none, and is believed unless you copy those of port 0
+/// into it.
 [[nodiscard]] MADBIND_API link_rate active_rate(const port_info& info) noexcept;
 
 /// Each sets the attribute, modifier and data of an SMP. For a value that is too wide for its field, it throws

@@ -58,7 +58,7 @@ struct mad_header {
   std::uint8_t class_version;
   madbind::method method;
   be16 status;
-  std::uint8_t hop_pointer;  ///< These two bytes belong to the class; directed-route SMPs use them so.
+  std::uint8_t hop_pointer;  ///< With `hop_count` it belongs to the class; directed-route SMPs use them so.
   std::uint8_t hop_count;
   be64 tid;
   be16 attribute;

@@ -31,7 +31,7 @@ struct port_counters {
   std::uint8_t link_integrity_buffer_overruns;  ///< 4 and 4 bits.
   be16 qp1_dropped;
   be16 vl15_dropped;
-  be32 xmit_data;  ///< This and the next in units of four bytes.
+  be32 xmit_data;  ///< In units of four bytes, as is `rcv_data`.
   be32 rcv_data;
   be32 xmit_packets;
   be32 rcv_packets;

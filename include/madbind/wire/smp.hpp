@@ -33,6 +33,8 @@ namespace wire {
 
 inline constexpr std::size_t smp_data_size = 64;
 inline constexpr std::size_t max_hops = 63;
+/// The exit that a linear forwarding table has for a LID with no route.
+inline constexpr std::uint8_t no_route = 255;
 
 /// The bit of a directed-route SMP's status that marks it as returning.
 inline constexpr std::uint16_t direction_bit = 0x8000;

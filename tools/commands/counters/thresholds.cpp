@@ -32,11 +32,11 @@ constexpr std::array<std::string_view, counter_kinds> stock_names{"SymbolErrorCo
 
 thresholds::thresholds(const std::string& file, const std::vector<std::string>& options) {
   std::fill_n(most_.begin(), error_kinds, 0);
-  const auto take_line = [this](std::string_view line) {
-    line = base::trim(line.substr(0, line.find('#')));
-    if (const std::string problem = line.empty() ? "" : take(line); !problem.empty()) base::reject_line(problem);
+  const auto take_line = [this](base::line_cursor line) {
+    const std::string problem = line.has_token() ? take(line.up_to("#")) : "";
+    if (!problem.empty()) base::reject(line.where(), problem);
   };
-  if (!file.empty()) base::read_lines_of(file, take_line).value();
+  if (!file.empty()) base::read_lines_of(file, take_line);
   for (const std::string& setting : options) {
     if (const std::string problem = take(setting); !problem.empty()) throw usage_error{"--threshold: " + problem};
   }

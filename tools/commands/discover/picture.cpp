@@ -10,8 +10,8 @@
 
 #include <madbind/inspect/checks.hpp>
 
-#include "transport/base/link_rate.hpp"
 #include "transport/base/text.hpp"
+#include "transport/ib/link_rate.hpp"
 
 namespace madbind::tools {
 namespace {
@@ -87,7 +87,7 @@ private:
   [[nodiscard]] bool is_trunk(const cable& link) const { return nodes_[link.other.node].is_switch(); }
   [[nodiscard]] bool is_slow(const cable& link) const {
     const auto& usual = usual_rates_.at(is_trunk(link) ? 1 : 0);
-    return usual && link.rate && base::is_slower(*link.rate, *usual);
+    return usual && link.rate && ib::is_slower(*link.rate, *usual);
   }
 
   void find_usual_rates() {

@@ -7,8 +7,8 @@
 #include <iterator>
 
 #include "tools/cli/output.hpp"
-#include "transport/base/link_rate.hpp"
 #include "transport/base/text.hpp"
+#include "transport/ib/link_rate.hpp"
 
 namespace madbind::tools {
 namespace {
@@ -48,7 +48,7 @@ void write_link(std::string& out, const snapshot& fabric, const snapshot::node& 
   if (!node.is_switch()) fmt::format_to(to, FMT_COMPILE("lid {} lmc {} "), raw(own.lid), own.lmc);
   fmt::format_to(to, FMT_COMPILE("\"{}\" lid {}"), on_one_line(peer.description), raw(far.lid));
   if (const std::optional<link_rate> rate = own.rate ? own.rate : fabric.at(own.peer).rate)
-    fmt::format_to(to, FMT_COMPILE(" {}x{}"), rate->lanes, base::name_of(rate->speed));
+    fmt::format_to(to, FMT_COMPILE(" {}x{}"), rate->lanes, ib::name_of(rate->speed));
   out += '\n';
 }
 

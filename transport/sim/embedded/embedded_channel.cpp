@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include "transport/base/environment.hpp"
 #include "transport/sim/embedded/embedded_fabric.hpp"
 
 namespace madbind::sim {
@@ -22,11 +23,7 @@ public:
 
   result<void> open(std::string_view node, std::uint8_t number, const opening& as) {
     const auto model = fabric_->lock();
-    const result<port_ref> home = model->layout().find(node);
-    if (!home) return home.error();
-    sim::port* end = model->end_port({home->node, number});
-    if (end == nullptr) return error{errc::no_such_port, "the simulated node has no such port"};
-    result<void> attached = model->agents().attach(*this, *end, as, ::getpid());
+    result<void> attached = model->attach(*this, node, number, as, ::getpid());
     if (attached) opened_as_ = port_now();
     return attached;
   }
@@ -116,7 +113,8 @@ private:
   }
 
   [[nodiscard]] port_info port_now() const {
-    port_info now = restore(flatten(*seat.end, seat.qp));
+    port_info now = info_of(*seat.end, seat.qp);
+    now.device = base::simulated_device();
     now.fabric_id = fabric_->id();
     return now;
   }
@@ -129,7 +127,7 @@ private:
   embedded_fabric::wake_function wake_;
   port_info opened_as_;
   mailbox taken_;
-  mailbox waiting_;  ///< This and `armed_` are under the fabric's lock.
+  mailbox waiting_;  ///< As `armed_`, it is under the fabric's lock.
   bool armed_ = false;
 };
 

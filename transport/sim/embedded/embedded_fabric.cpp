@@ -34,7 +34,7 @@ embedded_fabric::locked::~locked() {
   // At once, since the program may end in any way.
   if (fabric_.options_.capture) fabric_.options_.capture->flush();
   if (fabric_.options_.mirror) {
-    flat_report& mirror = *fabric_.options_.mirror = fabric_.report();
+    fabric_report& mirror = *fabric_.options_.mirror = fabric_.report();
     if (fabric_.options_.capture && fabric_.options_.capture->is_behind())
       mirror.capture_failure = capture::reader_is_behind;
   }
@@ -58,37 +58,14 @@ void embedded_fabric::set_alarm() {
   alarm_->set(alarm_set_for_);
 }
 
-flat_report embedded_fabric::report() const noexcept {
+fabric_report embedded_fabric::report() const noexcept {
   return {model_.stats(), options_.capture ? options_.capture->failure() : 0};
-}
-
-result<std::vector<flat_port>> embedded_fabric::inspect(std::string_view node) {
-  const locked model{*this};
-  const result<port_ref> home = model->layout().find(node);
-  if (!home) return home.error();
-  std::vector<flat_port> found;
-  for (const port* end : model->ports_at(*home)) found.push_back(flatten(*end));
-  return found;
-}
-
-result<std::vector<flat_details>> embedded_fabric::details(std::string_view node) {
-  const locked model{*this};
-  const result<port_ref> home = model->layout().find(node);
-  if (!home) return home.error();
-  std::vector<flat_details> found;
-  for (const port* end : model->ports_at(*home)) found.push_back(details_of(*end));
-  return found;
 }
 
 result<void> embedded_fabric::apply(const fault& wanted) try {
   return lock()->apply(wanted);
 } catch (const std::bad_alloc&) {
   return out_of_memory();
-}
-
-result<void> embedded_fabric::add(const topology& part, std::size_t most_nodes) {
-  const result<void> room = check_memory_for(part);
-  return room ? lock()->add(part, most_nodes) : room;
 }
 
 void embedded_fabric::finish_capture() {
@@ -113,14 +90,7 @@ result<void> embedded_fabric::set_hook(std::string_view node, packet_hook hook) 
 
 result<statistics> embedded_fabric::stats() {
   const locked model{*this};
-  return restore(report());
-}
-
-result<std::vector<client_info>> embedded_fabric::clients() {
-  const locked model{*this};
-  std::vector<client_info> found;
-  for (const client* next : model->agents().clients()) found.push_back(model->agents().describe(*next));
-  return found;
+  return report().checked();
 }
 
 }  // namespace madbind::sim

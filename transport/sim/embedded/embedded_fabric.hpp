@@ -21,7 +21,7 @@ struct embedding_options {
   std::uint64_t seed = 1;
   std::shared_ptr<time_source> time{};  ///< Null for real time.
   std::unique_ptr<capture::pcap_file> capture{};
-  std::shared_ptr<flat_report> mirror{};  ///< If set, it is brought up to date after every change.
+  std::shared_ptr<fabric_report> mirror{};  ///< If set, it is brought up to date after every change.
 };
 
 /// A model that several threads can use.
@@ -40,6 +40,7 @@ public:
     locked& operator=(const locked&) = delete;
     ~locked();
 
+    model& operator*() const noexcept { return fabric_.model_; }
     model* operator->() const noexcept { return &fabric_.model_; }
 
   private:
@@ -54,24 +55,25 @@ public:
   /// Waits for the capture's reader. For a fabric that is never destroyed.
   void finish_capture();
 
-  result<std::vector<flat_port>> inspect(std::string_view node) override;
-  result<std::vector<flat_details>> details(std::string_view node) override;
+  result<std::vector<port_status>> ports_at(std::string_view node) override { return lock()->ports_at(node); }
   /// In embedded_channel.cpp.
   result<std::unique_ptr<node_channel>> open(std::string_view node, std::uint8_t port, const opening& as,
                                              std::function<void()> wake) override;
   result<void> apply(const fault& wanted) override;
-  result<void> add(const topology& part, std::size_t most_nodes) override;
+  result<void> add(const std::vector<source_file>& part, std::size_t most_nodes) override {
+    return add_to(*lock(), part, most_nodes);
+  }
   result<void> set_hook(std::string_view node, packet_hook hook) override;
   result<statistics> stats() override;
   result<std::vector<violation>> violations() override { return lock()->violations(); }
   result<sim::readiness> readiness() override { return lock()->readiness(); }
-  result<std::vector<client_info>> clients() override;
+  result<std::vector<client_info>> clients() override { return lock()->agents().describe_clients(); }
   result<inspect::snapshot> snapshot() override { return lock()->snapshot(); }
   [[nodiscard]] std::shared_ptr<time_source> time() const override { return options_.time; }
 
 private:
   void set_alarm();
-  [[nodiscard]] flat_report report() const noexcept;
+  [[nodiscard]] fabric_report report() const noexcept;
 
   std::uint64_t id_ = (std::uint64_t{std::random_device{}()} << 32U) | std::random_device{}();
   std::mutex mutex_;

@@ -1,7 +1,13 @@
 #include "transport/sim/embedded/fabric_access.hpp"
 
+#include <algorithm>
 #include <string>
 #include <utility>
+
+#include "transport/base/environment.hpp"
+#include "transport/capture/pcap_file.hpp"
+#include "transport/sim/embedded/memory.hpp"
+#include "transport/sim/fabric/model.hpp"
 
 namespace madbind::sim {
 namespace {
@@ -16,10 +22,10 @@ public:
   [[nodiscard]] std::shared_ptr<time_source> time() override { return fabric_->time(); }
 
   result<std::vector<port_info>> ports() override {
-    const auto found = fabric_->inspect(node_);
+    const auto found = fabric_->ports_at(node_);
     if (!found) return found.error();
     std::vector<port_info> infos;
-    for (const flat_port& next : *found) infos.push_back(restore(next));
+    for (const port_status& next : *found) infos.emplace_back(next.info).device = base::simulated_device();
     return infos;
   }
 
@@ -41,8 +47,23 @@ private:
 
 }  // namespace
 
+result<statistics> fabric_report::checked() const {
+  if (capture_failure != 0) return capture::incomplete_capture(capture_failure);
+  return stats;
+}
+
+result<void> add_to(model& fabric, const std::vector<source_file>& part, std::size_t most_nodes) {
+  // Whoever has read the files has kept to its own limits on their size and depth.
+  const limits bounds{.topology_bytes = SIZE_MAX,
+                      .topology_nodes = most_nodes,
+                      .include_depth = std::min<std::size_t>(part.size(), 256)};
+  const result<topology> layout = reload_topology(part, bounds, extent::part);
+  const result<void> room = layout ? check_memory_for(*layout) : layout.error();
+  return room ? fabric.add(*layout, most_nodes) : room;
+}
+
 result<std::shared_ptr<transport>> attach_at(std::shared_ptr<fabric_access> fabric, std::string_view node) {
-  if (const auto found = fabric->inspect(node); !found) return found.error();
+  if (const auto found = fabric->ports_at(node); !found) return found.error();
   return std::make_shared<node_transport>(std::move(fabric), node, opening{});
 }
 

@@ -8,13 +8,26 @@
 #include <madbind/sim_report.hpp>
 #include <madbind/transport.hpp>
 
-#include "transport/sim/embedded/flat.hpp"
 #include "transport/sim/fabric/agent_table.hpp"
 #include "transport/sim/fabric/fault.hpp"
-#include "transport/sim/fabric/hook.hpp"
+#include "transport/sim/fabric/hooks.hpp"
+#include "transport/sim/fabric/port_status.hpp"
 #include "transport/sim/fabric/readiness.hpp"
 
 namespace madbind::sim {
+
+class model;
+
+struct fabric_report {
+  statistics stats;
+  std::int32_t capture_failure;  ///< An errno, or 0.
+
+  /// Fails if the capture is incomplete.
+  [[nodiscard]] result<statistics> checked() const;
+};
+
+/// Reads the part, which opens no file, and adds it.
+result<void> add_to(model& fabric, const std::vector<source_file>& part, std::size_t most_nodes);
 
 class node_channel : public channel {
 public:
@@ -30,7 +43,7 @@ protected:
   }
 };
 
-/// A running fabric, in this process or in another. Nodes are named as for topology::find.
+/// A running fabric, in this process or in another. Nodes are named as for inventory::find.
 class fabric_access {
 public:
   fabric_access() = default;
@@ -39,13 +52,12 @@ public:
   virtual ~fabric_access() = default;
 
   /// The node's ports, the usual one first.
-  virtual result<std::vector<flat_port>> inspect(std::string_view node) = 0;
-  virtual result<std::vector<flat_details>> details(std::string_view node) = 0;
+  virtual result<std::vector<port_status>> ports_at(std::string_view node) = 0;
   virtual result<std::unique_ptr<node_channel>> open(std::string_view node, std::uint8_t port, const opening& as,
                                                      std::function<void()> wake) = 0;
 
   virtual result<void> apply(const fault& wanted) = 0;
-  virtual result<void> add(const topology& part, std::size_t most_nodes) = 0;
+  virtual result<void> add(const std::vector<source_file>& part, std::size_t most_nodes) = 0;
   virtual result<void> set_hook(std::string_view node, packet_hook hook) = 0;
   virtual result<statistics> stats() = 0;
   virtual result<std::vector<violation>> violations() = 0;

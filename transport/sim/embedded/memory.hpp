@@ -5,7 +5,7 @@
 namespace madbind::sim {
 
 /// Fails if this process cannot have the memory that a model of `layout` takes, perhaps with a route to each LID in
-/// each switch. Linux would rather promise it, and then kill the process.
+/// each switch.
 result<void> check_memory_for(const topology& layout, bool with_routes = false);
 
 /// For when it has run out all the same.

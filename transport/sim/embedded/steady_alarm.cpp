@@ -14,7 +14,7 @@ namespace madbind::sim {
 namespace {
 
 /// What the thread shares with the alarm, which its own ring may destroy.
-struct clockwork {
+struct alarm_state {
   void run() {
     for (std::unique_lock lock{mutex}; !stopping;) {
       if (due == never) {
@@ -72,7 +72,7 @@ public:
   }
 
 private:
-  std::shared_ptr<clockwork> works_ = std::make_shared<clockwork>();
+  std::shared_ptr<alarm_state> works_ = std::make_shared<alarm_state>();
   std::thread thread_;
   base::process_mark process_;
 };

@@ -69,10 +69,17 @@ std::span<client* const> agent_table::clients_at(const port& end) const {
   return here == ports_.end() ? std::span<client* const>{} : here->second.clients;
 }
 
+std::vector<client_info> agent_table::describe_clients() const {
+  std::vector<client_info> all;
+  all.reserve(clients_.size());
+  for (const client* next : clients_) all.push_back(describe(*next));
+  return all;
+}
+
 client_info agent_table::describe(const client& one) const {
   const client::tenancy& seat = one.seat;
   client_info info{.process = seat.process,
-                   .node = seat.end->node->description->description,
+                   .node = seat.end->node->description,
                    .port = seat.end->guid,
                    .port_number = seat.end->number,
                    .qp = seat.qp,

@@ -77,8 +77,7 @@ public:
   bool detach(client& leaving);
   [[nodiscard]] std::span<client* const> clients_at(const port& end) const;
   /// In the order in which they came.
-  [[nodiscard]] std::span<client* const> clients() const noexcept { return clients_; }
-  [[nodiscard]] client_info describe(const client& one) const;
+  [[nodiscard]] std::vector<client_info> describe_clients() const;
 
   result<agent_id> add(client& owner, const agent_spec& spec);
   void remove(client& owner, agent_id id);
@@ -96,6 +95,8 @@ public:
   static void detach_group(client& member, const gid& group, lid group_lid);
 
 private:
+  [[nodiscard]] client_info describe(const client& one) const;
+
   struct tenants {
     std::vector<client*> clients;
     std::vector<agent_id> responders;

@@ -22,7 +22,7 @@ bool leads_to_switch(const port& exit) noexcept {
 
 /// Returns the highest LID in use.
 result<std::uint16_t> assign_lids(node_list& nodes) {
-  std::vector<bool> taken(highest_unicast_lid + 1);
+  std::vector<bool> taken(last_unicast_lid + 1);
   std::vector<port*> lacking;
   unsigned highest = 0;
   for (node& owner : nodes) {
@@ -34,7 +34,7 @@ result<std::uint16_t> assign_lids(node_list& nodes) {
       highest = std::max(highest, last);
     }
   }
-  if (highest + lacking.size() > highest_unicast_lid &&
+  if (highest + lacking.size() > last_unicast_lid &&
       std::cmp_greater(lacking.size(), std::count(taken.begin() + 1, taken.end(), false))) {
     return error{errc::unsupported, "the fabric has more ports than a subnet has LIDs"};
   }

@@ -98,7 +98,7 @@ private:
   std::uint64_t first_key_;
 };
 
-// In these two, the control map says which fields a Set is about.
+// In a switch's and a CA's settings, the control map says which fields a Set is about.
 void change_switch(switch_state& now, const switch_state& wanted) noexcept {
   const std::uint32_t map = wanted.control_map;
   now.control_map = now.control_map | (map & 0x1fU);
@@ -130,8 +130,7 @@ std::uint32_t blocks_of(attribute about, const node& owner) noexcept {
   switch (raw(about)) {
     case raw(key_info): return 1;
     case raw(switch_setting): return owner.is_switch() ? 1 : 0;
-    case raw(switch_port_setting):
-      return owner.is_switch() ? (owner.description->port_count() / ports_per_block) + 1 : 0;
+    case raw(switch_port_setting): return owner.is_switch() ? (owner.port_count() / ports_per_block) + 1 : 0;
     case raw(adapter_setting): return owner.is_switch() ? 0 : 1;
     case raw(control_table): return owner.is_switch() ? 0 : table_blocks;
     default: return 0;

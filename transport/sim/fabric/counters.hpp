@@ -21,7 +21,7 @@ enum class tally : std::uint8_t {
   unicast_xmit_packets = 70,
   unicast_rcv_packets = 71,
   vl_mapping_errors = 72,
-  xmit_data_on_sl0 = 96,  ///< These two are each followed by the other 15 service levels.
+  xmit_data_on_sl0 = 96,  ///< As `rcv_data_on_sl0`, it is followed by the other 15 service levels.
   rcv_data_on_sl0 = 112,
 };
 

@@ -1,9 +1,11 @@
+// Changes to a running fabric, as they were asked for: nothing in them has been checked. sim::fabric describes each.
+// A new one needs a struct and a place in the variant here, and an apply() in faults.cpp.
 #pragma once
 
 #include <chrono>
 #include <cstdint>
-#include <optional>
 #include <string_view>
+#include <variant>
 
 #include <madbind/sim_report.hpp>
 #include <madbind/types.hpp>
@@ -12,66 +14,111 @@ namespace madbind::sim {
 
 inline constexpr duration longest_delay = std::chrono::hours{1};
 
-enum class mishap : std::uint8_t { loss, duplication, reordering, corruption, undetected_corruption };
+enum class packet_fault : std::uint8_t { loss, duplication, reordering, corruption, undetected_corruption };
 
-enum class fault_kind : std::uint8_t {
-  chance,  ///< Of the mishap `which`.
-  delay,
-  packet_time,
-  unlink,
-  relink,
-  degrade,
-  counter,  ///< The port_counter `which`.
-  silence,
-  resume,
-  reset,
-  heal,
-  bring_up,
-  service_time,
-  relay_time,
-  smp_queue,
-  unlink_node,
-  relink_node,
-  link,
-  swap_card,  ///< The new GUID is the `value`.
-  capacities,
-  route,  ///< The LID is the `value`.
-  trap,   ///< Its number is the `value`.
-  check_loops,
-  reply_buffer,  ///< Its depth is the `value`.
+namespace faults {
+
+using node_name = std::string_view;
+
+struct chance {
+  packet_fault effect;
+  double probability;
+  scope where{};
 };
-
-/// Which packets a fault is for, at its place.
-struct selection {
-  std::optional<mgmt_class> of{};
-  std::optional<attribute> about{};
-  std::optional<method> asking{};
-  std::uint32_t skip = 0;
-  std::uint32_t count = 0;  ///< Zero for no end.
-
-  friend bool operator==(const selection&, const selection&) = default;
+struct delay {
+  duration time;
+  scope where{};
 };
-
-/// A change to a running fabric, as it was asked for: nothing in it has been checked. See sim::fabric for each.
-struct fault {
-  fault_kind kind{};
-  std::string_view node{};
+struct packet_time {
+  duration each;
+};
+struct service_time {
+  duration each;
+  node_name node{};
+};
+struct relay_time {
+  duration each;
+  node_name node{};
+};
+struct smp_queue {
+  std::uint32_t depth;
+  node_name node{};
+};
+struct reply_buffer {
+  duration each;
+  std::uint32_t depth;
+  node_name node{};
+};
+struct pull_cable {
+  node_name node;
+  std::uint8_t port;
+  bool pulled = true;
+};
+struct pull_cables {
+  node_name node;
+  bool pulled = true;
+};
+struct degrade {
+  node_name node;
+  std::uint8_t port;
+  std::string_view rate;
+};
+struct link {
+  node_name node;
+  std::uint8_t port;
+  node_name other_node;
+  std::uint8_t other_port;
+};
+struct set_counter {
+  node_name node;
+  std::uint8_t port;
+  port_counter which;
+  std::uint64_t value;
+};
+struct silence {
+  node_name node;
+  bool silent = true;
+};
+struct reset {
+  node_name node;
+};
+struct swap_card {
+  node_name node;
+  guid node_guid;
+};
+struct set_capacities {
+  node_name node;
+  capacities changes;
+};
+struct set_route {
+  node_name node;
+  lid destination;
+  std::uint8_t port;
+};
+struct raise_trap {
+  node_name node;
+  std::uint16_t number;
   std::uint8_t port = 0;
-  selection only{};
-  std::uint8_t which = 0;
-  double probability = 0;
-  duration time{};
-  std::uint64_t value = 0;
-  std::string_view rate{};
-  std::string_view other_node{};
-  std::uint8_t other_port = 0;
-  sim::capacities capacities{};
 };
+struct bring_up {
+  node_name sm_node{};
+};
+struct check_loops {
+  bool on = true;
+};
+struct heal {};
 
-constexpr fault loss_of(double probability) noexcept {
-  return {.kind = fault_kind::chance, .which = raw(mishap::loss), .probability = probability};
-}
+}  // namespace faults
 
-constexpr fault loop_checks(bool on) noexcept { return {.kind = fault_kind::check_loops, .value = on ? 1U : 0U}; }
+using fault = std::variant<faults::chance, faults::delay, faults::packet_time, faults::service_time, faults::relay_time,
+                           faults::smp_queue, faults::reply_buffer, faults::pull_cable, faults::pull_cables,
+                           faults::degrade, faults::link, faults::set_counter, faults::silence, faults::reset,
+                           faults::swap_card, faults::set_capacities, faults::set_route, faults::raise_trap,
+                           faults::bring_up, faults::check_loops, faults::heal>;
+
+struct context;
+
+/// Throws `failure`, having changed nothing, if that cannot be done.
+void apply_fault(const fault& wanted, context& fabric);
 
 }  // namespace madbind::sim

@@ -44,14 +44,18 @@ void describe_link(port& end) noexcept {
   port_bits::speed_ext2_enabled.set(info, extended2);
 }
 
-void describe_capabilities(port& end, const topology::node& node) noexcept {
+bool has_rate(const port& end) noexcept { return end.peer != nullptr || end.has_own_rate; }
+
+void describe_capabilities(port& end) noexcept {
+  const node& owner = *end.node;
   constexpr std::uint32_t has_led = 0x200;
   constexpr std::uint16_t has_port_info_extended = 0x2;
   std::uint32_t first = has_led | capability::second_mask | capability::traps | capability::sl_mapping |
                         capability::system_image_guid | capability::capability_notice;
-  first |= node.is_switch() ? capability::multicast_top : capability::client_reregistration;
+  first |= owner.is_switch() ? capability::multicast_top : capability::client_reregistration;
   std::uint16_t second = has_port_info_extended;
-  for (const topology::port& link : node.ports) {
+  for (const port& link : owner.ports) {
+    if (!has_rate(link)) continue;
     if (link.rate.speed >= link_speed::fdr) first |= capability::extended_speeds;
     if (link.rate.speed >= link_speed::hdr) second |= capability2::hdr | capability2::width_2x;
     if (link.rate.speed >= link_speed::ndr) second |= capability2::ndr;
@@ -62,76 +66,77 @@ void describe_capabilities(port& end, const topology::node& node) noexcept {
   end.info.capabilities2 = second;
 }
 
-void describe_end_port(port& end, const topology::node& node) noexcept {
-  describe_capabilities(end, node);
+void describe_end_port(port& end) noexcept {
+  describe_capabilities(end);
   end.info.subnet_prefix = default_subnet_prefix;
   end.info.guid_capacity = guids_per_port;
   port_bits::response_time.set(end.info, 16);
 }
 
 std::uint8_t first_lane_for(const port& exit, unsigned service_level) noexcept {
-  const unsigned lanes = std::min<unsigned>(base::data_lanes_in(port_bits::vl_capacity.in(exit.info)), 8);
+  const unsigned lanes = std::min<unsigned>(ib::data_lanes_in(port_bits::vl_capacity.in(exit.info)), 8);
   return static_cast<std::uint8_t>(service_level & (lanes - 1));
 }
 
-bool has_rate(const topology::port& end) noexcept { return end.linked() || end.has_own_rate; }
-
-std::optional<link_rate> fastest_link(const topology::node& node) noexcept {
+std::optional<link_rate> fastest_link(const node& owner) noexcept {
   std::optional<link_rate> best;
-  for (const topology::port& link : node.ports) {
+  for (const port& link : owner.ports) {
     const link_rate so_far = best.value_or(link_rate{});
     if (has_rate(link)) best = {std::max(so_far.lanes, link.rate.lanes), std::max(so_far.speed, link.rate.speed)};
   }
   return best;
 }
 
-void build(node& made, node_list& all) {
-  const topology::node& spec = *made.description;
-  const link_rate fastest = fastest_link(spec).value_or(link_rate{});
-  for (unsigned number = spec.is_switch() ? 0 : 1; number < spec.ports.size(); ++number) {
-    const topology::port& saved = spec.ports[number];
+// Tools ask for FDR10 only on the devices that they know to have it, so a node that names none becomes one of those.
+void make_fdr10_visible(node& made) noexcept {
+  const auto is_fdr10 = [](const port& end) { return end.rate.speed == link_speed::fdr10; };
+  if (made.device_id != 0 || made.vendor_id != 0 || std::ranges::none_of(made.ports, is_fdr10)) return;
+  made.vendor_id = 0x2c9;
+  made.device_id = made.is_switch() ? 0xc738 : 0x1003;
+}
+
+void give_power(node& made) {
+  const link_rate fastest = fastest_link(made).value_or(link_rate{});
+  const std::uint8_t largest_packet = raw(mtu_of(made.capacities.mtu).value_or(mtu::bytes_256));
+  for (unsigned number = made.is_switch() ? 0 : 1; number < made.ports.size(); ++number) {
     port& end = made.ports[number];
     end.node = &made;
     end.number = static_cast<std::uint8_t>(number);
-    end.guid = saved.guid;
-    end.rate = has_rate(saved) ? saved.rate : fastest;
-    end.has_own_rate = saved.has_own_rate;
-    if (saved.linked()) end.peer = &all[saved.peer.node].ports[saved.peer.number];
-
+    if (!has_rate(end)) end.rate = fastest;
     describe_link(end);
-    if (end.is_end_port()) describe_end_port(end, spec);
+    if (end.is_end_port()) describe_end_port(end);
     port_bits::link_down_default.set(end.info, physical_state::polling);
-    const std::uint8_t lanes = lanes_code(saved.data_lanes == 0 ? spec.capacities.data_lanes : saved.data_lanes);
-    port_bits::neighbor_mtu.set(end.info, mtu_code(spec.capacities.mtu));
-    port_bits::mtu_capacity.set(end.info, mtu_code(spec.capacities.mtu));
+    const std::uint8_t lanes = lanes_code(end.data_lanes == 0 ? made.capacities.data_lanes : end.data_lanes);
+    port_bits::neighbor_mtu.set(end.info, largest_packet);
+    port_bits::mtu_capacity.set(end.info, largest_packet);
     port_bits::vl_capacity.set(end.info, lanes);
     port_bits::operational_vls.set(end.info, lanes);
     end.info.vl_arbitration_high_capacity = 8;
     end.info.vl_arbitration_low_capacity = 8;
-    const bool up = saved.linked() || number == 0;
+    const bool up = end.peer != nullptr || number == 0;
     end.set_physical(up ? physical_state::link_up : physical_state::polling);
     // A base port 0 has no state machine of its own.
-    const bool always_active = number == 0 && !spec.enhanced_port0;
+    const bool always_active = number == 0 && !made.enhanced_port0;
     end.set_state(up ? port_state::init : port_state::down);
     if (always_active) end.set_state(port_state::active);
   }
-  if (!spec.is_switch()) return;
-  made.switch_info.linear_capacity = spec.capacities.linear_table;
-  made.switch_info.multicast_capacity = spec.capacities.multicast_table;
-  made.switch_info.partition_enforcement_capacity = spec.capacities.pkeys;
+  if (!made.is_switch()) return;
+  made.switch_info.linear_capacity = made.capacities.linear_table;
+  made.switch_info.multicast_capacity = made.capacities.multicast_table;
+  made.switch_info.partition_enforcement_capacity = made.capacities.pkeys;
   switch_bits::port_state_change.set(made.switch_info, true);
   switch_bits::optimized_sl_to_vl.set(made.switch_info, 1);
   switch_bits::can_enforce_inbound.set(made.switch_info, true);
   switch_bits::can_enforce_outbound.set(made.switch_info, true);
-  switch_bits::enhanced_port0.set(made.switch_info, spec.enhanced_port0);
+  switch_bits::enhanced_port0.set(made.switch_info, made.enhanced_port0);
 }
 
 // Saved LIDs are kept, so that an SM gives a replayed fabric the addresses of the real one, where they make sense.
-void restore_lids(node_list& nodes) {
-  std::vector<bool> taken(highest_unicast_lid + 1);
+void restore_lids(const topology& layout, node_list& nodes) {
+  std::vector<bool> taken(last_unicast_lid + 1);
   for (node& owner : nodes) {
     for (port& end : owner.ports) {
-      const topology::port& saved = owner.description->ports[end.number];
+      const topology::port& saved = layout.nodes[owner.index].ports[end.number];
       if (!end.is_end_port() || !is_unicast(saved.lid)) continue;
       const std::uint8_t lmc = raw(saved.lid) % (1U << saved.lmc) == 0 ? saved.lmc : 0;
       const auto first = taken.begin() + raw(saved.lid);
@@ -171,44 +176,78 @@ bool train(port& end) noexcept {
   return true;
 }
 
+node make_node(const topology& layout, node_index index) {
+  const topology::node& from = layout.nodes[index];
+  const node_notes& notes = layout.notes[index];
+  node made;
+  made.index = index;
+  made.type = from.type;
+  made.guid = from.guid;
+  made.system_guid = from.system_guid;
+  made.vendor_id = from.vendor_id;
+  made.device_id = from.device_id;
+  made.enhanced_port0 = from.enhanced_port0;
+  made.capacities = notes.capacities;
+  made.given_name = notes.name;
+  made.description = from.description.substr(0, sizeof(wire::node_description));
+  made.ports.resize(from.ports.size());
+  for (std::size_t number = made.is_switch() ? 0 : 1; number < made.ports.size(); ++number) {
+    port& end = made.ports[number];
+    end.rate = notes.ports[number].ability;
+    end.data_lanes = notes.ports[number].data_lanes;
+    if (made.is_switch() && number != 0) continue;
+    // A walk learns nothing of a port that it cannot reach. Its number goes where no vendor counts.
+    const guid made_up = std::max(guid{raw(from.guid) ^ std::uint64_t{number} << 32}, guid{1});
+    end.guid = from.ports[number].guid == guid{} ? made_up : from.ports[number].guid;
+  }
+  make_fdr10_visible(made);
+  return made;
+}
+
 node_list power_on(const topology& layout) {
   node_list nodes;
-  power_on_more(layout, nodes);
-  restore_lids(nodes);
+  for (node_index index = 0; index < layout.nodes.size(); ++index) nodes.push_back(make_node(layout, index));
+  for (node& owner : nodes) {
+    for (std::size_t number = 0; const topology::port& listed : layout.nodes[owner.index].ports) {
+      port& end = owner.ports[number++];
+      if (listed.linked()) end.peer = &nodes[listed.peer.node].ports[listed.peer.number];
+    }
+    give_power(owner);
+  }
+  for (node& owner : nodes) {
+    for (port& end : owner.ports) train(end);
+  }
+  restore_lids(layout, nodes);
   return nodes;
 }
 
-void power_on_more(const topology& layout, node_list& nodes) {
-  const std::size_t first = nodes.size();
-  nodes.resize(layout.nodes.size());
-  for (node_index index = 0; index < nodes.size(); ++index) {
-    nodes[index].index = index;
-    nodes[index].description = &layout.nodes[index];
-    nodes[index].ports.resize(layout.nodes[index].ports.size());
-  }
-  for (std::size_t index = first; index < nodes.size(); ++index) build(nodes[index], nodes);
-  for (std::size_t index = first; index < nodes.size(); ++index) {
-    for (port& end : nodes[index].ports) train(end);
-  }
+void install(node fresh, node_list& nodes) {
+  fresh.index = static_cast<node_index>(nodes.size());
+  node& placed = nodes.emplace_back(std::move(fresh));
+  give_power(placed);
+  for (port& end : placed.ports) train(end);
 }
 
-std::optional<link_rate> ability_of(const topology::node& owner, std::uint8_t number) noexcept {
-  return has_rate(owner.ports[number]) ? owner.ports[number].rate : fastest_link(owner);
+std::optional<link_rate> ability_of(const port& end) noexcept {
+  return has_rate(end) ? end.rate : fastest_link(*end.node);
 }
 
-void recable(port& end, node_list& nodes) noexcept {
-  const topology::node& spec = *end.node->description;
-  const topology::port& saved = spec.ports[end.number];
-  end.peer = saved.linked() ? &nodes[saved.peer.node].ports[saved.peer.number] : nullptr;
+void recable(port& end, port* peer, link_rate own) noexcept {
+  end.peer = peer;
   end.cable = {};
-  end.has_own_rate = saved.has_own_rate;
-  if (std::exchange(end.rate, saved.rate) != saved.rate) describe_link(end);
-  describe_capabilities(end.node->end_port_for(end), spec);
+  end.has_own_rate = true;
+  if (std::exchange(end.rate, own) != own) describe_link(end);
+  describe_capabilities(end.node->end_port_for(end));
 }
 
-void power_cycle(node& target, node_list& nodes) {
+void power_cycle(node& target) {
   for (port& end : target.ports) {
     const port before = std::exchange(end, {});
+    end.guid = before.guid;
+    end.peer = before.peer;
+    end.rate = before.rate;
+    end.has_own_rate = before.has_own_rate;
+    end.data_lanes = before.data_lanes;
     end.cable = before.cable;
     end.host = before.host;
   }
@@ -216,7 +255,7 @@ void power_cycle(node& target, node_list& nodes) {
   target.switch_info = {};
   target.linear_table = {};
   target.tables.clear();
-  build(target, nodes);
+  give_power(target);
   for (port& end : target.ports) {
     if (end.peer == nullptr) train(end);
     if (end.peer != nullptr) end.set_state(port_state::down);
@@ -248,12 +287,10 @@ std::uint8_t port::lane_for(std::uint8_t in_port, std::uint8_t service_level) co
 
 std::string port::name() const { return number == 0 ? node->name() : fmt::format("{} port {}", node->name(), number); }
 
-std::string node::name() const {
-  return fmt::format("{} ({:#018x})", base::quote(description->description), raw(description->guid));
-}
+std::string node::name() const { return fmt::format("{} ({:#018x})", base::quote(description), raw(guid)); }
 
 link_rate port::active_rate() const noexcept {
-  link_rate active = active_rate_in(info);
+  link_rate active = ib::active_rate_in(info);
   if (fdr10_active) active.speed = std::max(active.speed, link_speed::fdr10);
   return active;
 }
@@ -262,7 +299,7 @@ std::bitset<256> node::multicast_exits(lid group) const {
   constexpr unsigned groups_per_block = 32;
   std::bitset<256> exits;
   if (switch_info.multicast_top != 0 && raw(group) > switch_info.multicast_top) return exits;
-  const unsigned entry = raw(group) - (highest_unicast_lid + 1U);
+  const unsigned entry = raw(group) - (last_unicast_lid + 1U);
   if (entry >= switch_info.multicast_capacity) return exits;
   for (std::uint8_t position = 0; position * std::size_t{16} < ports.size(); ++position) {
     const auto block =

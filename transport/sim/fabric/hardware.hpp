@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include <madbind/text.hpp>
 #include <madbind/wire/smp.hpp>
 
 #include "transport/sim/fabric/counters.hpp"
@@ -21,14 +22,13 @@ namespace madbind::sim {
 
 using capture::packet;
 
+using wire::no_route;
 using wire::physical_state;
 namespace capability = wire::capability;
 namespace port_bits = wire::port_bits;
 namespace switch_bits = wire::switch_bits;
 
 inline constexpr std::uint8_t guids_per_port = 32;
-inline constexpr std::uint8_t no_route = 255;
-inline constexpr std::uint16_t highest_unicast_lid = 0xbfff;
 
 using table_block = std::array<std::byte, wire::smp_data_size>;
 
@@ -52,8 +52,10 @@ struct port {
   bool disabled = false;
   bool fdr10_enabled = true;
   bool fdr10_active = false;
+  /// The rate is the port's own ability, whatever it is cabled to. So it is once a cable has been changed.
   bool has_own_rate = false;
-  bool state_is_news = false;  ///< Its link has changed since its PortInfo was last asked for.
+  std::uint8_t data_lanes = 0;  ///< If it differs from its node in that.
+  bool state_is_news = false;   ///< Its link has changed since its PortInfo was last asked for.
   cable_fault cable{};
   std::optional<std::uint32_t> state_tid{};  ///< Of the last Set that named a state, by which a retry is known.
   time_point m_key_lease_ends = never;
@@ -78,6 +80,7 @@ struct port {
   [[nodiscard]] std::optional<std::uint16_t> index_of(pkey partition) const noexcept;
   /// The same for a packet that carries `key`. Two limited members cannot talk.
   [[nodiscard]] std::optional<std::uint16_t> index_admitting(pkey key) const noexcept;
+  [[nodiscard]] port_ref place() const noexcept;
   /// What the link has trained to.
   [[nodiscard]] link_rate active_rate() const noexcept;
   /// A CA's or router's port, or port 0 of a switch: one with a LID and agents.
@@ -85,7 +88,7 @@ struct port {
   [[nodiscard]] bool is_up() const noexcept { return physical() == physical_state::link_up; }
   [[nodiscard]] bool is_sm() const noexcept { return (info.capabilities & capability::is_sm) != 0; }
   [[nodiscard]] unsigned lanes_in_use() const noexcept {
-    return base::data_lanes_in(port_bits::operational_vls.in(info));
+    return ib::data_lanes_in(port_bits::operational_vls.in(info));
   }
   /// By its SL-to-VL table for packets that came in by that port, which is 0 except on a switch.
   [[nodiscard]] std::uint8_t lane_for(std::uint8_t in_port, std::uint8_t service_level) const;
@@ -98,7 +101,15 @@ struct port {
 
 struct node {
   node_index index = 0;
-  const topology::node* description = nullptr;
+  node_type type{};
+  madbind::guid guid{};
+  madbind::guid system_guid{};
+  std::uint32_t vendor_id = 0;
+  std::uint16_t device_id = 0;
+  bool enhanced_port0 = false;
+  sim::capacities capacities = usual_capacities;
+  std::string given_name;  ///< In the topology.
+  std::string description;
   std::vector<port> ports;  ///< By number. Only a switch uses element 0.
   bool silent = false;
   bool led_is_on = false;
@@ -108,7 +119,8 @@ struct node {
   /// The blocks of other tables that the SM has written, by attribute, port and modifier. The rest are as new.
   std::map<std::uint64_t, table_block> tables;
 
-  [[nodiscard]] bool is_switch() const noexcept { return description->is_switch(); }
+  [[nodiscard]] bool is_switch() const noexcept { return type == node_type::switch_node; }
+  [[nodiscard]] unsigned port_count() const noexcept { return static_cast<unsigned>(ports.size() - 1); }
   /// The port whose agents answer what arrives at `entry`.
   [[nodiscard]] port& end_port_for(port& entry) noexcept { return is_switch() ? ports[0] : entry; }
   [[nodiscard]] std::uint8_t route_to(lid destination) const noexcept {
@@ -119,6 +131,8 @@ struct node {
   [[nodiscard]] std::string name() const;
 };
 
+inline port_ref port::place() const noexcept { return {node->index, number}; }
+
 /// Nodes stay in place as more are added.
 using node_list = std::deque<node>;
 
@@ -126,20 +140,22 @@ constexpr std::uint64_t table_key(attribute table, std::uint8_t port, std::uint3
   return std::uint64_t{raw(table)} << 40 | std::uint64_t{port} << 32 | block;
 }
 
-/// The nodes of `layout`, which must outlive them, as after power-on: links trained, and no routes.
+/// The nodes of `layout` as after power-on: links trained, and no routes.
 node_list power_on(const topology& layout);
 
-/// The same for the nodes that have been appended to `layout`, and have no cables.
-void power_on_more(const topology& layout, node_list& nodes);
+/// A node of `layout` with its identity, its ports' GUIDs and their abilities. It has no cables and no power.
+node make_node(const topology& layout, node_index index);
+/// Appends such a node, and gives it power.
+void install(node fresh, node_list& nodes);
 
 /// What the port can do, as far as its node's cables tell.
-std::optional<link_rate> ability_of(const topology::node& owner, std::uint8_t number) noexcept;
+std::optional<link_rate> ability_of(const port& end) noexcept;
 
-/// Brings the port's cable and abilities into line with its node's description. Its link is left as it is.
-void recable(port& end, node_list& nodes) noexcept;
+/// Gives one end another cable, or with null none, and its own rate. Its link is left as it is.
+void recable(port& end, port* peer, link_rate own) noexcept;
 
-/// Has one of `nodes` forget all that it was told. Its links are down until they are trained again.
-void power_cycle(node& target, node_list& nodes);
+/// Has the node forget all that it was told. Its links are down until they are trained again.
+void power_cycle(node& target);
 
 /// Sets a port's active width and speed from what both ends have enabled. False if they have nothing in common.
 bool train(port& end) noexcept;

@@ -15,21 +15,25 @@ const port* key_of(const port& either_end) noexcept {
 
 constexpr mgmt_class kind_of(mgmt_class of) noexcept { return is_smp(of) ? mgmt_class::subnet : of; }
 
-bool matches(const selection& only, const wire::mad_header& header) noexcept {
-  return (!only.of || *only.of == kind_of(header.mgmt_class)) &&
-         (!only.about || raw(*only.about) == header.attribute) && (!only.asking || *only.asking == header.method);
+bool matches(const scope& only, const wire::mad_header& header) noexcept {
+  return (!only.mgmt_class || *only.mgmt_class == kind_of(header.mgmt_class)) &&
+         (!only.attribute || raw(*only.attribute) == header.attribute) &&
+         (!only.method || *only.method == header.method);
 }
 
 }  // namespace
 
-impairments::rule* impairments::arm(const place& where, selection which, std::size_t index, double chance) {
-  if (which.of) which.of = kind_of(*which.of);
+impairments::rule* impairments::arm(const place& where, scope which, std::size_t index, double chance) {
+  // `where` stands for the node and the port.
+  which.node = {};
+  which.port = 0;
+  if (which.mgmt_class) which.mgmt_class = kind_of(*which.mgmt_class);
   const auto* const link = std::get_if<const port*>(&where);
   const auto* const end = std::get_if<const node*>(&where);
   std::vector<rule>& rules = link != nullptr ? of_links_[key_of(**link)] : end != nullptr ? of_nodes_[*end] : of_paths_;
   for (rule& next : rules) {
-    const bool is_alike =
-        next.only.of == which.of && next.only.about == which.about && next.only.asking == which.asking;
+    const bool is_alike = next.only.mgmt_class == which.mgmt_class && next.only.attribute == which.attribute &&
+                          next.only.method == which.method;
     if (chance == 0 && is_alike) next.triggers.at(index) = {};
   }
   std::erase_if(rules, [](const rule& next) {
@@ -42,11 +46,11 @@ impairments::rule* impairments::arm(const place& where, selection which, std::si
   return &armed;
 }
 
-void impairments::set_chance(const place& where, const selection& which, mishap what, double chance) {
+void impairments::set_chance(const place& where, const scope& which, packet_fault what, double chance) {
   arm(where, which, raw(what), chance);
 }
 
-void impairments::set_delay(const place& where, const selection& which, duration delay) {
+void impairments::set_delay(const place& where, const scope& which, duration delay) {
   if (rule* armed = arm(where, which, delaying, delay == duration{} ? 0 : 1)) armed->delay = delay;
 }
 
@@ -83,12 +87,12 @@ bool impairments::strikes(rule& next, std::size_t index) {
 void impairments::apply(std::vector<rule>& rules, packet& traveller, fate& so_far) {
   for (rule& next : rules) {
     if (!matches(next.only, traveller.mad.header)) continue;
-    so_far.lost = strikes(next, raw(mishap::loss)) || so_far.lost;
-    so_far.corrupt = strikes(next, raw(mishap::corruption)) || so_far.corrupt;
-    so_far.doubled = strikes(next, raw(mishap::duplication)) || so_far.doubled;
+    so_far.lost = strikes(next, raw(packet_fault::loss)) || so_far.lost;
+    so_far.corrupt = strikes(next, raw(packet_fault::corruption)) || so_far.corrupt;
+    so_far.doubled = strikes(next, raw(packet_fault::duplication)) || so_far.doubled;
     if (strikes(next, delaying)) so_far.delay += next.delay;
-    if (strikes(next, raw(mishap::reordering))) so_far.delay += duration{1 + (random_() % longest_reordering_ns)};
-    if (strikes(next, raw(mishap::undetected_corruption))) {
+    if (strikes(next, raw(packet_fault::reordering))) so_far.delay += duration{1 + (random_() % longest_reordering_ns)};
+    if (strikes(next, raw(packet_fault::undetected_corruption))) {
       const std::uint64_t bit = random_() % (wire::mad_size * 8);
       wire::bytes_of(traveller.mad)[bit / 8] ^= std::byte{1} << (bit % 8);
     }

@@ -29,13 +29,13 @@ public:
   explicit impairments(std::uint64_t seed) : random_{seed} {}
 
   /// Each starts its skip and count afresh. Zero ends the fault there, whatever skip and count it was set with.
-  void set_chance(const place& where, const selection& which, mishap what, double chance);
-  void set_delay(const place& where, const selection& which, duration delay);
+  void set_chance(const place& where, const scope& which, packet_fault what, double chance);
+  void set_delay(const place& where, const scope& which, duration delay);
   /// For a cable that is about to be taken away.
   void forget_link(const port& either_end);
   void clear() noexcept;
 
-  /// All three add to `so_far`, and may flip a bit of the packet.
+  /// Each adds to `so_far`, and may flip a bit of the packet.
   void on_path(packet& traveller, fate& so_far) {
     if (!of_paths_.empty()) apply(of_paths_, traveller, so_far);
   }
@@ -47,7 +47,7 @@ public:
   }
 
 private:
-  static constexpr std::size_t delaying = raw(mishap::undetected_corruption) + 1;
+  static constexpr std::size_t delaying = raw(packet_fault::undetected_corruption) + 1;
 
   struct trigger {
     double chance = 0;
@@ -56,13 +56,13 @@ private:
   };
 
   struct rule {
-    selection only{};
-    std::array<trigger, delaying + 1> triggers{};  ///< By mishap, and last for the delay.
+    scope only{};
+    std::array<trigger, delaying + 1> triggers{};  ///< By packet_fault, and last for the delay.
     duration delay{};
   };
 
   /// Null if the fault has ended.
-  rule* arm(const place& where, selection which, std::size_t index, double chance);
+  rule* arm(const place& where, scope which, std::size_t index, double chance);
   bool strikes(rule& next, std::size_t index);
   void apply_to_link(const port& exit, packet& traveller, fate& so_far);
   void apply_to_node(const node& end, packet& traveller, fate& so_far);

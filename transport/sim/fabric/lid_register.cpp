@@ -7,7 +7,7 @@ namespace madbind::sim {
 namespace {
 
 constexpr duration time_to_move = std::chrono::seconds{30};
-constexpr std::size_t most_clashes = 0xc000;
+constexpr std::size_t most_clashes = raw(first_multicast_lid);
 
 unsigned first_lid(const port& end) noexcept { return unsigned{end.info.lid} >> end.lmc() << end.lmc(); }
 unsigned lid_count(const port& end) noexcept { return end.info.lid == 0 ? 0 : 1U << end.lmc(); }

@@ -40,7 +40,7 @@ private:
   [[nodiscard]] node_index subnet_of(const port& end);
 
   const node_list& nodes_;
-  /// By LID, with ports that have moved on among them. This and the next are made when they are needed.
+  /// By LID, with ports that have moved on among them. It is made when it is needed, as is `subnets_`.
   std::vector<boost::container::small_vector<const port*, 1>> holders_;
   std::vector<node_index> subnets_;  ///< For each switch, the first that it is joined to.
   std::vector<clash> clashes_;

@@ -127,7 +127,7 @@ unsigned selection_in(const counter_data& given, attribute asked) noexcept {
 std::span<port> selected_ports(port& entry, std::uint8_t number) noexcept {
   node& owner = *entry.node;
   const std::span<port> ports = owner.ports;
-  if (number == all_ports && owner.is_switch()) return ports.subspan(owner.description->enhanced_port0 ? 0 : 1);
+  if (number == all_ports && owner.is_switch()) return ports.subspan(owner.enhanced_port0 ? 0 : 1);
   if (number == 0 && !owner.is_switch()) return {&entry, 1};
   return number < ports.size() ? ports.subspan(number, 1) : std::span<port>{};
 }

@@ -28,9 +28,7 @@ constexpr std::uint8_t enabled(std::uint8_t old, std::uint8_t wanted, std::uint8
 constexpr unsigned no_extended_speeds = 30;
 constexpr unsigned no_second_extended_speeds = 6;
 
-bool is_base_port0(const port& target) noexcept {
-  return target.number == 0 && !target.node->description->enhanced_port0;
-}
+bool is_base_port0(const port& target) noexcept { return target.number == 0 && !target.node->enhanced_port0; }
 
 bool state_change_is_legal(const port& target, port_state wanted) noexcept {
   if (wanted <= port_state::down) return true;
@@ -41,7 +39,8 @@ bool state_change_is_legal(const port& target, port_state wanted) noexcept {
 /// Empty if the port can have all of them.
 std::string_view unsupported_setting(const port& target, const wire::port_info& wanted) noexcept {
   using namespace port_bits;
-  if (target.is_end_port() && (wanted.lid >= 0xc000 || wanted.sm_lid >= 0xc000)) return "a LID or SM LID";
+  if (target.is_end_port() && (wanted.lid > last_unicast_lid || wanted.sm_lid > last_unicast_lid))
+    return "a LID or SM LID";
   if (is_base_port0(target)) return {};
   const wire::port_info& now = target.info;
   const unsigned extended = speed_ext_enabled.in(wanted);
@@ -66,8 +65,8 @@ bool check_states(port& target, const wire::port_info& wanted, std::uint32_t tid
   const bool is_blameless = std::exchange(target.state_tid, tid) == tid || target.state_is_news;
   const bool is_legal = state_change_is_legal(target, next);
   if (!is_legal && !is_blameless) {
-    log.note(violation_kind::illegal_state_change, "{} is set from {} to {}", target.name(), state_name(target.state()),
-             state_name(next));
+    log.note(violation_kind::illegal_state_change, "{} is set from {} to {}", target.name(),
+             detail::text_of(target.state()), detail::text_of(next));
   }
   return is_legal;
 }
@@ -76,7 +75,7 @@ void check_neighbor(const port& target, port_state next, violation_log& log) {
   if (next != port_state::active || target.state() == next || target.peer == nullptr) return;
   if (target.peer->state() >= port_state::armed) return;
   log.note(violation_kind::early_activation, "{} is made Active while its neighbor {} is {}", target.name(),
-           target.peer->name(), state_name(target.peer->state()));
+           target.peer->name(), detail::text_of(target.peer->state()));
 }
 
 void apply_addressing(wire::port_info& now, const wire::port_info& wanted) noexcept {
@@ -122,7 +121,7 @@ void apply_states(port& target, const wire::port_info& wanted, consequences& aft
   if (raw(physical) != 0 || state == port_state::down) after.links_to_retrain.push_back(&target);
 }
 
-void settle(port& end, bool up, consequences& after) {
+void finish_training(port& end, bool up, consequences& after) {
   const bool was_down = end.state() == port_state::down;
   end.set_state(up ? port_state::init : port_state::down);
   end.set_physical(up ? physical_state::link_up : physical_state::polling);
@@ -139,11 +138,6 @@ void settle(port& end, bool up, consequences& after) {
 }
 
 }  // namespace
-
-std::string_view state_name(port_state state) noexcept {
-  constexpr std::array<std::string_view, 4> names{"Down", "Init", "Armed", "Active"};
-  return raw(state) - 1U < names.size() ? names[raw(state) - 1U] : "a state that does not exist";
-}
 
 mad_status set_port_info(port& target, const wire::port_info& wanted, std::uint32_t tid, consequences& after,
                          violation_log& log) {
@@ -170,8 +164,8 @@ void retrain_link(port& end, consequences& after) {
   port* const other = end.peer;
   const bool up =
       other != nullptr && !end.cable.pulled && !end.disabled && !other->disabled && train(end) && train(*other);
-  settle(end, up, after);
-  if (other != nullptr) settle(*other, up, after);
+  finish_training(end, up, after);
+  if (other != nullptr) finish_training(*other, up, after);
 }
 
 }  // namespace madbind::sim

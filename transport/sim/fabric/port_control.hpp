@@ -1,7 +1,6 @@
 // PortInfo, and the state machines of ports and links behind it.
 #pragma once
 
-#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -29,8 +28,6 @@ struct consequences {
   bool checks_loops = false;
   std::vector<std::pair<const node*, lid>> changed_routes;  ///< Only if it checks loops.
 };
-
-std::string_view state_name(port_state state) noexcept;
 
 /// Applies a Set, wholly or not at all.
 mad_status set_port_info(port& target, const wire::port_info& wanted, std::uint32_t tid, consequences& after,

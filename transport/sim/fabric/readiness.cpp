@@ -4,25 +4,34 @@
 #include <utility>
 #include <vector>
 
-#include "transport/sim/fabric/port_control.hpp"
+#include "transport/ib/routes.hpp"
 
 namespace madbind::sim {
 namespace {
 
-/// Null if the switch has no route.
-const port* exit_for(const node& here, lid to) noexcept {
-  const std::uint8_t number = here.route_to(to);
-  return number == no_route || number >= here.ports.size() ? nullptr : &here.ports[number];
-}
+/// The hardware's forwarding tables, for ib::routes_to.
+struct live_tables {
+  [[nodiscard]] ib::route_step cross(node_index a_switch, lid to) const {
+    const node& here = nodes[a_switch];
+    const std::uint8_t number = here.route_to(to);
+    if (number == no_route || number >= here.ports.size()) return {ib::fate::no_route, {a_switch, 0}};
+    const port& exit = here.ports[number];
+    if (number != 0 && (exit.state() < usable || exit.peer->state() < usable))
+      return {ib::fate::link_inactive, exit.place()};
+    const port& entry = number == 0 ? exit : *exit.peer;
+    if (!entry.is_end_port()) return {ib::fate::goes_on, exit.place(), entry.place()};
+    return {ib::fate::arrives, exit.place(), entry.place()};
+  }
 
-bool leads_to_switch(const port* exit) noexcept {
-  return exit != nullptr && exit->peer != nullptr && exit->is_up() && exit->peer->node->is_switch();
-}
+  const node_list& nodes;
+  port_state usable;  ///< The least state in which a link counts.
+};
 
 /// What an SM can reach from one port. Each check gives the first obstacle, or empty text.
 class subnet {
 public:
-  subnet(const node_list& nodes, const port& sm) : is_reached_(nodes.size()), states_(nodes.size()) {
+  subnet(const node_list& nodes, const port& sm)
+      : tables_{nodes, port_state::active}, routes_{tables_, nodes.size()}, is_reached_(nodes.size()) {
     add(sm);
     if (!sm.node->is_switch()) follow(sm);
     // NOLINTNEXTLINE(modernize-loop-convert): it grows on the way.
@@ -35,7 +44,8 @@ public:
 
   [[nodiscard]] std::string check() {
     for (const port* end : links_) {
-      if (end->state() != port_state::active) return fmt::format("{} is {}", end->name(), state_name(end->state()));
+      if (end->state() != port_state::active)
+        return fmt::format("{} is {}", end->name(), detail::text_of(end->state()));
     }
     std::string obstacle = check_lids();
     if (obstacle.empty()) obstacle = check_sm_lids();
@@ -53,15 +63,6 @@ private:
   struct origin {
     const node* at;
     bool talks;  ///< It has hosts, or is an SM.
-  };
-
-  enum class verdict : std::uint8_t { on_the_way, arrives, has_no_route };
-
-  /// What is known of the route from one switch to one LID.
-  struct route_state {
-    lid to{};
-    subnet::verdict verdict{};
-    const node* last = nullptr;
   };
 
   static bool leads_into_down_link(const node& here) {
@@ -128,48 +129,29 @@ private:
 
   std::string check_routes(lid to) {
     const port& owner = *owners_[raw(to)];
+    const auto name = [this](port_ref place) { return tables_.nodes[place.node].ports[place.number].name(); };
+    routes_.aim_at(to);
     for (const origin& from : origins_) {
-      if (std::string obstacle = follow_route(*from.at, to); !obstacle.empty()) return obstacle;
-      const route_state& end = states_[from.at->index];
-      // Up/down routing leaves some switches with no way to each other, and they have nothing to say to each other.
-      if (end.verdict == verdict::has_no_route && (from.talks || owner.number != 0 || owner.is_sm()))
-        return fmt::format("{} has no route to LID {}, that of {}", end.last->name(), raw(to), owner.name());
+      const ib::route_step& last = routes_.end_from(from.at->index);
+      if (last.fate == ib::fate::arrives && last.entry != owner.place())
+        return fmt::format("the route to LID {} ends at {}, which does not have it", raw(to), name(last.entry));
+      if (last.fate == ib::fate::link_inactive)
+        return fmt::format("the route to LID {} leaves by {}, whose link is not active", raw(to), name(last.exit));
+      if (last.fate == ib::fate::loops)
+        return fmt::format("the route to LID {} comes back to {}", raw(to), name({routes_.start_of_loop(), 0}));
+      if (last.fate == ib::fate::no_route && ib::needs_route(!from.talks, owner.number == 0 && !owner.is_sm()))
+        return fmt::format("{} has no route to LID {}, that of {}", name(last.exit), raw(to), owner.name());
     }
     return {};
   }
 
-  // Routes join up, so each switch is looked at once for each LID.
-  std::string follow_route(const node& start, lid to) {
-    trail_.clear();
-    const node* at = &start;
-    for (; states_[at->index].to != to; at = exit_for(*at, to)->peer->node) {
-      const port* exit = exit_for(*at, to);
-      states_[at->index] = {to, exit == nullptr ? verdict::has_no_route : verdict::arrives, at};
-      if (exit == nullptr) break;
-      if (exit->number != 0 && (exit->state() != port_state::active || exit->peer->state() != port_state::active))
-        return fmt::format("the route to LID {} leaves by {}, whose link is not active", raw(to), exit->name());
-      if (!leads_to_switch(exit)) {
-        const port& end = exit->number == 0 ? *exit : *exit->peer;
-        if (&end == owners_[raw(to)]) break;
-        return fmt::format("the route to LID {} ends at {}, which does not have it", raw(to), end.name());
-      }
-      states_[at->index].verdict = verdict::on_the_way;
-      trail_.push_back(at->index);
-    }
-    const route_state end = states_[at->index];
-    if (end.verdict == verdict::on_the_way)
-      return fmt::format("the route to LID {} comes back to {}", raw(to), at->name());
-    for (const node_index passed : trail_) states_[passed] = end;
-    return {};
-  }
-
-  std::vector<bool> is_reached_;  ///< By node, as is the next.
-  std::vector<route_state> states_;
+  live_tables tables_;
+  ib::routes_to<live_tables> routes_;
+  std::vector<bool> is_reached_;  ///< By node.
   std::vector<origin> origins_;
   std::vector<const port*> links_;
   std::vector<const port*> ends_;
   std::vector<const port*> owners_;  ///< By LID.
-  std::vector<node_index> trail_;
 };
 
 }  // namespace
@@ -198,15 +180,14 @@ readiness assess(const node_list& nodes, const port& vantage) {
   return found;
 }
 
-void check_for_loop(const node& start, lid to, std::size_t most_hops, violation_log& log) {
-  const port* const first = exit_for(start, to);
-  const port* exit = first;
-  for (std::size_t hops = 1; hops <= most_hops && leads_to_switch(exit); ++hops) {
-    if (exit->peer->node == &start) {
-      return log.note(violation_kind::routing_loop, "LID {} is routed to {}, and comes back after {} hops", raw(to),
-                      first->name(), hops);
-    }
-    exit = exit_for(*exit->peer->node, to);
+void check_for_loops(const node_list& nodes, std::span<const std::pair<const node*, lid>> changed, violation_log& log) {
+  const live_tables tables{nodes, port_state::init};
+  ib::routes_to routes{tables, nodes.size()};
+  for (const auto& [start, to] : changed) {
+    routes.aim_at(to);
+    if (routes.end_from(start->index).fate != ib::fate::loops || routes.start_of_loop() != start->index) continue;
+    log.note(violation_kind::routing_loop, "LID {} is routed to {}, and comes back after {} hops", raw(to),
+             start->ports[routes.step_at(start->index).exit.number].name(), routes.trail().size());
   }
 }
 

@@ -1,7 +1,9 @@
 // Whether a subnet manager has done its work, by the state of the hardware alone.
 #pragma once
 
+#include <span>
 #include <string>
+#include <utility>
 
 #include "transport/sim/fabric/hardware.hpp"
 #include "transport/sim/fabric/violation_log.hpp"
@@ -17,7 +19,7 @@ struct readiness {
 /// Judges the subnet of each SM, or if there is none that of `vantage`. What is hung or cut off does not count.
 readiness assess(const node_list& nodes, const port& vantage);
 
-/// Notes it if the route to that LID comes back to the switch.
-void check_for_loop(const node& start, lid to, std::size_t most_hops, violation_log& log);
+/// Notes each route from a switch to a LID that comes back to that switch.
+void check_for_loops(const node_list& nodes, std::span<const std::pair<const node*, lid>> changed, violation_log& log);
 
 }  // namespace madbind::sim

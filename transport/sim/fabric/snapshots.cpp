@@ -2,10 +2,6 @@
 
 #include <algorithm>
 
-#include <madbind/sa/fields.hpp>
-
-#include "transport/sim/topology/conversion.hpp"
-
 namespace madbind::sim {
 namespace {
 
@@ -13,7 +9,6 @@ using inspect::lane_map;
 using inspect::snapshot;
 
 constexpr unsigned groups_in_block = 32;
-constexpr unsigned first_multicast_lid = highest_unicast_lid + 1U;
 
 using group_masks = std::array<wire::be16, groups_in_block>;
 
@@ -55,10 +50,10 @@ void describe_port(const port& end, snapshot::port& into) {
   into.pkeys = end.pkeys.empty() ? std::vector{default_pkey} : end.pkeys;
   while (!into.pkeys.empty() && into.pkeys.back() == pkey{0}) into.pkeys.pop_back();
   if (end.number == 0) return;
-  into.peer = {end.peer->node->index, end.peer->number};
+  into.peer = end.peer->place();
   into.rate = end.active_rate();
   into.best_rate = end.rate;
-  into.mtu = static_cast<std::uint16_t>(sa::bytes_in(sa::mtu{port_bits::neighbor_mtu.in(end.info)}));
+  into.mtu = static_cast<std::uint16_t>(bytes_in(mtu{port_bits::neighbor_mtu.in(end.info)}));
   into.data_lanes = static_cast<std::uint8_t>(end.lanes_in_use());
   into.enforces_inbound = port_bits::enforces_inbound.in(end.info);
   into.enforces_outbound = port_bits::enforces_outbound.in(end.info);
@@ -73,25 +68,14 @@ void describe_switch(const node& from, snapshot::node& into) {
   const auto last = from.tables.upper_bound(table_key(smp_attribute::multicast_forwarding_table, 255, 0));
   for (auto block = first; block != last; ++block) {
     for (unsigned entry = 0; entry < groups_in_block; ++entry) {
-      const auto group = static_cast<lid>(first_multicast_lid + ((block->first & 0x1ffU) * groups_in_block) + entry);
+      const auto group =
+          static_cast<lid>(raw(first_multicast_lid) + ((block->first & 0x1ffU) * groups_in_block) + entry);
       if (!is_multicast(group) || into.groups.contains(group)) continue;
       const std::bitset<256> exits = from.multicast_exits(group);
       for (const port& exit : from.ports) {
         if (exits[exit.number]) into.groups[group].push_back(exit.number);
       }
     }
-  }
-}
-
-/// Only an SA knows the service levels of paths. The saved ones hold until the routes are changed.
-void keep_levels(const snapshot& saved, snapshot& now) {
-  const auto same_routes = [](const snapshot::node& one, const snapshot::node& other) {
-    return one.routes == other.routes && one.ports.size() == other.ports.size();
-  };
-  if (!std::ranges::equal(saved.nodes, now.nodes, same_routes)) return;
-  for (std::size_t index = 0; index < now.nodes.size(); ++index) {
-    for (std::size_t number = 0; number < now.nodes[index].ports.size(); ++number)
-      now.nodes[index].ports[number].service_levels = saved.nodes[index].ports[number].service_levels;
   }
 }
 
@@ -109,9 +93,9 @@ void restore_lanes(const std::vector<lane_map>& tables, port& exit) {
 void restore_link(const snapshot::port& from, port& end) {
   if (from.rate && *from.rate != end.rate && end.peer->rate == end.rate)
     end.cable.at_most = end.peer->cable.at_most = from.rate;
-  if (const auto mtu = sa::mtu_of(from.mtu)) port_bits::neighbor_mtu.set(end.info, raw(*mtu));
-  for (std::uint8_t code = 1; base::data_lanes_in(code) != 0; ++code) {
-    if (base::data_lanes_in(code) != from.data_lanes) continue;
+  if (const auto code = mtu_of(from.mtu)) port_bits::neighbor_mtu.set(end.info, raw(*code));
+  for (std::uint8_t code = 1; ib::data_lanes_in(code) != 0; ++code) {
+    if (ib::data_lanes_in(code) != from.data_lanes) continue;
     port_bits::operational_vls.set(end.info, code);
     port_bits::vl_capacity.set(end.info, std::max(code, port_bits::vl_capacity.in(end.info)));
   }
@@ -141,7 +125,7 @@ void restore_switch(const snapshot::node& from, node& into) {
   into.switch_info.linear_top = static_cast<std::uint16_t>(std::max<std::size_t>(from.routes.size(), 1) - 1);
   into.switch_info.multicast_top = raw(from.multicast_top);
   for (const auto& [group, exits] : from.groups) {
-    const unsigned entry = raw(group) - first_multicast_lid;
+    const unsigned entry = raw(group) - raw(first_multicast_lid);
     for (const std::uint8_t exit : exits) {
       table_block& block =
           into.tables[table_key(smp_attribute::multicast_forwarding_table, exit / 16, entry / groups_in_block)];
@@ -153,18 +137,36 @@ void restore_switch(const snapshot::node& from, node& into) {
 
 }  // namespace
 
-snapshot take_snapshot(const topology& layout, const node_list& nodes) {
-  snapshot made{.vantage = layout.vantage, .depth = inspect::depth::everything};
+snapshot take_snapshot(const node_list& nodes) {
+  snapshot made{.depth = inspect::depth::everything};
   made.nodes.reserve(nodes.size());
   for (const node& from : nodes) {
-    snapshot::node& into = made.nodes.emplace_back(bare_node(*from.description));
+    snapshot::node& into =
+        made.nodes.emplace_back(snapshot::node{.type = from.type,
+                                               .guid = from.guid,
+                                               .system_guid = from.system_guid,
+                                               .vendor_id = from.vendor_id,
+                                               .device_id = from.device_id,
+                                               .description = from.description,
+                                               .ports = std::vector<snapshot::port>(from.ports.size()),
+                                               .enhanced_port0 = from.enhanced_port0});
     for (std::size_t number = from.is_switch() ? 0 : 1; number < from.ports.size(); ++number) {
       describe_port(from.ports[number], into.ports[number]);
     }
     if (from.is_switch()) describe_switch(from, into);
   }
-  if (layout.saved) keep_levels(*layout.saved, made);
   return made;
+}
+
+void keep_levels(const snapshot& saved, snapshot& now) {
+  const auto same_routes = [](const snapshot::node& one, const snapshot::node& other) {
+    return one.routes == other.routes && one.ports.size() == other.ports.size();
+  };
+  if (!std::ranges::equal(saved.nodes, now.nodes, same_routes)) return;
+  for (std::size_t index = 0; index < now.nodes.size(); ++index) {
+    for (std::size_t number = 0; number < now.nodes[index].ports.size(); ++number)
+      now.nodes[index].ports[number].service_levels = saved.nodes[index].ports[number].service_levels;
+  }
 }
 
 void restore_snapshot(const snapshot& saved, node_list& nodes) {

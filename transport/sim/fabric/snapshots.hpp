@@ -7,8 +7,10 @@
 
 namespace madbind::sim {
 
-/// `nodes` are those of `layout`.
-inspect::snapshot take_snapshot(const topology& layout, const node_list& nodes);
+inspect::snapshot take_snapshot(const node_list& nodes);
+
+/// Only an SA knows the service levels of paths. `now` gets the saved ones, unless the routes have been changed.
+void keep_levels(const inspect::snapshot& saved, inspect::snapshot& now);
 
 /// `nodes` have just been powered on, from the topology of that snapshot.
 void restore_snapshot(const inspect::snapshot& saved, node_list& nodes);

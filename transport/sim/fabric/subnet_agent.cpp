@@ -7,13 +7,13 @@
 #include <cstring>
 #include <utility>
 
-#include "transport/base/fdr10.hpp"
+#include "transport/ib/fdr10.hpp"
 
 namespace madbind::sim {
 namespace {
 
-using base::extended_port_data;
-using base::extended_port_info;
+using ib::extended_port_data;
+using ib::extended_port_info;
 
 constexpr std::uint32_t pkeys_per_block = 32;
 
@@ -22,7 +22,7 @@ constexpr attribute error_correction_attribute{0x0033};
 
 /// PortInfoExtended, which is all about forward error correction.
 struct error_correction {
-  static constexpr std::uint16_t none = 1;  ///< These three are bits of a mask. `active` has the bit's number.
+  static constexpr std::uint16_t none = 1;  ///< The modes are bits of a mask. `active` has the bit's number.
   static constexpr std::uint16_t firecode = 2;
   static constexpr std::uint16_t reed_solomon = 4;
 
@@ -117,26 +117,25 @@ private:
 
   mad_status node_description() noexcept {
     if (sets_) return mad_status::unsupported_attribute;
-    const std::string& text = node_.description->description;
+    const std::string& text = node_.description;
     std::memcpy(answer_.data(), text.data(), std::min(text.size(), answer_.size()));
     return mad_status::ok;
   }
 
   mad_status node_info() noexcept {
     if (sets_) return mad_status::unsupported_attribute;
-    const topology::node& spec = *node_.description;
     answer<wire::node_info>() = {.base_version = 1,
                                  .class_version = 1,
-                                 .type = spec.type,
-                                 .port_count = static_cast<std::uint8_t>(spec.port_count()),
-                                 .system_image_guid = raw(spec.system_guid),
-                                 .node_guid = raw(spec.guid),
+                                 .type = node_.type,
+                                 .port_count = static_cast<std::uint8_t>(node_.port_count()),
+                                 .system_image_guid = raw(node_.system_guid),
+                                 .node_guid = raw(node_.guid),
                                  .port_guid = raw(node_.end_port_for(entry_).guid),
-                                 .partition_capacity = spec.capacities.pkeys,
-                                 .device_id = spec.device_id,
+                                 .partition_capacity = node_.capacities.pkeys,
+                                 .device_id = node_.device_id,
                                  .revision = 0xa0,
                                  .local_port = entry_.number,
-                                 .vendor_id = spec.vendor_id};
+                                 .vendor_id = node_.vendor_id};
     return mad_status::ok;
   }
 
@@ -249,7 +248,7 @@ private:
 
   mad_status multicast_table() {
     const std::uint32_t position = modifier_ >> 28;
-    if (position * 16 > node_.description->port_count()) return mad_status::invalid_value;
+    if (position * 16 > node_.port_count()) return mad_status::invalid_value;
     const std::size_t first = std::size_t{modifier_ & 0x1ffU} * 32;
     const unsigned capacity = node_.switch_info.multicast_capacity;
     if (first >= capacity) return past_capacity("multicast table", first, capacity);
@@ -270,7 +269,7 @@ private:
     port* target = table_port(modifier_ >> 16);
     if (target == nullptr) return mad_status::invalid_value;
     const std::size_t first = std::size_t{modifier_ & 0xffffU} * pkeys_per_block;
-    const unsigned capacity = node_.description->capacities.pkeys;
+    const unsigned capacity = node_.capacities.pkeys;
     if (first >= capacity) return past_capacity("P_Key table", first, capacity);
     using block = std::array<wire::be16, pkeys_per_block>;
     for (std::size_t index = 0; index < pkeys_per_block; ++index) {
@@ -299,7 +298,7 @@ private:
     }
     const std::uint32_t input = modifier_ >> 8 & 0xffU;
     const std::uint32_t output = modifier_ & 0xffU;
-    const std::uint32_t last = node_.description->port_count();
+    const std::uint32_t last = node_.port_count();
     if (input > last || output > last) return mad_status::invalid_value;
     const bool all_inputs = sets_ && (modifier_ & 0x10000U) != 0;
     const bool all_outputs = sets_ && (modifier_ & 0x20000U) != 0;

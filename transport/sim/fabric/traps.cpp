@@ -28,7 +28,7 @@ wire::smp make_trap(const port& issuer, notice_type type, std::uint16_t number, 
   auto& told = wire::view<wire::notice>(std::span<std::byte>{trap.data});
   wire::notice_bits::generic.set(told, true);
   wire::notice_bits::type.set(told, raw(type));
-  told.producer = raw(issuer.node->description->type);
+  told.producer = raw(issuer.node->type);
   told.trap_number = number;
   told.issuer_lid = issuer.info.lid;
   wire::view<Details>(std::span<std::byte>{told.details}) = details;
@@ -120,7 +120,7 @@ result<wire::smp> trap_numbered(const port& issuer, std::uint64_t number, std::u
     case 144: return capability_trap(issuer);
     case 145:
       return make_trap(issuer, notice_type::informational, 145,
-                       new_system_image{0, issuer.info.lid, 0, raw(issuer.node->description->system_guid)});
+                       new_system_image{0, issuer.info.lid, 0, raw(issuer.node->system_guid)});
     case 256: return bad_mkey_trap(issuer, offender);
     case 257: return bad_pkey_trap(issuer, offender);
     case 258: return bad_qkey_trap(issuer, offender);

@@ -4,9 +4,11 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <chrono>
 
 #include "transport/base/text.hpp"
+#include "transport/sim/served/frame.hpp"
 #include "transport/sim/served/socket.hpp"
 
 namespace madbind::sim {
@@ -27,28 +29,23 @@ error connection::give_up(std::string_view cause) {
   return {errc::fabric_unreachable, fmt::format("the fabric {} {}", base::quote(name_), cause)};
 }
 
-result<protocol::reply> connection::ask(const protocol::request& question, base::unique_fd* attached, int given) {
+result<std::string> connection::exchange(const protocol::call& question, base::unique_fd* attached) {
+  using protocol::frame;
   // If this fails, the fabric may still have left its reason for closing.
-  send_message(socket_.get(), std::as_bytes(std::span{&question, 1}), given);
+  protocol::send_frame(socket_.get(), protocol::encode(question));
   const auto deadline = std::chrono::steady_clock::now() + patience * base::time_scale::of_this_process().factor;
-  for (protocol::reply answer;;) {
-    bool lost_attached = false;
-    const auto size =
-        receive_message(socket_.get(), std::as_writable_bytes(std::span{&answer, 1}), attached, &lost_attached);
-    if (!size) {
-      const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
-      if (left.count() <= 0) return give_up("does not answer; is its process stopped?");
-      pollfd waiting{.fd = socket_.get(), .events = POLLIN, .revents = 0};
-      ::poll(&waiting, 1, static_cast<int>(left.count()));
-    } else if (*size == 0) {
-      return give_up("has ended");
-    } else if (*size > 1) {
-      if (answer.error != 0) return error{static_cast<errc>(answer.error), std::string{answer.explanation.view()}};
-      if (*size != sizeof(answer) || answer.version != protocol::version)
-        return give_up("is of another madbind version");
-      if (lost_attached) return base::errno_error("cannot take the fabric's shared memory", EMFILE);
-      return answer;
+  for (;;) {
+    frame answer = protocol::receive_frame(socket_.get(), SIZE_MAX);
+    if (answer.what == frame::kind::hang_up) return give_up("has ended");
+    if (answer.what == frame::kind::message) {
+      if (attached != nullptr) *attached = std::move(answer.attached);
+      return std::move(answer.body);
     }
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
+    if (left.count() <= 0 && answer.what == frame::kind::none)
+      return give_up("does not answer; is its process stopped?");
+    pollfd waiting{.fd = socket_.get(), .events = POLLIN, .revents = 0};
+    ::poll(&waiting, 1, static_cast<int>(std::max<std::int64_t>(left.count(), 0)));
   }
 }
 

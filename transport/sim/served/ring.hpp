@@ -7,9 +7,61 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "transport/sim/served/protocol.hpp"
+#include <madbind/address.hpp>
+#include <madbind/wire/mad.hpp>
 
 namespace madbind::sim::protocol {
+
+/// An address as plain numbers, of which any are valid.
+struct flat_address {
+  std::uint64_t gid_prefix;
+  std::uint64_t gid_guid;
+  std::uint32_t qp;
+  std::uint32_t qkey;
+  std::uint32_t flow_label;
+  std::uint16_t lid;
+  std::uint16_t pkey_index;
+  std::uint8_t service_level;
+  std::uint8_t path_bits;
+  std::uint8_t has_grh;
+  std::uint8_t traffic_class;
+  std::uint8_t hop_limit;
+  std::uint8_t local_gid_index;
+};
+
+inline flat_address flatten(const address& from) noexcept {
+  const global_route grh = from.grh.value_or(global_route{});
+  return {.gid_prefix = grh.gid.prefix,
+          .gid_guid = raw(grh.gid.guid),
+          .qp = raw(from.qp),
+          .qkey = from.qkey,
+          .flow_label = grh.flow_label,
+          .lid = raw(from.lid),
+          .pkey_index = from.pkey_index,
+          .service_level = from.service_level,
+          .path_bits = from.path_bits,
+          .has_grh = static_cast<std::uint8_t>(from.grh.has_value()),
+          .traffic_class = grh.traffic_class,
+          .hop_limit = grh.hop_limit,
+          .local_gid_index = grh.local_gid_index};
+}
+
+inline address restore(const flat_address& from) noexcept {
+  address to{.lid = lid{from.lid},
+             .qp = queue_pair{from.qp},
+             .qkey = from.qkey,
+             .pkey_index = from.pkey_index,
+             .service_level = from.service_level,
+             .path_bits = from.path_bits};
+  if (from.has_grh != 0) {
+    to.grh = {{from.gid_prefix, guid{from.gid_guid}},
+              from.flow_label,
+              from.traffic_class,
+              from.hop_limit,
+              from.local_gid_index};
+  }
+  return to;
+}
 
 enum class slot_kind : std::uint32_t { packet, port_changed, port_changed_reregister };
 
@@ -17,10 +69,10 @@ struct alignas(64) slot {
   slot_kind kind;
   std::uint32_t agent;
   flat_address peer;
-  std::array<std::byte, sizeof(flat_port)> payload;  ///< A MAD, or a flat_port.
+  std::array<std::byte, 336> payload;  ///< A MAD, or an encoded port_info with as many P_Keys as a port can have.
 };
 
-static_assert(sizeof(flat_port) >= wire::mad_size);
+static_assert(sizeof(slot) == 384);
 
 struct ring {
   static constexpr std::uint32_t capacity = 256;

@@ -4,65 +4,34 @@
 #include <mutex>
 #include <utility>
 
+#include "transport/base/environment.hpp"
 #include "transport/base/process.hpp"
 #include "transport/sim/embedded/embedded_fabric.hpp"
 #include "transport/sim/served/connection.hpp"
-#include "transport/sim/served/flat_topology.hpp"
 #include "transport/sim/served/served_channel.hpp"
-#include "transport/sim/served/socket.hpp"
 #include "transport/sim/topology/saved_format.hpp"
 
 namespace madbind::sim {
 namespace {
-
-using protocol::verb;
-
-protocol::request locate(std::string_view node, verb how = verb::locate) noexcept {
-  protocol::request question{.verb = how};
-  question.name.assign(node);
-  return question;
-}
 
 /// It holds no connection, and so takes none of the fabric's places and survives a fork.
 class served_fabric final : public fabric_access {
 public:
   explicit served_fabric(std::string_view name) : name_{name} {}
 
-  result<std::vector<flat_port>> inspect(std::string_view node) override {
-    return list<flat_port>(locate(node), [](const protocol::reply& answer) { return answer.port; });
-  }
-
-  result<std::vector<flat_details>> details(std::string_view node) override {
-    return list<flat_details>(locate(node, verb::detail), [](const protocol::reply& answer) { return answer.details; });
-  }
+  result<std::vector<port_status>> ports_at(std::string_view node) override { return ask(protocol::list_ports{node}); }
 
   result<std::unique_ptr<node_channel>> open(std::string_view node, std::uint8_t port, const opening& as,
                                              std::function<void()> wake) override {
     auto link = connection::open(name_);
-    const auto home = link ? link->ask(locate(node)) : link.error();
-    if (!home) return home.error();
-    return open_served_channel(std::move(*link), {home->node, port}, as, std::move(wake));
+    if (!link) return link.error();
+    return open_served_channel(std::move(*link), {node, port, as}, std::move(wake));
   }
 
-  result<void> apply(const fault& wanted) override {
-    const auto answer = ask(protocol::flatten(wanted));
-    return answer ? result<void>{} : answer.error();
-  }
+  result<void> apply(const fault& wanted) override { return tell(protocol::apply{wanted}); }
 
-  result<statistics> stats() override {
-    const auto answer = ask({.verb = verb::report});
-    return answer ? protocol::restore(answer->report) : answer.error();
-  }
-
-  result<void> add(const topology& part, std::size_t most_nodes) override {
-    const std::string bytes = protocol::flatten_part(part);
-    const result<base::unique_fd> memory = share_bytes(bytes);
-    auto link = memory ? connection::open(name_) : memory.error();
-    const protocol::request order{.verb = verb::add,
-                                  .node = static_cast<std::uint32_t>(std::min<std::size_t>(most_nodes, no_node)),
-                                  .number = static_cast<std::uint32_t>(bytes.size())};
-    const auto answer = link ? link->ask(order, nullptr, memory->get()) : link.error();
-    return answer ? result<void>{} : answer.error();
+  result<void> add(const std::vector<source_file>& part, std::size_t most_nodes) override {
+    return tell(protocol::add{part, most_nodes});
   }
 
   result<void> set_hook(std::string_view /*node*/, packet_hook /*hook*/) override {
@@ -70,50 +39,31 @@ public:
                  "a hook needs a fabric in this process: one from sim::fabric::open, or run --embedded"};
   }
 
-  result<std::vector<violation>> violations() override {
-    return list<violation>({.verb = verb::describe_violation}, [](const protocol::reply& answer) {
-      return violation{violation_kind{answer.violation_kind}, answer.violation_count,
-                       std::string{answer.explanation.view()}};
-    });
+  result<statistics> stats() override {
+    const result<fabric_report> answer = ask(protocol::report{});
+    return answer ? answer->checked() : answer.error();
   }
 
-  result<sim::readiness> readiness() override {
-    const auto answer = ask({.verb = verb::readiness});
-    if (!answer) return answer.error();
-    return sim::readiness{std::string{answer->explanation.view()}, answer->number != 0};
-  }
-
-  result<std::vector<client_info>> clients() override {
-    return list<client_info>({.verb = verb::describe_client},
-                             [](const protocol::reply& answer) { return protocol::restore(answer.client); });
-  }
+  result<std::vector<violation>> violations() override { return ask(protocol::list_violations{}); }
+  result<sim::readiness> readiness() override { return ask(protocol::assess{}); }
+  result<std::vector<client_info>> clients() override { return ask(protocol::list_clients{}); }
 
   result<inspect::snapshot> snapshot() override {
-    auto link = connection::open(name_);
-    base::unique_fd memory;
-    const auto answer = link ? link->ask({.verb = verb::snapshot}, &memory) : link.error();
-    if (!answer) return answer.error();
-    const result<std::string> text = read_shared(memory.get(), answer->number);
+    const result<std::string> text = ask(protocol::take_snapshot{});
     if (!text) return text.error();
     return parse_saved(*text, "the fabric's snapshot", {.topology_bytes = SIZE_MAX, .topology_nodes = SIZE_MAX});
   }
 
 private:
-  result<protocol::reply> ask(const protocol::request& question) {
+  template <class Call>
+  result<typename Call::reply> ask(Call question) {
     auto link = connection::open(name_);
-    return link ? link->ask(question) : link.error();
+    return link ? link->ask(std::move(question)) : link.error();
   }
 
-  template <class Entry, class Take>
-  result<std::vector<Entry>> list(protocol::request question, Take take) {
+  result<void> tell(const protocol::call& order) {
     auto link = connection::open(name_);
-    if (!link) return link.error();
-    for (std::vector<Entry> found;; ++question.number) {
-      const auto answer = link->ask(question);
-      if (!answer) return answer.error();
-      if (question.number < answer->number) found.push_back(take(*answer));
-      if (question.number + 1 >= answer->number) return found;
-    }
+    return link ? link->tell(order) : link.error();
   }
 
   std::string name_;
@@ -153,8 +103,8 @@ result<std::shared_ptr<fabric_access>> embed(std::string_view name, int plan_mem
   if (!made) return made.error();
   const std::shared_ptr<embedded_fabric>& fabric = *made;
   if (!plan->capture.view().empty()) finish_capture_at_exit(*fabric);
-  std::vector<fault> settings{loss_of(plan->loss), loop_checks(plan->checks_loops)};
-  if (plan->starts_up) settings.push_back({fault_kind::bring_up});
+  std::vector<fault> settings{faults::chance{packet_fault::loss, plan->loss}, faults::check_loops{plan->checks_loops}};
+  if (plan->starts_up) settings.emplace_back(faults::bring_up{});
   for (const fault& next : settings) {
     if (const result<void> set = fabric->apply(next); !set) return set.error();
   }
@@ -163,11 +113,14 @@ result<std::shared_ptr<fabric_access>> embed(std::string_view name, int plan_mem
 
 }  // namespace
 
-result<std::shared_ptr<fabric_access>> reach_fabric(std::string_view name, const limits& bounds) {
-  auto link = connection::open(name);
+result<std::shared_ptr<fabric_access>> reach_fabric(std::string_view name) {
+  if (name.empty())
+    return error{errc::no_transport, "there is no simulated fabric here; put `madbind run --` in front of the command"};
+  const result<limits> bounds = base::effective_limits({});
+  auto link = bounds ? connection::open(name) : bounds.error();
   base::unique_fd plan;
-  if (const auto answer = link ? link->ask(locate(""), &plan) : link.error(); !answer) return answer.error();
-  if (plan) return embed(name, plan.get(), bounds);
+  if (const auto answer = link ? link->ask(protocol::reach{}, &plan) : link.error(); !answer) return answer.error();
+  if (plan) return embed(name, plan.get(), *bounds);
   return std::make_shared<served_fabric>(name);
 }
 

@@ -7,14 +7,13 @@
 
 #include "transport/base/environment.hpp"
 #include "transport/base/text.hpp"
+#include "transport/base/thread.hpp"
 #include "transport/sim/served/ring.hpp"
 #include "transport/sim/served/socket.hpp"
 #include "transport/sim/served/spinner.hpp"
 
 namespace madbind::sim {
 namespace {
-
-using protocol::verb;
 
 class served_channel final : public node_channel {
 public:
@@ -25,6 +24,7 @@ public:
         as_{as},
         opened_as_{std::move(opened_as)},
         wake_{std::move(wake)} {
+    opened_as_.device = base::simulated_device();
     opened_as_.fabric_id = base::id_of_fabric(link_.fabric_name());
   }
 
@@ -33,24 +33,20 @@ public:
   [[nodiscard]] int descriptor() const override { return link_.socket(); }
 
   result<agent_id> register_agent(const agent_spec& spec) override {
-    const auto answer = ask({.verb = verb::register_agent, .agent = protocol::flatten(spec)});
-    if (!answer) return answer.error();
-    return agent_id{answer->number};
+    return woken(link_.ask(protocol::register_agent{spec}));
   }
 
   // A failure means that the fabric has gone, and the agent with it.
-  void unregister_agent(agent_id agent) override { (void)ask({.verb = verb::unregister_agent, .number = raw(agent)}); }
+  void unregister_agent(agent_id agent) override { (void)tell(protocol::unregister_agent{agent}); }
 
-  void take_requests() override { (void)tell({.verb = verb::take_requests}); }
+  void take_requests() override { (void)tell(protocol::take_requests{}); }
   void renumber(int lowest) override { link_.renumber(lowest); }
-  result<void> set_sm(bool is_sm) override { return tell({.verb = verb::set_sm, .number = is_sm ? 1U : 0U}); }
-
+  result<void> set_sm(bool is_sm) override { return tell(protocol::set_sm{is_sm}); }
   result<void> attach_group(const gid& group, lid group_lid) override {
-    return tell({.verb = verb::attach_group, .number = raw(group_lid), .group = group});
+    return tell(protocol::attach_group{group, group_lid});
   }
-  void detach_group(const gid& group, lid group_lid) override {
-    (void)tell({.verb = verb::detach_group, .number = raw(group_lid), .group = group});
-  }
+  void detach_group(const gid& group, lid group_lid) override { (void)tell(protocol::detach_group{group, group_lid}); }
+  void unlock_while_sending(std::mutex& guard) override { guard_ = &guard; }
 
   send_result send(std::span<const outgoing_packet> packets) override {
     send_result outcome;
@@ -70,7 +66,9 @@ public:
     }
     has_sent_ = outcome.accepted != 0;
     blocked_ = !outcome.error && outcome.accepted < packets.size();
-    if (out_.publish()) ring_doorbell(link_.socket());
+    if (!out_.publish()) return outcome;
+    const base::scoped_unlock meanwhile{guard_};
+    ring_doorbell(link_.socket());
     return outcome;
   }
 
@@ -101,23 +99,20 @@ private:
       return sink.on_packet(agent_id{slot.agent}, protocol::restore(slot.peer),
                             std::span{slot.payload}.first(wire::mad_size));
     }
-    flat_port now{};
-    std::memcpy(&now, slot.payload.data(), sizeof(now));
-    port_info changed = protocol::restore(now);
+    port_info changed;
+    protocol::decoder{{reinterpret_cast<const char*>(slot.payload.data()), slot.payload.size()}}.take(changed);
+    changed.device = opened_as_.device;
     changed.fabric_id = opened_as_.fabric_id;
     sink.on_port_changed(changed, slot.kind == protocol::slot_kind::port_changed_reregister);
   }
 
-  result<protocol::reply> ask(const protocol::request& question) {
-    auto answer = link_.ask(question);
-    wake_();  // It may have swallowed a doorbell.
-    return answer;
+  /// A call may have swallowed a doorbell.
+  template <class Outcome>
+  Outcome woken(Outcome outcome) {
+    wake_();
+    return outcome;
   }
-
-  result<void> tell(const protocol::request& order) {
-    const auto answer = ask(order);
-    return answer ? result<void>{} : answer.error();
-  }
+  result<void> tell(const protocol::call& order) { return woken(link_.tell(order)); }
 
   connection link_;
   base::mapping<protocol::ring_pair> rings_;
@@ -126,6 +121,7 @@ private:
   opening as_;
   port_info opened_as_;
   std::function<void()> wake_;
+  std::mutex* guard_ = nullptr;
   /// As long as a fabric that is running takes to answer. Longer keeps the program's other threads from the core.
   spinner spinner_{std::chrono::microseconds{5}, 255};
   std::uint32_t unanswered_ = 0;  ///< An estimate, by which to tell whether spinning may pay.
@@ -136,15 +132,14 @@ private:
 
 }  // namespace
 
-result<std::unique_ptr<node_channel>> open_served_channel(connection link, port_ref which, const opening& as,
+result<std::unique_ptr<node_channel>> open_served_channel(connection link, const protocol::open& which,
                                                           std::function<void()> wake) {
   base::unique_fd memory;
-  const auto answer =
-      link.ask({.verb = verb::open, .node = which.node, .number = which.number, .as = protocol::flatten(as)}, &memory);
+  result<port_info> answer = link.ask(which, &memory);
   if (!answer) return answer.error();
   auto rings = base::map_shared<protocol::ring_pair>(memory.get());
   if (!rings) return base::errno_error("cannot map the simulated port's queues");
-  return std::make_unique<served_channel>(std::move(link), std::move(rings), as, protocol::restore(answer->port),
+  return std::make_unique<served_channel>(std::move(link), std::move(rings), which.as, std::move(*answer),
                                           std::move(wake));
 }
 

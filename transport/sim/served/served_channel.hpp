@@ -9,7 +9,7 @@
 namespace madbind::sim {
 
 /// Opens a port of the fabric at the other end of `link`.
-result<std::unique_ptr<node_channel>> open_served_channel(connection link, port_ref which, const opening& as,
+result<std::unique_ptr<node_channel>> open_served_channel(connection link, const protocol::open& which,
                                                           std::function<void()> wake);
 
 }  // namespace madbind::sim

@@ -1,6 +1,5 @@
 #include "transport/sim/served/server.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <poll.h>
 #include <sys/epoll.h>
@@ -16,14 +15,15 @@
 
 #include "transport/base/thread.hpp"
 #include "transport/sim/embedded/memory.hpp"
-#include "transport/sim/served/flat_topology.hpp"
+#include "transport/sim/served/codec.hpp"
+#include "transport/sim/served/frame.hpp"
 #include "transport/sim/served/socket.hpp"
-#include "transport/sim/topology/saved_format.hpp"
 
 namespace madbind::sim {
 namespace {
 
 using base::unique_fd;
+using protocol::send_frame;
 
 // Small enough that one busy client does not hold up the others.
 constexpr std::uint32_t packets_per_turn = 64;
@@ -32,24 +32,6 @@ constexpr unsigned turns_between_polls = 16;
 bool watch(int poller, int descriptor) noexcept {
   epoll_event interest{.events = EPOLLIN, .data = {.fd = descriptor}};
   return ::epoll_ctl(poller, EPOLL_CTL_ADD, descriptor, &interest) == 0;
-}
-
-bool send_reply(int socket, const result<protocol::reply>& outcome, int attached = -1) {
-  protocol::reply answer = outcome ? *outcome : protocol::reply{};
-  if (!outcome) {
-    const error cause = outcome.error();
-    answer.error = cause.code().category() == mad_category() ? cause.code().value() : raw(errc::fabric_unreachable);
-    answer.explanation.assign(cause.message());
-  }
-  return send_message(socket, std::as_bytes(std::span{&answer, 1}), attached);
-}
-
-result<protocol::reply> share_snapshot(const model& fabric, unique_fd& attached) {
-  const std::string text = saved_text(fabric.snapshot());
-  result<unique_fd> memory = share_bytes(text);
-  if (!memory) return error{errc::fabric_unreachable, "the fabric " + memory.error().message()};
-  attached = std::move(*memory);
-  return protocol::reply{.number = static_cast<std::uint32_t>(text.size())};
 }
 
 }  // namespace
@@ -87,6 +69,7 @@ void server::give_up() noexcept {
 }
 
 result<void> server::prepare(const server_options& options) {
+  if (const result<port_ref> found = model_.hardware().find(options.needed_node); !found) return found.error();
   auto listener = listen_as_fabric(options.name);
   if (!listener) return listener.error();
   listener_ = std::move(*listener);
@@ -98,8 +81,8 @@ result<void> server::prepare(const server_options& options) {
   for (const int descriptor : {listener_.get(), stop_.get(), timer_.get()}) {
     if (!watch(poller_.get(), descriptor)) return base::errno_error("cannot start the fabric");
   }
-  (void)model_.apply(loop_checks(options.checks_loops));
-  if (const auto up = options.starts_up ? model_.apply({fault_kind::bring_up}) : result<void>{}; !up) return up.error();
+  (void)model_.apply(faults::check_loops{options.checks_loops});
+  if (const auto up = options.starts_up ? model_.apply(faults::bring_up{}) : result<void>{}; !up) return up.error();
   if (beside_ != nullptr) {
     if (!watch(poller_.get(), beside_->descriptor())) return base::errno_error("cannot start the fabric");
     beside_->start(model_);
@@ -113,9 +96,9 @@ result<void> server::prepare(const server_options& options) {
   if (options.embed_spec.empty()) return {};
   auto memory = make_shared_memory(sizeof(protocol::embedding));
   if (!memory) return memory.error();
-  embedding_memory_ = std::move(*memory);
-  embedding_ = base::map_shared<protocol::embedding>(embedding_memory_.get());
+  embedding_ = base::map_shared<protocol::embedding>(memory->get());
   if (!embedding_) return base::errno_error("cannot start the fabric");
+  calls_.hand_out(std::move(*memory));
   embedding_->seed = options.seed;
   embedding_->starts_up = options.starts_up;
   embedding_->checks_loops = options.checks_loops;
@@ -133,14 +116,14 @@ server::~server() {
 result<void> server::set_loss(double probability) {
   const std::scoped_lock lock{mutex_};
   if (embedding_) embedding_->loss = probability;
-  return model_.apply(loss_of(probability));
+  return model_.apply(faults::chance{packet_fault::loss, probability});
 }
 
 result<statistics> server::finish() {
   const std::scoped_lock lock{mutex_};
   if (has_given_up_) return out_of_memory();
   if (capture_) capture_->drain();
-  return protocol::restore(report());
+  return report().checked();
 }
 
 statistics server::stats() {
@@ -148,9 +131,9 @@ statistics server::stats() {
   return report().stats;
 }
 
-flat_report server::report() {
+fabric_report server::report() {
   if (capture_) capture_->flush();
-  return embedding_ ? embedding_->report : flat_report{model_.stats(), capture_ ? capture_->failure() : 0};
+  return embedding_ ? embedding_->report : fabric_report{model_.stats(), capture_ ? capture_->failure() : 0};
 }
 
 void server::run() {
@@ -189,7 +172,7 @@ void server::accept_clients() {
     unique_fd socket = accept();
     if (!socket && (errno == EMFILE || errno == ENFILE)) {
       spare_.reset();
-      send_reply(accept().get(),
+      send_frame(accept().get(),
                  error{errc::queue_full, "the fabric's process is out of descriptors; raise its ulimit -n"});
       spare_ = unique_fd{::eventfd(0, EFD_CLOEXEC)};
     }
@@ -199,7 +182,7 @@ void server::accept_clients() {
     if (!process) continue;
     if (sessions_.size() >= most_clients_) close_departed(nullptr);
     if (sessions_.size() >= most_clients_) {
-      send_reply(descriptor,
+      send_frame(descriptor,
                  error{errc::queue_full,
                        fmt::format("the fabric has {} clients already (the limit fabric_clients)", most_clients_)});
     } else if (watch(poller_.get(), descriptor)) {
@@ -209,103 +192,27 @@ void server::accept_clients() {
 }
 
 void server::read_socket(session& from) {
-  protocol::request question;
-  unique_fd given;
-  const auto size = receive_message(from.socket(), std::as_writable_bytes(std::span{&question, 1}), &given);
-  if (!size) return;
-  if (*size == 0) return close(from);
+  using protocol::frame;
+  // A topology and what it includes, with their names.
+  const frame message = protocol::receive_frame(from.socket(), 2 * limits{}.topology_bytes);
+  if (message.what == frame::kind::none) return;
+  if (message.what == frame::kind::hang_up) return close(from);
   if (!std::exchange(from.awake, true)) awake_.push_back(&from);
-  if (*size == 1) return;
-  if (*size != sizeof(question) || question.version != protocol::version) {
-    send_reply(from.socket(), error{errc::fabric_unreachable, "the fabric is run by another version of madbind"});
+  if (message.what == frame::kind::doorbell) return;
+  const auto question = message.body ? protocol::decode<protocol::call>(*message.body) : std::nullopt;
+  if (!question) {
+    send_frame(from.socket(),
+               message.body ? error{errc::invalid_argument, "the fabric knows no such call"} : message.body);
     return close(from);
   }
   unique_fd attached;
-  auto answer = serve(from, question, given.get(), attached);
+  auto answer = calls_.serve(from, *question, attached);
   if (!answer && answer.error().code() == errc::in_use) {
     close_departed(&from);
-    answer = serve(from, question, given.get(), attached);
+    answer = calls_.serve(from, *question, attached);
   }
   flush();  // So that whoever hears of a change finds its effects in place.
-  if (!send_reply(from.socket(), answer, attached.get())) close(from);
-}
-
-result<protocol::reply> server::serve(session& from, const protocol::request& question, int given,
-                                      unique_fd& attached) {
-  if (question.verb == protocol::verb::find_node) {
-    const result<port_ref> found = model_.layout().find(question.name.view());
-    return found ? result<protocol::reply>{protocol::reply{.node = found->node, .clock = clock_}} : found.error();
-  }
-  if (embedding_ && embedder_.value_or(from.process()) != from.process()) {
-    return error{errc::in_use, fmt::format("the fabric is embedded in process {}, and no other can attach; leave out "
-                                           "--embedded to share it",
-                                           embedder_.value_or(0))};
-  }
-  switch (question.verb) {
-    case protocol::verb::locate:
-    case protocol::verb::detail: return locate(from, question, attached);
-    case protocol::verb::report: return protocol::reply{.report = report()};
-    case protocol::verb::describe_client: return describe_client(question.number);
-    case protocol::verb::snapshot: return share_snapshot(model_, attached);
-    case protocol::verb::describe_violation: return describe_violation(question.number);
-    case protocol::verb::readiness: return describe_readiness();
-    case protocol::verb::add: return add(question, given);
-    case protocol::verb::apply_fault: {
-      const result<void> applied = model_.apply(protocol::restore(question));
-      return applied ? result<protocol::reply>{protocol::reply{}} : applied.error();
-    }
-    default: return from.serve(question, attached);
-  }
-}
-
-result<protocol::reply> server::add(const protocol::request& order, int given) {
-  if (order.number > limits{}.topology_bytes) return error{errc::bad_topology, "that is too much to add at once"};
-  const result<std::string> bytes = read_shared(given, order.number);
-  const result<topology> part = bytes ? protocol::restore_part(*bytes) : bytes.error();
-  const result<void> room = part ? check_memory_for(*part) : part.error();
-  const result<void> added = room ? model_.add(*part, order.node) : room;
-  return added ? result<protocol::reply>{protocol::reply{}} : added.error();
-}
-
-protocol::reply server::describe_violation(std::uint32_t rank) const {
-  const std::vector<violation> all = model_.violations();
-  protocol::reply answer{.number = static_cast<std::uint32_t>(all.size())};
-  if (rank >= all.size()) return answer;
-  answer.explanation.assign(all[rank].first);
-  answer.violation_count = all[rank].count;
-  answer.violation_kind = raw(all[rank].kind);
-  return answer;
-}
-
-protocol::reply server::describe_readiness() {
-  const readiness& found = model_.readiness();
-  protocol::reply answer{.number = found.has_leftovers ? 1U : 0U};
-  answer.explanation.assign(found.obstacle);
-  return answer;
-}
-
-protocol::reply server::describe_client(std::uint32_t rank) {
-  const std::span<client* const> clients = model_.agents().clients();
-  protocol::reply answer{.number = static_cast<std::uint32_t>(clients.size())};
-  if (rank < clients.size()) answer.client = protocol::flatten(model_.agents().describe(*clients[rank]));
-  return answer;
-}
-
-result<protocol::reply> server::locate(const session& from, const protocol::request& question, unique_fd& attached) {
-  const result<port_ref> home = model_.layout().find(question.name.view());
-  if (!home) return home.error();
-  const std::vector<const port*> ports = model_.ports_at(*home);
-  if (question.number >= ports.size()) return error{errc::no_such_port, "the simulated node has no such port"};
-  if (embedding_) {
-    attached = unique_fd{::fcntl(embedding_memory_.get(), F_DUPFD_CLOEXEC, 0)};
-    if (!attached) return base::errno_error("cannot hand the fabric over");
-    embedder_ = from.process();
-  }
-  return protocol::reply{
-      .node = home->node,
-      .number = static_cast<std::uint32_t>(ports.size()),
-      .port = protocol::flatten(*ports[question.number]),
-      .details = question.verb == protocol::verb::detail ? details_of(*ports[question.number]) : flat_details{}};
+  if (!send_frame(from.socket(), answer, attached.get())) close(from);
 }
 
 void server::move_packets() {

@@ -1,21 +1,18 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>
-#include <optional>
-
 #include <string>
 #include <thread>
 #include <vector>
 
 #include "transport/capture/pcap_file.hpp"
 #include "transport/sim/fabric/model.hpp"
-#include "transport/sim/served/peripheral.hpp"
+#include "transport/sim/served/call_handler.hpp"
+#include "transport/sim/served/server_extension.hpp"
 #include "transport/sim/served/session.hpp"
 #include "transport/sim/served/spinner.hpp"
 
@@ -28,10 +25,11 @@ struct server_options {
   /// If not empty, the fabric is not served: the first process to come is told to build it from this spec.
   std::string embed_spec{};
   std::string capture{};  ///< The absolute path of a pcap file to write, if not empty.
-  peripheral* beside = nullptr;
+  server_extension* beside = nullptr;
   bool starts_up = false;  ///< With LIDs and routes.
   bool checks_loops = false;
   base::time_scale clock{};
+  std::string needed_node{};  ///< It does not start unless it has this node.
 };
 
 /// Serves a fabric to other processes, from a thread of its own.
@@ -57,17 +55,11 @@ private:
   void give_up() noexcept;
   void accept_clients();
   void read_socket(session& from);
-  result<protocol::reply> serve(session& from, const protocol::request& question, int given, base::unique_fd& attached);
-  result<protocol::reply> add(const protocol::request& order, int given);
-  result<protocol::reply> locate(const session& from, const protocol::request& question, base::unique_fd& attached);
-  protocol::reply describe_client(std::uint32_t rank);
-  protocol::reply describe_violation(std::uint32_t rank) const;
-  protocol::reply describe_readiness();
   [[nodiscard]] time_point now() const noexcept { return clock_.scaled(std::chrono::steady_clock::now()); }
   void move_packets();
   void flush();
   void prepare_to_sleep();
-  [[nodiscard]] flat_report report();
+  [[nodiscard]] fabric_report report();
   void close_departed(const session* except);
   void close(session& ended);
 
@@ -75,8 +67,9 @@ private:
   std::unique_ptr<capture::pcap_file> capture_;
   model model_;
   std::size_t most_clients_;
-  peripheral* beside_;
+  server_extension* beside_;
   base::time_scale clock_;
+  call_handler calls_{model_, clock_, [this] { return report(); }};
   base::unique_fd listener_;
   base::unique_fd poller_;
   base::unique_fd stop_;
@@ -84,9 +77,7 @@ private:
   time_point timer_set_for_ = never;
   base::unique_fd spare_;  ///< Given up for a moment to turn a client away when descriptors run out.
 
-  base::unique_fd embedding_memory_;
   base::mapping<protocol::embedding> embedding_;
-  std::optional<pid_t> embedder_;
   bool has_given_up_ = false;
 
   std::vector<session*> unflushed_;

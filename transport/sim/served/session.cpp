@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "transport/sim/served/codec.hpp"
 #include "transport/sim/served/socket.hpp"
 
 namespace madbind::sim {
@@ -22,45 +23,18 @@ session::~session() {
   if (listed_unflushed_) std::erase(unflushed_, this);
 }
 
-result<protocol::reply> session::open(const protocol::request& question, base::unique_fd& attached) {
-  port* end = fabric_.end_port({question.node, static_cast<std::uint8_t>(question.number)});
-  if (end == nullptr || port_) return error{errc::no_such_port, "the simulated node has no such port to open"};
+result<port_info> session::open(const protocol::open& wanted, base::unique_fd& attached) {
+  if (port_) return error{errc::in_use, "a port is open already"};
   auto memory = make_shared_memory(sizeof(protocol::ring_pair));
   if (!memory) return error{errc::fabric_unreachable, "the fabric " + memory.error().message()};
   auto rings = base::map_shared<protocol::ring_pair>(memory->get());
   if (!rings) return error{errc::fabric_unreachable, "the fabric has no memory for another client"};
-  if (const auto seated = fabric_.agents().attach(*this, *end, protocol::restore(question.as), process_); !seated) {
+  if (const auto seated = fabric_.attach(*this, wanted.node, wanted.port, wanted.as, process_); !seated) {
     return seated.error();
   }
   port_ = std::make_unique<open_port>(open_port{std::move(rings)});
   attached = std::move(*memory);
-  return protocol::reply{.port = protocol::flatten(*end, seat.qp)};
-}
-
-result<protocol::reply> session::serve(const protocol::request& question, base::unique_fd& attached) {
-  if (question.verb == protocol::verb::open) return open(question, attached);
-  if (!port_) return error{errc::invalid_argument, "no port is open"};
-  drain_all();
-  if (question.verb == protocol::verb::register_agent) {
-    const auto agent = fabric_.agents().add(*this, protocol::restore(question.agent));
-    if (!agent) return agent.error();
-    return protocol::reply{.number = raw(*agent)};
-  }
-  if (const result<void> changed = change(question); !changed) return changed.error();
-  return protocol::reply{};
-}
-
-result<void> session::change(const protocol::request& order) {
-  using protocol::verb;
-  const lid group_lid{static_cast<std::uint16_t>(order.number)};
-  switch (order.verb) {
-    case verb::set_sm: return fabric_.set_sm(*this, order.number != 0);
-    case verb::attach_group: return agent_table::attach_group(*this, order.group, group_lid);
-    case verb::detach_group: agent_table::detach_group(*this, order.group, group_lid); return {};
-    case verb::unregister_agent: fabric_.agents().remove(*this, agent_id{order.number}); return {};
-    case verb::take_requests: fabric_.agents().prefer(*this); return {};
-    default: return error{errc::unsupported, "the fabric does not know that request"};
-  }
+  return info_of(*seat.end, seat.qp);
 }
 
 bool session::held_back() const noexcept { return backlog_.size() >= backlog_for_sending; }
@@ -115,8 +89,7 @@ void session::port_changed(bool reregister) {
   protocol::slot& slot = replaces ? backlog_.back() : next_slot();
   reregister = reregister || (replaces && slot.kind == slot_kind::port_changed_reregister);
   slot.kind = reregister ? slot_kind::port_changed_reregister : slot_kind::port_changed;
-  const flat_port now = protocol::flatten(*seat.end, seat.qp);
-  std::memcpy(slot.payload.data(), &now, sizeof(now));
+  protocol::encode(info_of(*seat.end, seat.qp)).copy(reinterpret_cast<char*>(slot.payload.data()), slot.payload.size());
 }
 
 void session::flush() {

@@ -8,6 +8,7 @@
 
 #include "transport/base/posix.hpp"
 #include "transport/sim/fabric/model.hpp"
+#include "transport/sim/served/protocol.hpp"
 #include "transport/sim/served/ring.hpp"
 
 namespace madbind::sim {
@@ -27,8 +28,9 @@ public:
   [[nodiscard]] pid_t process() const noexcept { return process_; }
   [[nodiscard]] bool corrupt() const noexcept { return corrupt_; }
 
-  /// Serves a request about this client's own port. `attached` goes with the reply.
-  result<protocol::reply> serve(const protocol::request& question, base::unique_fd& attached);
+  /// `attached` gets the memory of its rings.
+  result<port_info> open(const protocol::open& wanted, base::unique_fd& attached);
+  [[nodiscard]] bool is_open() const noexcept { return port_ != nullptr; }
 
   /// Sends on what the client has queued, up to `most` packets. Returns how many.
   std::uint32_t drain(std::uint32_t most);
@@ -54,8 +56,6 @@ private:
     protocol::ring_writer out{rings->to_client};
   };
 
-  result<protocol::reply> open(const protocol::request& question, base::unique_fd& attached);
-  result<void> change(const protocol::request& order);
   std::uint32_t carry(std::uint32_t most);
   protocol::slot& next_slot();
   void mark_unflushed();

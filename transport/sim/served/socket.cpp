@@ -145,13 +145,12 @@ result<unique_fd> share_bytes(std::string_view bytes) {
   return memory;
 }
 
-result<std::string> read_shared(int memory, std::size_t size) {
-  if (memory < 0)
-    return error{errc::invalid_argument,
-                 "the memory that goes with the message is missing, or the fabric's process is out of descriptors"};
+result<std::string> read_shared(int memory, std::size_t most_bytes) {
   // Only memory has seals, and reading that cannot block.
-  if (::fcntl(memory, F_GET_SEALS) < 0 || std::cmp_not_equal(::lseek(memory, 0, SEEK_END), size))
+  if (::fcntl(memory, F_GET_SEALS) < 0)
     return error{errc::invalid_argument, "the memory that goes with the message is missing"};
+  const auto size = static_cast<std::size_t>(::lseek(memory, 0, SEEK_END));
+  if (size > most_bytes) return error{errc::message_too_large, "that is too much to send to a fabric at once"};
   std::string bytes(size, '\0');
   if (std::cmp_not_equal(::pread(memory, bytes.data(), size, 0), size)) return errno_error("cannot read shared memory");
   return bytes;

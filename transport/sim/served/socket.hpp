@@ -35,6 +35,6 @@ std::optional<std::size_t> receive_message(int socket, std::span<std::byte> into
 result<base::unique_fd> make_shared_memory(std::size_t size);
 /// For what is too long for a message.
 result<base::unique_fd> share_bytes(std::string_view bytes);
-result<std::string> read_shared(int memory, std::size_t size);
+result<std::string> read_shared(int memory, std::size_t most_bytes);
 
 }  // namespace madbind::sim

@@ -1,4 +1,4 @@
 madbind_layer(topology
-  SOURCES addition.cpp capacities.cpp conversion.cpp directives.cpp draft.cpp generate.cpp other_formats.cpp ports_report.cpp rate_options.cpp read.cpp
+  SOURCES capacities.cpp directives.cpp draft.cpp generate.cpp other_formats.cpp ports_report.cpp rate_options.cpp read.cpp
           record_reader.cpp saved_reader.cpp saved_writer.cpp topology.cpp
-  USES madbind_base)
+  USES madbind_ib)

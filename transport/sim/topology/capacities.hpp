@@ -12,7 +12,7 @@ namespace madbind::sim {
 
 inline constexpr std::uint16_t most_pkeys = 128;
 inline constexpr capacities usual_capacities{
-    .data_lanes = 8, .mtu = 4096, .pkeys = 64, .linear_table = 0xc000, .multicast_table = 0x3fff};
+    .data_lanes = 8, .mtu = 4096, .pkeys = 64, .linear_table = raw(first_multicast_lid), .multicast_table = 0x3fff};
 
 struct capacity_field {
   std::string_view key;  ///< In a topology file.
@@ -28,8 +28,7 @@ inline constexpr std::array<capacity_field, 5> capacity_fields{{{"vls", &capacit
 /// `old` with the values of `changes` that are not zero, if a device can have those.
 result<capacities> changed(capacities old, const capacities& changes);
 
-/// PortInfo's codes, for valid values.
+/// PortInfo's code, for a valid number.
 std::uint8_t lanes_code(unsigned data_lanes) noexcept;
-std::uint8_t mtu_code(unsigned bytes) noexcept;
 
 }  // namespace madbind::sim

@@ -113,14 +113,14 @@ bool directives::read(line_cursor line) {
   return true;
 }
 
-void directives::assign_guid(topology::node& node, std::string_view name, const source_line& where) {
+void directives::assign_guid(topology::node& node, node_notes& notes, std::string_view name, const source_line& where) {
   guid_source& source = guids_.at(raw(node.type) - 1U);
   const guid in_name = guid_in_name(name).value_or(guid{});
   if (in_name != guid{} && !source.stated) {
     node.guid = in_name;
     return;
   }
-  node.guid_is_guess = !source.stated;
+  notes.guid_is_guess = !source.stated;
   node.guid = guid{source.next};
   if (in_name != guid{} && in_name != node.guid && in_name == source.port_guid) {
     if (!std::exchange(has_met_system_first_, true)) {
@@ -138,11 +138,11 @@ void directives::assign_guid(topology::node& node, std::string_view name, const 
   source = {.base = source.base, .next = source.next + (node.is_switch() ? 1 : node.ports.size())};
 }
 
-void directives::apply_to(topology::node& node, std::string_view name, const source_line& where) {
+void directives::apply_to(topology::node& node, node_notes& notes, std::string_view name, const source_line& where) {
   node.vendor_id = std::exchange(vendor_id_, 0);
   node.device_id = device_id_;
-  node.capacities = std::exchange(capacities_, usual_capacities);
-  assign_guid(node, name, where);
+  notes.capacities = std::exchange(capacities_, usual_capacities);
+  assign_guid(node, notes, name, where);
   node.system_guid = system_guid_ == guid{} ? node.guid : std::exchange(system_guid_, {});
 }
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "transport/base/line_cursor.hpp"
 #include "transport/sim/topology/draft.hpp"
-#include "transport/sim/topology/line_cursor.hpp"
 
 namespace madbind::sim {
 
@@ -18,7 +18,7 @@ public:
   /// False if the line is none.
   bool read(line_cursor line);
   /// Gives the node, which has its type and ports, its GUIDs, IDs and capacities.
-  void apply_to(topology::node& node, std::string_view name, const source_line& where);
+  void apply_to(topology::node& node, node_notes& notes, std::string_view name, const source_line& where);
 
   [[nodiscard]] link_rate default_rate() const noexcept { return default_rate_; }
   [[nodiscard]] const std::string& module() const noexcept { return module_; }
@@ -36,7 +36,7 @@ private:
   void read_guid(line_cursor& line, node_type type);
   bool read_capacity(std::string_view key, line_cursor& line);
   std::uint64_t read_id(line_cursor& line, std::string_view what, unsigned bits);
-  void assign_guid(topology::node& node, std::string_view name, const source_line& where);
+  void assign_guid(topology::node& node, node_notes& notes, std::string_view name, const source_line& where);
 
   draft& fabric_;
   std::array<guid_source, 3> guids_{{{0x100000, 0x100000}, {0x200000, 0x200000}, {0x300000, 0x300000}}};

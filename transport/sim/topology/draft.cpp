@@ -5,26 +5,20 @@
 #include <algorithm>
 #include <utility>
 
+#include "transport/base/memory.hpp"
 #include "transport/base/text.hpp"
 
 namespace madbind::sim {
 namespace {
 
+using base::located;
 using base::quote;
 
 constexpr std::size_t most_warnings = 20;
 
-std::string located(const source_line& where, std::string_view text) {
-  return fmt::format("{}:{}: {}", base::printable(where.file), where.number, text);
-}
-
 std::uint64_t key_of(port_ref port) noexcept { return std::uint64_t{port.node} << 8 | port.number; }
 
 }  // namespace
-
-void reject(const source_line& where, std::string_view cause) {
-  throw failure{{errc::bad_topology, located(where, cause)}};
-}
 
 void draft::warn(const source_line& where, std::string_view cause) {
   if (fabric_.warnings.size() < most_warnings) {
@@ -34,19 +28,25 @@ void draft::warn(const source_line& where, std::string_view cause) {
   }
 }
 
-node_index draft::add_node(topology::node node, const source_line& where) {
+node_index draft::add_node(topology::node node, node_notes notes, const source_line& where) {
   if (fabric_.nodes.size() == most_nodes_) {
     reject(where, fmt::format("more than {} nodes (the limit topology_nodes)", most_nodes_));
   }
+  // A short line can stand for 255 ports. So each time that they have doubled, there must be room for as many again.
+  ports_ += node.ports.size();
+  if (ports_ >= 2 * ports_checked_ && !base::has_memory_for((ports_checked_ = ports_) * sizeof(topology::port)))
+    reject(where, fmt::format("with {} ports so far, the fabric is too large for the memory available", ports_));
   const auto index = static_cast<node_index>(fabric_.nodes.size());
-  if (const auto [entry, fresh] = by_name_.emplace(keep(node.name), index); !fresh) {
-    reject(where, fmt::format("{} is already defined on line {}", quote(node.name), defined_at_[entry->second].number));
+  if (const auto [entry, fresh] = by_name_.emplace(keep(notes.name), index); !fresh) {
+    reject(where,
+           fmt::format("{} is already defined on line {}", quote(notes.name), defined_at_[entry->second].number));
   }
   if (node.description.size() > sizeof(wire::node_description)) {
     warn(where, "the description is cut to 64 bytes, which is all that a node can hold");
     node.description.resize(sizeof(wire::node_description));
   }
   fabric_.nodes.push_back(std::move(node));
+  fabric_.notes.push_back(std::move(notes));
   defined_at_.push_back(where);
   return index;
 }
@@ -65,7 +65,7 @@ void draft::set_vantage(guid node, guid port, const source_line& where) {
 }
 
 std::string draft::label(port_ref at) const {
-  return fmt::format("{}[{}]", quote(fabric_.nodes[at.node].name), at.number);
+  return fmt::format("{}[{}]", quote(fabric_.notes[at.node].name), at.number);
 }
 
 port_ref draft::peer_of(const link_claim& claim) const {
@@ -88,11 +88,10 @@ port_ref draft::peer_of(const link_claim& claim) const {
 void draft::add_named_nodes() {
   for (const link_claim& claim : claims_) {
     if (find(claim.peer_name) || aliases_.contains(claim.peer_name)) continue;
-    add_node({.type = node_type::switch_node,
-              .name = std::string{claim.peer_name},
-              .ports = std::vector<topology::port>(most_ports + 1),
-              .is_only_named = true},
-             claim.where);
+    add_node(
+        {.type = node_type::switch_node, .ports = std::vector<topology::port>(most_ports + 1)},
+        {.name = std::string{claim.peer_name}, .ports = std::vector<port_notes>(most_ports + 1), .is_only_named = true},
+        claim.where);
   }
 }
 
@@ -151,46 +150,51 @@ void draft::connect() {
 }
 
 // A link trains to what both ends can do.
-void draft::settle_rates() {
+void draft::resolve_rates() {
   boost::unordered_flat_map<std::uint64_t, link_rate> stated;
   for (const link_claim& claim : claims_) {
-    topology::port& near = port(claim.near);
-    const link_rate rate = claim.rate.value_or(claim.guessed_rate.value_or(near.rate));
-    if (const auto other = stated.find(key_of(near.peer)); other != stated.end()) {
+    const port_ref peer = port(claim.near).peer;
+    port_notes& near = fabric_.notes_at(claim.near);
+    const link_rate rate = claim.rate.value_or(claim.guessed_rate.value_or(near.ability));
+    if (const auto other = stated.find(key_of(peer)); other != stated.end()) {
       const link_rate far = other->second;
       stated.erase(other);
       if (!claim.rate) continue;
       if (far != rate) {
         warn(claim.where, fmt::format("this link is {} here and {} at its other end; each end reports its own",
                                       to_string(rate), to_string(far)));
-        near.rate = rate;
+        near.ability = rate;
         continue;
       }
     } else if (claim.rate) {
       stated.emplace(key_of(claim.near), rate);
     }
-    near.rate = rate;
-    port(near.peer).rate = rate;
+    near.ability = fabric_.notes_at(peer).ability = rate;
     const bool is_guess = !claim.rate && (claim.guessed_rate || near.rate_is_guess || rate == link_rate{});
-    near.rate_is_guess = port(near.peer).rate_is_guess = is_guess;
+    near.rate_is_guess = fabric_.notes_at(peer).rate_is_guess = is_guess;
   }
-}
-
-void draft::settle_node_guids() {
-  boost::unordered_flat_map<guid, node_index> owners;
-  for (node_index index = 0; index < fabric_.nodes.size(); ++index) {
-    const topology::node& node = fabric_.nodes[index];
-    if (node.is_only_named) continue;
-    if (node.guid == guid{}) reject(defined_at_[index], "a node's GUID cannot be zero");
-    if (const auto [entry, fresh] = owners.emplace(node.guid, index); !fresh) {
-      reject(defined_at_[index],
-             fmt::format("the node GUID {:#018x} is also that of {} on line {}", raw(node.guid),
-                         quote(fabric_.nodes[entry->second].name), defined_at_[entry->second].number));
+  for (const link_claim& claim : claims_) {
+    for (const port_ref end : {claim.near, port(claim.near).peer}) {
+      if (const port_notes& notes = fabric_.notes_at(end); !notes.rate_is_guess) port(end).rate = notes.ability;
     }
   }
 }
 
-void draft::settle_port_guids() {
+void draft::resolve_node_guids() {
+  boost::unordered_flat_map<guid, node_index> owners;
+  for (node_index index = 0; index < fabric_.nodes.size(); ++index) {
+    const topology::node& node = fabric_.nodes[index];
+    if (notes(index).is_only_named) continue;
+    if (node.guid == guid{}) reject(defined_at_[index], "a node's GUID cannot be zero");
+    if (const auto [entry, fresh] = owners.emplace(node.guid, index); !fresh) {
+      reject(defined_at_[index],
+             fmt::format("the node GUID {:#018x} is also that of {} on line {}", raw(node.guid),
+                         quote(fabric_.notes[entry->second].name), defined_at_[entry->second].number));
+    }
+  }
+}
+
+void draft::resolve_port_guids() {
   boost::unordered_flat_map<guid, node_index> owners;
   for (node_index index = 0; index < fabric_.nodes.size(); ++index) {
     for (topology::port& end : fabric_.nodes[index].ports) {
@@ -198,7 +202,7 @@ void draft::settle_port_guids() {
       const node_index first = owners.at(end.guid);
       warn(defined_at_[index], fmt::format("the port GUID {:#018x} is also that of {} on line {}, so this port gets "
                                            "another",
-                                           raw(end.guid), quote(fabric_.nodes[first].name), defined_at_[first].number));
+                                           raw(end.guid), quote(fabric_.notes[first].name), defined_at_[first].number));
       end.guid = {};
     }
   }
@@ -212,17 +216,17 @@ void draft::settle_port_guids() {
 // A port whose GUID the file does not give gets the customary one, unless a neighbour really has that.
 void draft::guess_port_guids(node_index index, boost::unordered_flat_map<guid, node_index>& owners) {
   topology::node& node = fabric_.nodes[index];
-  if (node.is_only_named) return;
+  if (notes(index).is_only_named) return;
   for (unsigned number = node.is_switch() ? 0 : 1; number <= (node.is_switch() ? 0 : node.port_count()); ++number) {
     if (node.ports[number].guid != guid{}) continue;
     std::uint64_t candidate = raw(node.guid) + number;
     while (candidate == 0 || !owners.emplace(guid{candidate}, index).second) candidate += (std::uint64_t{1} << 32) + 1;
     node.ports[number].guid = guid{candidate};
-    node.ports[number].guid_is_guess = true;
+    notes(index).ports[number].guid_is_guess = true;
   }
 }
 
-void draft::settle_vantage() {
+void draft::resolve_vantage() {
   if (!vantage_) return;
   const auto node = std::ranges::find(fabric_.nodes, vantage_->node, &topology::node::guid);
   if (node == fabric_.nodes.end()) return warn(vantage_->where, "the vantage point is not among the nodes");
@@ -237,10 +241,10 @@ void draft::settle_vantage() {
 topology draft::finish() {
   if (is_part_) add_named_nodes();
   connect();
-  settle_rates();
-  settle_node_guids();
-  settle_port_guids();
-  settle_vantage();
+  resolve_rates();
+  resolve_node_guids();
+  resolve_port_guids();
+  resolve_vantage();
   if (warnings_omitted_ != 0) fabric_.warnings.push_back(fmt::format("and {} more warnings", warnings_omitted_));
   return std::move(fabric_);
 }

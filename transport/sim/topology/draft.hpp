@@ -8,17 +8,16 @@
 #include <string_view>
 #include <vector>
 
+#include "transport/base/line_cursor.hpp"
 #include "transport/sim/topology/topology.hpp"
 
 namespace madbind::sim {
 
-struct source_line {
-  std::string_view file;
-  std::uint32_t number = 0;
-};
-
-/// Throws `failure` with the file, line and cause.
-[[noreturn]] void reject(const source_line& where, std::string_view cause);
+using base::absent;
+using base::for_each_line;
+using base::line_cursor;
+using base::reject;
+using base::source_line;
 
 /// One end's account of a link.
 struct link_claim {
@@ -31,7 +30,7 @@ struct link_claim {
   std::optional<link_rate> guessed_rate{};  ///< For one that the line names, but that is not known.
 };
 
-/// A topology while it is being read. Links are settled at the end, since a file names peers before it defines them.
+/// A topology while it is being read. Links are resolved at the end, since a file names peers before it defines them.
 class draft {
 public:
   explicit draft(const limits& bounds, extent as = extent::whole) noexcept
@@ -40,8 +39,9 @@ public:
   /// Keeps text alive for as long as the draft, for the views in source_line and link_claim.
   std::string_view keep(std::string text) { return kept_.emplace_back(std::move(text)); }
 
-  node_index add_node(topology::node node, const source_line& where);
+  node_index add_node(topology::node node, node_notes notes, const source_line& where);
   [[nodiscard]] topology::node& node(node_index index) noexcept { return fabric_.nodes[index]; }
+  [[nodiscard]] node_notes& notes(node_index index) noexcept { return fabric_.notes[index]; }
   [[nodiscard]] std::optional<node_index> find(std::string_view name) const;
   [[nodiscard]] bool empty() const noexcept { return fabric_.nodes.empty(); }
 
@@ -70,11 +70,11 @@ private:
   void drop_repeated_claims();
   void connect();
   void take_peer_guid(const link_claim& claim);
-  void settle_rates();
-  void settle_node_guids();
-  void settle_port_guids();
+  void resolve_rates();
+  void resolve_node_guids();
+  void resolve_port_guids();
   void guess_port_guids(node_index index, boost::unordered_flat_map<guid, node_index>& owners);
-  void settle_vantage();
+  void resolve_vantage();
 
   std::size_t most_nodes_;
   bool is_part_;
@@ -87,6 +87,8 @@ private:
   std::vector<link_claim> claims_;
   std::optional<vantage_claim> vantage_;
   std::size_t warnings_omitted_ = 0;
+  std::size_t ports_ = 0;
+  std::size_t ports_checked_ = 0;
 };
 
 }  // namespace madbind::sim

@@ -70,6 +70,7 @@ public:
       refuse(fmt::format("that makes {} nodes, and the limit topology_nodes is {}", node_count, bounds.topology_nodes));
     }
     fabric_.nodes.reserve(node_count);
+    fabric_.notes.reserve(node_count);
   }
 
   void add_hosts(std::size_t count) { add(node_type::channel_adapter, "host", count, 1); }
@@ -98,16 +99,19 @@ private:
       // From the range that IEEE leaves to local administration, so never a real device's.
       const guid id{is_switch ? 0x0200'0000'0200'0000 + ++switches_ : 0x0200'0000'0100'0000 + (2 * number)};
       const std::string name = fmt::format("{}{}", role, number);
-      topology::node& node = fabric_.nodes.emplace_back(
-          topology::node{.type = type, .guid = id, .system_guid = id, .name = name, .description = name});
-      node.ports.resize(ports + 1, {.rate = rate_});
+      topology::node& node =
+          fabric_.nodes.emplace_back(topology::node{.type = type, .guid = id, .system_guid = id, .description = name});
+      node.ports.resize(ports + 1);
+      fabric_.notes.push_back({name, std::vector(ports + 1, port_notes{rate_})});
       node.ports[is_switch ? 0 : 1].guid = is_switch ? id : guid{raw(id) + 1};
     }
     return first;
   }
 
   void plug(std::size_t node, std::size_t port, std::size_t peer, std::size_t peer_port) {
-    fabric_.nodes.at(node).ports.at(port).peer = {static_cast<node_index>(peer), static_cast<std::uint8_t>(peer_port)};
+    topology::port& end = fabric_.nodes.at(node).ports.at(port);
+    end.peer = {static_cast<node_index>(peer), static_cast<std::uint8_t>(peer_port)};
+    end.rate = rate_;
   }
 
   topology fabric_;

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "transport/base/line_cursor.hpp"
 #include "transport/base/text.hpp"
-#include "transport/sim/topology/line_cursor.hpp"
 
 namespace madbind::sim {
 namespace {
@@ -41,7 +41,7 @@ constexpr std::array<other_format, 13> other_formats{{
 
 bool has_marks(std::string_view line, const other_format& format) noexcept {
   const std::size_t first = line.find(format.marks[0]);
-  return first != absent && line.find(format.marks[1], first) != absent;
+  return first != base::absent && line.find(format.marks[1], first) != base::absent;
 }
 
 }  // namespace
@@ -52,7 +52,7 @@ std::optional<std::string> explain_other_format(std::string_view text) {
   std::ranges::transform(start, start.begin(), base::lower_case);
   const auto* found = std::ranges::find_if(other_formats, [&start](const other_format& format) {
     bool fits = false;
-    for_each_line(start, {}, [&](const line_cursor& line) {
+    base::for_each_line(start, {}, [&](const base::line_cursor& line) {
       fits = fits || (!line.rest().starts_with("dr path") && has_marks(line.rest(), format));
     });
     return fits;

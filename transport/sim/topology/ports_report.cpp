@@ -19,11 +19,6 @@ std::optional<node_type> take_type(line_cursor& line) noexcept {
   return std::nullopt;
 }
 
-/// As ibnetdiscover's other format names it.
-std::string name_of(node_type type, guid id) {
-  return fmt::format("{}-{:016x}", std::string_view{"HSR"}[raw(type) - 1U], raw(id));
-}
-
 /// Each way in which `both` could be a node's description and then its peer's, as the former.
 std::vector<std::string_view> own_descriptions(std::string_view both) {
   std::vector<std::string_view> found;
@@ -100,16 +95,17 @@ void ports_report::finish() const {
       topology::node made{.type = line.near.type,
                           .guid = line.near.guid,
                           .system_guid = line.near.guid,
-                          .name = name_of(line.near.type, line.near.guid),
                           .description = std::string{node.descriptions.front()}};
       made.ports.resize(node.ports + 1U);
       made.ports[made.is_switch() ? 0 : line.near.number] = {.guid = line.near.guid, .lid = line.near.lid};
-      node.index = fabric_.add_node(std::move(made), line.where);
+      node.index = fabric_.add_node(
+          std::move(made), {name_by_guid(line.near.type, line.near.guid), std::vector<port_notes>(node.ports + 1U)},
+          line.where);
     }
     if (!line.far) continue;
     fabric_.add_claim({.where = line.where,
                        .near = {node.index, line.near.number},
-                       .peer_name = fabric_.keep(name_of(line.far->type, line.far->guid)),
+                       .peer_name = fabric_.keep(name_by_guid(line.far->type, line.far->guid)),
                        .peer_port = line.far->number,
                        .rate = line.rate,
                        .guessed_rate = line.guessed_rate});

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "transport/base/line_cursor.hpp"
 #include "transport/sim/topology/draft.hpp"
-#include "transport/sim/topology/line_cursor.hpp"
 
 namespace madbind::sim {
 

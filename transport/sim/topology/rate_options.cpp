@@ -67,7 +67,7 @@ bool rate_options::read(std::string_view word) {
   if (key == 's') set_speed(*value);
   if (key == 'e') set_extended_speed(*value);
   if (key != 'v') return true;
-  data_lanes_ = base::data_lanes_in(*value);
+  data_lanes_ = ib::data_lanes_in(*value);
   if (data_lanes_ == 0) fabric_.warn(where_, fmt::format("v={} is left out: VLCap's codes are 1 to 5", *value));
   return true;
 }

@@ -8,7 +8,6 @@
 
 #include "transport/base/text.hpp"
 #include "transport/base/text_file.hpp"
-#include "transport/sim/topology/conversion.hpp"
 #include "transport/sim/topology/draft.hpp"
 #include "transport/sim/topology/other_formats.hpp"
 #include "transport/sim/topology/ports_report.hpp"
@@ -54,9 +53,11 @@ std::size_t start_of_complaint(std::string_view line) noexcept {
 
 class loader {
 public:
-  loader(const limits& bounds, extent as) : bounds_{bounds}, bytes_left_{bounds.topology_bytes}, fabric_{bounds, as} {}
+  loader(const limits& bounds, extent as, const source_log& log)
+      : bounds_{bounds}, log_{log}, bytes_left_{bounds.topology_bytes}, fabric_{bounds, as} {}
 
   topology load(std::string text, const std::string& name) {
+    if (log_.record != nullptr) log_.record->push_back({name, text});
     bytes_left_ -= std::min(bytes_left_, text.size());
     text = as_plain_text(std::move(text), name);
     if (is_saved_fabric(text)) return topology_of(parse_saved(text, name, bounds_).value());
@@ -88,6 +89,20 @@ private:
     });
   }
 
+  source_file fetch(std::string_view path, const source_line& where) {
+    if (log_.replay) {
+      if (log_.replay->empty()) reject(where, "this file has not been sent along");
+      return std::exchange(*log_.replay, log_.replay->subspan(1)).front();
+    }
+    // ibsim looks in the working directory, so that is the second choice.
+    std::string found = std::filesystem::path{where.file}.parent_path() / path;
+    if (::access(found.c_str(), F_OK) != 0) found = path;
+    auto text = read_file(found, bytes_left_, bounds_);
+    if (!text) reject(where, "cannot include " + text.error().message());
+    if (log_.record != nullptr) log_.record->push_back({found, *text});
+    return {std::move(found), std::move(*text)};
+  }
+
   void include(std::string_view path, const source_line& where) {
     if (depth_ == bounds_.include_depth) {
       reject(where, fmt::format("includes go more than {} deep (the limit include_depth); does a file include itself?",
@@ -95,18 +110,15 @@ private:
     }
     if (bytes_left_ < bytes_per_include) reject(where, "too much is included (the limit topology_bytes)");
     bytes_left_ -= bytes_per_include;
-    // ibsim looks in the working directory, so that is the second choice.
-    std::string found = std::filesystem::path{where.file}.parent_path() / path;
-    if (::access(found.c_str(), F_OK) != 0) found = path;
-    auto text = read_file(found, bytes_left_, bounds_);
-    if (!text) reject(where, "cannot include " + text.error().message());
+    source_file next = fetch(path, where);
     ++depth_;
-    bytes_left_ -= text->size();
-    read(fabric_.keep(as_plain_text(std::move(*text), found)), found);
+    bytes_left_ -= std::min(bytes_left_, next.text.size());
+    read(fabric_.keep(as_plain_text(std::move(next.text), next.name)), next.name);
     --depth_;
   }
 
   const limits& bounds_;
+  source_log log_;
   std::size_t bytes_left_;
   std::size_t depth_ = 0;
   draft fabric_;
@@ -116,17 +128,18 @@ private:
 
 }  // namespace
 
-result<topology> parse_topology(std::string text, const std::string& name, const limits& bounds, extent as) {
+result<topology> parse_topology(std::string text, const std::string& name, const limits& bounds, extent as,
+                                const source_log& log) {
   try {
-    return loader{bounds, as}.load(std::move(text), name);
+    return loader{bounds, as, log}.load(std::move(text), name);
   } catch (const failure& refusal) {
-    return error{refusal.code(), refusal.what()};
+    return error{errc::bad_topology, refusal.what()};
   }
 }
 
-result<topology> read_topology(const std::string& path, const limits& bounds, extent as) {
+result<topology> read_topology(const std::string& path, const limits& bounds, extent as, const source_log& log) {
   auto text = read_file(path, bounds.topology_bytes, bounds);
-  if (text) return parse_topology(std::move(*text), path, bounds, as);
+  if (text) return parse_topology(std::move(*text), path, bounds, as, log);
   if (::access(path.c_str(), F_OK) == 0) return text.error();
   return error{errc::bad_topology, text.error().message() +
                                        "; give a topology file, or a generator such as fat-tree:648. Text counts as a "

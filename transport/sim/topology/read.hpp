@@ -1,18 +1,25 @@
 #pragma once
 
+#include <optional>
+#include <span>
 #include <string>
-#include <string_view>
+#include <vector>
 
 #include "transport/sim/topology/topology.hpp"
 
 namespace madbind::sim {
 
-/// Reads ibnetdiscover's output, its ports report, an ibsim net file or a saved fabric. An error gives the file, line
-/// and cause.
-result<topology> read_topology(const std::string& path, const limits& bounds, extent as = extent::whole);
+struct source_log {
+  std::vector<source_file>* record = nullptr;  ///< It gets each file that is read.
+  /// If it is set, includes are taken from here in order, and no file is opened.
+  std::optional<std::span<const source_file>> replay{};
+};
 
-/// The same for text in memory. `name` stands for the file in messages, and includes are found beside it.
+/// Takes what ibnetdiscover prints, with or without -p, an ibsim net file, or a saved fabric. An error gives the file,
+/// line and cause. `name` stands for the file in messages, and includes are looked for beside it.
 result<topology> parse_topology(std::string text, const std::string& name, const limits& bounds,
-                                extent as = extent::whole);
+                                extent as = extent::whole, const source_log& log = {});
+
+result<topology> read_topology(const std::string& path, const limits& bounds, extent as, const source_log& log);
 
 }  // namespace madbind::sim

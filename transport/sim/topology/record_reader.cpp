@@ -166,13 +166,12 @@ void record_reader::read_header(line_cursor line) {
   const std::string_view name = line.quoted("the node's name");
   if (name.empty()) reject(line.where(), "a node's name cannot be empty");
 
-  topology::node node{.type = type, .name = std::string{qualified(name)}};
-  node.description = node.name;
-  node.ports.resize(ports + 1U, {.rate = directives_.default_rate()});
-  directives_.apply_to(node, name, line.where());
+  node_notes notes{std::string{qualified(name)}, std::vector(ports + 1U, port_notes{directives_.default_rate()})};
+  topology::node node{.type = type, .description = notes.name, .ports = std::vector<topology::port>(ports + 1U)};
+  directives_.apply_to(node, notes, name, line.where());
   skip_to_comment(line, fabric_);
   if (line.take("#")) read_header_comment(line, node);
-  current_ = fabric_.add_node(std::move(node), line.where());
+  current_ = fabric_.add_node(std::move(node), std::move(notes), line.where());
 }
 
 // "lid L lmc M", wherever the words stand.
@@ -219,8 +218,8 @@ port_ref record_reader::read_own_port(line_cursor& line) {
   const std::uint8_t number = read_port_number(line);
   const topology::node& node = fabric_.node(current_);
   if (number == 0 || number > node.port_count()) {
-    reject(line.where(),
-           fmt::format("{} has ports 1 to {}, so there is no port {}", quote(node.name), node.port_count(), number));
+    reject(line.where(), fmt::format("{} has ports 1 to {}, so there is no port {}",
+                                     quote(fabric_.notes(current_).name), node.port_count(), number));
   }
   return {current_, number};
 }
@@ -259,7 +258,7 @@ void record_reader::read_port(line_cursor line) {
 void record_reader::take_rate(const rate_options& options, link_claim& claim) {
   if (!claim.rate) claim.rate = options.over(directives_.default_rate());
   if (!claim.guessed_rate) claim.guessed_rate = options.guess(directives_.default_rate());
-  if (std::uint8_t& lanes = fabric_.node(current_).ports[claim.near.number].data_lanes; lanes == 0)
+  if (std::uint8_t& lanes = fabric_.notes(current_).ports[claim.near.number].data_lanes; lanes == 0)
     lanes = options.data_lanes();
 }
 

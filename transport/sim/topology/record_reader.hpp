@@ -4,9 +4,9 @@
 #include <functional>
 #include <string_view>
 
+#include "transport/base/line_cursor.hpp"
 #include "transport/sim/topology/directives.hpp"
 #include "transport/sim/topology/draft.hpp"
-#include "transport/sim/topology/line_cursor.hpp"
 #include "transport/sim/topology/rate_options.hpp"
 
 namespace madbind::sim {

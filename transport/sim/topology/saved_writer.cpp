@@ -4,7 +4,6 @@
 #include <iterator>
 
 #include "transport/sim/topology/saved_format.hpp"
-#include "transport/sim/topology/saved_words.hpp"
 
 namespace madbind::sim {
 namespace {
@@ -44,7 +43,7 @@ private:
   void line(fmt::format_string<Values...> form, Values&&... values) {
     const std::size_t start = text_.size();
     fmt::format_to(std::back_inserter(text_), form, std::forward<Values>(values)...);
-    sum_.add(std::string_view{text_}.substr(start));
+    sum_.add({std::string_view{text_}.substr(start), {}});
     text_ += '\n';
   }
 
@@ -56,7 +55,7 @@ private:
     text_ += '\n';
     std::string more = node.enhanced_port0 ? " enhanced" : "";
     if (node.multicast_top != lid{0}) more += fmt::format(" multicast_top {:#x}", raw(node.multicast_top));
-    line("{} {:#018x} {} system {:#018x} vendor {:#x} device {:#x}{}", saved::node_types.at(raw(node.type)),
+    line("{} {:#018x} {} system {:#018x} vendor {:#x} device {:#x}{}", ib::node_type_names.at(raw(node.type)),
          raw(node.guid), as_word(node.description), raw(node.system_guid), node.vendor_id, node.device_id, more);
     for (std::size_t number = node.is_switch() ? 0 : 1; number < node.ports.size(); ++number)
       write_port(number, node.ports[number]);
@@ -89,7 +88,7 @@ private:
     field(end.disabled, "{}", "disabled");
     field(end.enforces_inbound, "{}", "enforces_in");
     field(end.enforces_outbound, "{}", "enforces_out");
-    line("  port {} {}{}", number, saved::states.at(raw(end.state)), fields);
+    line("  port {} {}{}", number, ib::name_of(end.state), fields);
     write_tables(end);
   }
 

@@ -13,81 +13,56 @@
 namespace madbind::sim {
 namespace {
 
-port_ref usual_port(const topology& fabric, node_index index) {
-  const topology::node& node = fabric.nodes[index];
-  if (node.is_switch()) return {index, 0};
-  if (fabric.vantage.node == index) return fabric.vantage;
-  const auto linked = std::ranges::find_if(node.ports, &topology::port::linked);
-  return {index, static_cast<std::uint8_t>(linked == node.ports.end() ? 1 : linked - node.ports.begin())};
+using inspect::snapshot;
+
+/// The best that the link can do. If it ran slower, that is restored as a fault of its cable.
+link_rate rate_to_build(const snapshot::port& near, const snapshot::port& far) {
+  const link_rate active = near.rate.value_or(far.rate.value_or(link_rate{}));
+  if (!near.best_rate || !far.best_rate || near.rate != far.rate) return active;
+  const link_rate best = ib::shared_rate(*near.best_rate, *far.best_rate);
+  return {std::max(best.lanes, active.lanes), std::max(best.speed, active.speed)};
 }
 
-// Tools ask for FDR10 only on the devices that they know to have it, so a node that names none becomes one of those.
-void make_fdr10_visible(topology::node& node) noexcept {
-  const auto is_fdr10 = [](const topology::port& end) { return end.rate.speed == link_speed::fdr10; };
-  if (node.device_id != 0 || node.vendor_id != 0 || std::ranges::none_of(node.ports, is_fdr10)) return;
-  node.vendor_id = 0x2c9;
-  node.device_id = node.is_switch() ? 0xc738 : 0x1003;
-}
-
-node_index best_default(const topology& fabric) {
-  const auto best = std::ranges::max_element(fabric.nodes, {}, [](const topology::node& node) {
-    return std::pair{std::ranges::any_of(node.ports, &topology::port::linked), node.type == node_type::channel_adapter};
-  });
-  return static_cast<node_index>(best - fabric.nodes.begin());
-}
-
-template <class Test>
-std::vector<node_index> nodes_where(const topology& fabric, Test test) {
-  std::vector<node_index> found;
-  for (node_index index = 0; index < fabric.nodes.size(); ++index) {
-    if (test(fabric.nodes[index])) found.push_back(index);
-  }
-  return found;
-}
-
-std::optional<port_ref> find_guid(const topology& fabric, guid wanted) {
-  for (node_index index = 0; index < fabric.nodes.size(); ++index) {
-    const auto& ports = fabric.nodes[index].ports;
-    const auto port = std::ranges::find(ports, wanted, &topology::port::guid);
-    if (port != ports.end() && port->linked()) return port_ref{index, static_cast<std::uint8_t>(port - ports.begin())};
-  }
-  const auto nodes = nodes_where(fabric, [wanted](const topology::node& node) { return node.guid == wanted; });
-  if (!nodes.empty()) return usual_port(fabric, nodes.front());
-  for (node_index index = 0; index < fabric.nodes.size(); ++index) {
-    const auto& ports = fabric.nodes[index].ports;
-    const auto port = std::ranges::find(ports, wanted, &topology::port::guid);
-    if (port != ports.end()) return port_ref{index, static_cast<std::uint8_t>(port - ports.begin())};
-  }
-  return std::nullopt;
+error too_large(std::string_view spec) {
+  return {errc::bad_topology, fmt::format("{} is too large for the memory available", base::quote(spec))};
 }
 
 }  // namespace
 
-result<port_ref> topology::find(std::string_view text) const {
-  if (text.empty()) {
-    if (vantage.node != no_node) return vantage;
-    return usual_port(*this, default_node != no_node ? default_node : best_default(*this));
+topology topology_of(snapshot saved) {
+  topology made{std::move(saved), {}};
+  for (const snapshot::node& node : made.nodes) {
+    node_notes& notes = made.notes.emplace_back(node_notes{name_by_guid(node.type, node.guid)});
+    for (const snapshot::port& end : node.ports) {
+      if (end.pkeys.size() > notes.capacities.pkeys) notes.capacities.pkeys = most_pkeys;
+      notes.ports.push_back({end.linked() ? rate_to_build(end, made.at(end.peer)) : link_rate{}});
+    }
   }
-  auto found = nodes_where(*this, [text](const node& candidate) { return candidate.name == text; });
-  if (found.empty())
-    found = nodes_where(*this, [text](const node& candidate) { return candidate.description == text; });
-  if (found.empty()) {
-    // Real descriptions have stray spaces that nobody types.
-    found = nodes_where(*this, [wanted = base::trim(text)](const node& candidate) {
-      return base::trim(candidate.description) == wanted;
-    });
-  }
-  if (found.size() == 1) return usual_port(*this, found.front());
-  if (found.size() > 1) {
-    return error{errc::no_such_node, fmt::format("{} nodes are described as {}; name one by its GUID, such as {:#018x}",
-                                                 found.size(), base::quote(text), raw(nodes[found.front()].guid))};
-  }
-  if (const auto number = base::parse_guid_digits(base::trim(text)); number && *number != 0) {
-    if (const auto port = find_guid(*this, guid{*number})) return *port;
-  }
-  return error{errc::no_such_node,
-               fmt::format("the fabric has no node with the name, description or GUID {}; one that it has is {}",
-                           base::quote(text), base::quote(nodes.back().name))};
+  return made;
+}
+
+std::vector<std::string> warnings_for(const topology& layout) {
+  std::vector<std::string> all = layout.warnings;
+  if (!layout.gaps.empty())
+    all.push_back(fmt::format("{} parts of this fabric could not be read when it was saved", layout.gaps.size()));
+  const auto loses_pkeys = [](const snapshot::node& node) {
+    return std::ranges::any_of(node.ports, [](const snapshot::port& end) { return end.pkeys.size() > most_pkeys; });
+  };
+  if (layout.depth != inspect::depth::cables && std::ranges::any_of(layout.nodes, loses_pkeys))
+    all.push_back(fmt::format("a simulated port holds {} P_Keys, so those after them are left out", most_pkeys));
+  return all;
+}
+
+node_index default_node_of(const snapshot& fabric) {
+  if (fabric.vantage.node != no_node) return fabric.vantage.node;
+  const auto best = std::ranges::max_element(fabric.nodes, {}, [](const snapshot::node& node) {
+    return std::pair{std::ranges::any_of(node.ports, &snapshot::port::linked), node.type == node_type::channel_adapter};
+  });
+  return static_cast<node_index>(best - fabric.nodes.begin());
+}
+
+std::string name_by_guid(node_type type, guid id) {
+  return fmt::format("{}-{:016x}", std::string_view{"HSR"}[raw(type) - 1U], raw(id));
 }
 
 std::optional<guid> guid_in_name(std::string_view name) noexcept {
@@ -101,18 +76,23 @@ bool is_topology_text(std::string_view spec) {
   return spec.find('\n') != std::string_view::npos && ::access(std::string{spec}.c_str(), F_OK) != 0;
 }
 
-result<topology> load_topology(std::string_view spec, const limits& bounds, extent as) {
-  try {
-    result<topology> loaded = is_topology_text(spec) ? parse_topology(std::string{spec}, "the topology", bounds, as)
-                              : is_generator(spec)   ? generate_topology(spec, bounds)
-                                                     : read_topology(std::string{spec}, bounds, as);
-    if (!loaded) return loaded;
-    std::ranges::for_each(loaded->nodes, make_fdr10_visible);
-    loaded->default_node = best_default(*loaded);
-    return loaded;
-  } catch (const std::bad_alloc&) {
-    return error{errc::bad_topology, fmt::format("{} is too large for the memory available", base::quote(spec))};
-  }
+result<topology> load_topology(std::string_view spec, const limits& bounds, extent as,
+                               std::vector<source_file>* sources) try {
+  if (is_topology_text(spec)) return parse_topology(std::string{spec}, "the topology", bounds, as, {.record = sources});
+  if (!is_generator(spec)) return read_topology(std::string{spec}, bounds, as, {.record = sources});
+  if (sources != nullptr) sources->push_back({std::string{spec}, {}});
+  return generate_topology(spec, bounds);
+} catch (const std::bad_alloc&) {
+  return too_large(spec);
+}
+
+result<topology> reload_topology(std::span<const source_file> sources, const limits& bounds, extent as) try {
+  if (sources.empty()) return error{errc::bad_topology, "there is no topology"};
+  const auto& [name, text] = sources.front();
+  if (text.empty()) return generate_topology(name, bounds);
+  return parse_topology(text, name, bounds, as, {.replay = sources.subspan(1)});
+} catch (const std::bad_alloc&) {
+  return too_large(sources.front().name);
 }
 
 }  // namespace madbind::sim

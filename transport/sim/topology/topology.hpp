@@ -1,9 +1,9 @@
-// A fabric's nodes and cables.
+// What a simulated fabric is built from.
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,15 +14,16 @@
 #include <madbind/types.hpp>
 #include <madbind/wire/smp.hpp>
 
-#include "transport/base/link_rate.hpp"
+#include "transport/ib/link_rate.hpp"
+#include "transport/ib/routes.hpp"
 #include "transport/sim/topology/capacities.hpp"
 
 namespace madbind::sim {
 
-using base::active_rate_in;
-using base::name_of;
-using base::parse_rate;
-using base::width_bits;
+using ib::last_unicast_lid;
+using ib::name_of;
+using ib::parse_rate;
+using ib::width_bits;
 using inspect::no_node;
 using inspect::node_index;
 using inspect::port_ref;
@@ -32,61 +33,54 @@ inline constexpr unsigned most_ports = 255;
 /// A part is to join a fabric, so it may have cables to nodes that it does not define, or list one at one end only.
 enum class extent : std::uint8_t { whole, part };
 
-struct topology {
-  struct port {
-    madbind::guid guid{};  ///< Zero on a switch's external ports.
-    port_ref peer{};
-    madbind::lid lid{};  ///< As saved; it may be zero, invalid or another port's too.
-    std::uint8_t lmc = 0;
-    link_rate rate{};
-    bool rate_is_guess : 1 = false;  ///< The file gave none.
-    bool guid_is_guess : 1 = false;
-    /// The rate is the port's own ability, whatever it is cabled to. So it is once a cable has been changed.
-    bool has_own_rate : 1 = false;
-    std::uint8_t data_lanes = 0;  ///< If it differs from its node in that.
-
-    [[nodiscard]] bool linked() const noexcept { return peer.node != no_node; }
-  };
-
-  struct node {
-    node_type type = node_type::channel_adapter;
-    bool enhanced_port0 = false;
-    std::uint16_t device_id = 0;
-    std::uint32_t vendor_id = 0;
-    madbind::guid guid{};
-    madbind::guid system_guid{};
-    std::string name{};
-    std::string description{};
-    std::vector<port> ports{};  ///< By number. Only a switch uses element 0.
-    sim::capacities capacities = usual_capacities;
-    bool guid_is_guess = false;
-    bool is_only_named = false;  ///< In a part: the end of a cable, of which nothing but the name is known.
-
-    [[nodiscard]] bool is_switch() const noexcept { return type == node_type::switch_node; }
-    [[nodiscard]] unsigned port_count() const noexcept { return static_cast<unsigned>(ports.size() - 1); }
-    /// The port whose GUID and LID stand for that one.
-    [[nodiscard]] const port& end_port(std::uint8_t number) const { return ports[is_switch() ? 0 : number]; }
-  };
-
-  [[nodiscard]] const port& at(port_ref place) const { return nodes[place.node].ports[place.number]; }
-
-  /// The node with that name, GUID or description, and the port to prefer there: the one whose GUID it was, else
-  /// the first that is linked. Empty text is the vantage point, else the first channel adapter with a cable.
-  [[nodiscard]] result<port_ref> find(std::string_view text) const;
-
-  std::vector<node> nodes;
-  port_ref vantage{};
-  node_index default_node = no_node;  ///< Settled at loading, so that new cables do not move the programs there.
-  /// What was skipped or settled while reading, each with its file and line.
-  std::vector<std::string> warnings;
-  /// The state to start in, if the file was a saved fabric. It has the same nodes, in the same order.
-  std::shared_ptr<const inspect::snapshot> saved;
+struct port_notes {
+  link_rate ability{};         ///< What the hardware gets, which may be a guess, or more than the link ran at.
+  bool rate_is_guess = false;  ///< The file gave none.
+  bool guid_is_guess = false;
+  std::uint8_t data_lanes = 0;  ///< If it differs from its node in that.
 };
 
-/// `spec` is a generator such as "fat-tree:648", the path of a file, or several lines of such a file.
-result<topology> load_topology(std::string_view spec, const limits& bounds, extent as = extent::whole);
+/// What the simulator needs to know of a node, and a snapshot does not say.
+struct node_notes {
+  std::string name{};
+  std::vector<port_notes> ports{};
+  sim::capacities capacities = usual_capacities;
+  bool guid_is_guess = false;
+  bool is_only_named = false;  ///< In a part: the end of a cable, of which nothing but the name is known.
+};
+
+/// A snapshot with its side table. The fabric starts in the state that the snapshot has.
+struct topology : inspect::snapshot {
+  std::vector<node_notes> notes;  ///< By node.
+
+  [[nodiscard]] port_notes& notes_at(port_ref place) { return notes[place.node].ports[place.number]; }
+  [[nodiscard]] const port_notes& notes_at(port_ref place) const { return notes[place.node].ports[place.number]; }
+};
+
+/// One file of a topology. A generator has a name alone.
+struct source_file {
+  std::string name;
+  std::string text;
+};
+
+/// `spec` is a generator such as "fat-tree:648", the path of a file, or several lines of such a file. `sources`, if
+/// given, gets all that was read, in order.
+result<topology> load_topology(std::string_view spec, const limits& bounds, extent as = extent::whole,
+                               std::vector<source_file>* sources = nullptr);
+/// The same from those sources, with no file opened.
+result<topology> reload_topology(std::span<const source_file> sources, const limits& bounds, extent as);
 bool is_topology_text(std::string_view spec);
 
+/// The hardware that a saved fabric needs.
+topology topology_of(inspect::snapshot saved);
+/// The reader's, and those about what the simulator cannot copy.
+std::vector<std::string> warnings_for(const topology& layout);
+
+/// Where programs are unless they choose: at the vantage point, else at the first channel adapter with a cable.
+node_index default_node_of(const inspect::snapshot& fabric);
+
+/// As ibnetdiscover names a node.
+std::string name_by_guid(node_type type, guid id);
 /// The GUID in a name such as "S-0002c90300000010".
 std::optional<guid> guid_in_name(std::string_view name) noexcept;
 

@@ -14,7 +14,7 @@ class probe final : public sim::client {
 public:
   probe(sim::model& fabric, std::string_view node, const agent_spec& spec = {mgmt_class::subnet_directed, 1},
         const sim::opening& as = {})
-      : fabric_{fabric}, end{*fabric.end_port(fabric.layout().find(node).value())} {
+      : fabric_{fabric}, end{*fabric.hardware().end_port(fabric.hardware().find(node).value())} {
     fabric_.agents().attach(*this, end, as, 0).value();
     agent = fabric_.agents().add(*this, spec).value();
   }

@@ -183,7 +183,7 @@ BOOST_AUTO_TEST_CASE(is_sm_has_one_holder_is_announced_by_trap_144_and_goes_with
 BOOST_AUTO_TEST_CASE(loss_is_once_for_a_whole_path_and_a_seed_repeats_it) {
   const auto answered = [](std::uint64_t seed) {
     sim::model lossy{sim::parse_topology(std::string{layout}, "bench", {}).value(), seed};
-    BOOST_TEST(lossy.apply(sim::loss_of(0.1)).has_value());
+    BOOST_TEST(lossy.apply(sim::faults::chance{sim::packet_fault::loss, 0.1}).has_value());
     probe asker{lossy, "a"};
     std::vector<bool> outcomes(2000);
     std::generate(outcomes.begin(), outcomes.end(),
@@ -195,7 +195,7 @@ BOOST_AUTO_TEST_CASE(loss_is_once_for_a_whole_path_and_a_seed_repeats_it) {
   const auto count = std::ranges::count(answered(1), true);
   BOOST_TEST(count > 1550);
   BOOST_TEST(count < 1690);  // Two packets each: 81%.
-  BOOST_TEST(fabric.apply(sim::loss_of(1.5)).has_error());
+  BOOST_TEST(fabric.apply(sim::faults::chance{sim::packet_fault::loss, 1.5}).has_error());
 }
 
 BOOST_AUTO_TEST_SUITE_END()

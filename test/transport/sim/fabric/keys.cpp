@@ -65,14 +65,14 @@ BOOST_AUTO_TEST_CASE(the_lease_runs_from_a_violation_until_the_right_key_is_show
 }
 
 BOOST_AUTO_TEST_CASE(a_trap_is_repeated_until_it_is_repressed_and_not_for_ever) {
-  fabric.apply({sim::fault_kind::unlink, "b", 1}).value();
+  fabric.apply(sim::faults::pull_cable{"b", 1}).value();
   const message first = must(traps.take());
   fabric.advance(fabric.next_deadline());
   BOOST_TEST(must(traps.take()).tid() == first.tid());
   traps.send(make_reply(first), first.peer());
   BOOST_TEST(fabric.next_deadline() == never);
 
-  fabric.apply({sim::fault_kind::relink, "b", 1}).value();
+  fabric.apply(sim::faults::pull_cable{"b", 1, false}).value();
   fabric.advance(t0);
   BOOST_TEST(traps.inbox.size() == 61U);
   BOOST_TEST(fabric.next_deadline() == never);
@@ -125,7 +125,7 @@ BOOST_AUTO_TEST_CASE(a_router_joins_two_subnets_and_passes_no_smp) {
   constexpr std::string_view text =
       "Hca 1 \"a\"\n[1] \"r\"[1]\nHca 1 \"b\"\n[1] \"r\"[2]\nRt 2 \"r\"\n[1] \"a\"[1]\n[2] \"b\"[1]\n";
   sim::model routed{sim::parse_topology(std::string{text}, "routed", {}).value(), 1};
-  routed.apply({sim::fault_kind::bring_up}).value();
+  routed.apply(sim::faults::bring_up{}).value();
   probe near{routed, "a", vendor_client};
   probe far{routed, "b", vendor_server};
   far.end.info.subnet_prefix = far.end.peer->info.subnet_prefix = 0xfec0'0000'0000'0002;

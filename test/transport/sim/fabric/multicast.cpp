@@ -73,7 +73,7 @@ Switch 65 "t"
 [65] "b"[1]
 )";
   sim::model wide{sim::parse_topology(std::string{text}, "wide", {}).value(), 1};
-  wide.apply({sim::fault_kind::bring_up}).value();
+  wide.apply(sim::faults::bring_up{}).value();
   probe manager{wide, "a"};
   for (const route& path : {route{1}, {1, 17}}) {
     for (const auto& [position, mask] : {std::pair<unsigned, std::uint16_t>{1, 0b10}, {4, 0b11}}) {
@@ -94,7 +94,7 @@ BOOST_AUTO_TEST_CASE(the_last_lid_and_the_last_group_reach_port_65) {
   constexpr std::string_view text =
       "Hca 1 \"a\"\n[1] \"s\"[1]\nHca 1 \"b\"\n[1] \"s\"[65]\nSwitch 65 \"s\"\n[1] \"a\"[1]\n[65] \"b\"[1]\n";
   sim::model wide{sim::parse_topology(std::string{text}, "wide", {}).value(), 1};
-  wide.apply({sim::fault_kind::bring_up}).value();
+  wide.apply(sim::faults::bring_up{}).value();
   probe manager{wide, "a"};
   message renumber = smp(method::set, smp_attribute::port_info, {1, 65}, 1);
   renumber.data_as<wire::port_info>().lid = 49151;

@@ -11,7 +11,7 @@ BOOST_AUTO_TEST_CASE(the_led_stays_as_it_is_set_until_a_reset) {
   BOOST_TEST(get(led, {}).data()[0] == std::byte{0});
   update<std::uint8_t>(led, {}, 0, [](std::uint8_t& mask) { mask = 0xff; });
   BOOST_TEST(get(led, {}).data()[0] == std::byte{0x80});
-  fabric.apply({sim::fault_kind::reset, "a"}).value();
+  fabric.apply(sim::faults::reset{"a"}).value();
   BOOST_TEST(get(led, {}).data()[0] == std::byte{0});
 }
 

@@ -42,13 +42,7 @@ BOOST_AUTO_TEST_CASE(they_count_what_passed_and_each_attribute_is_reset_by_itsel
 BOOST_AUTO_TEST_CASE(a_set_takes_the_selected_values_and_a_counter_stops_at_its_top) {
   ask(basic, 3, method::set, from_numbers({0, 1, 0x12, 0x34, 0x56}));
   BOOST_TEST(read<wire::be32>(basic, 3, 4) == 0x1234'0000U);
-  fabric
-      .apply({.kind = sim::fault_kind::counter,
-              .node = "left",
-              .port = 1,
-              .which = raw(sim::port_counter::local_link_integrity_errors),
-              .value = 99})
-      .value();
+  fabric.apply(sim::faults::set_counter{"left", 1, sim::port_counter::local_link_integrity_errors, 99}).value();
   BOOST_TEST(read<std::uint8_t>(basic, 1, 19) == 0xf0U);
   BOOST_TEST(read<wire::be16>(basic, 0xff, 4) == 0x1234U);
 }

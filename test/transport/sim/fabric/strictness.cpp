@@ -86,7 +86,7 @@ BOOST_AUTO_TEST_CASE(a_trap_repress_needs_the_m_key_and_reaches_no_program) {
   BOOST_TEST(issuer.inbox.empty());
 
   update_port({1, 3, 2}, 0, [](wire::port_info& info) { info.m_key = 0x77; });
-  fabric.apply({.kind = sim::fault_kind::trap, .node = "b", .value = 144}).value();
+  fabric.apply(sim::faults::raise_trap{"b", 144}).value();
   message repress = make_reply(must(listener.take()));
   listener.send(repress, to_b);
   BOOST_TEST(issuer.end.info.m_key_violations == 1);

@@ -4,8 +4,6 @@
 namespace madbind::test {
 namespace {
 
-using sim::fault_kind;
-
 struct watched_fabric : bench_fabric {
   /// As in "duplicate_lid 1".
   [[nodiscard]] std::string counts() const {
@@ -38,7 +36,7 @@ struct watched_fabric : bench_fabric {
 BOOST_FIXTURE_TEST_SUITE(violations, watched_fabric)
 
 BOOST_AUTO_TEST_CASE(a_proper_bring_up_has_none) {
-  fabric.apply(sim::loop_checks(true)).value();
+  fabric.apply(sim::faults::check_loops{}).value();
   bring_up();
   BOOST_TEST(counts() == "");
 }
@@ -46,7 +44,7 @@ BOOST_AUTO_TEST_CASE(a_proper_bring_up_has_none) {
 BOOST_AUTO_TEST_CASE(a_state_change_that_is_not_allowed_counts_unless_the_sm_could_not_know) {
   BOOST_TEST(send_state({1}, 3, port_state::armed, 1) == mad_status::ok);
   BOOST_TEST(send_state({1}, 3, port_state::armed, 1) == mad_status::invalid_value);  // A retry.
-  fabric.apply({fault_kind::unlink, "left", 3}).value();
+  fabric.apply(sim::faults::pull_cable{"left", 3}).value();
   BOOST_TEST(send_state({1}, 3, port_state::active, 2) == mad_status::invalid_value);
   BOOST_TEST(counts() == "");
   BOOST_TEST(send_state({1}, 1, port_state::active, 3) == mad_status::invalid_value);
@@ -78,11 +76,11 @@ BOOST_AUTO_TEST_CASE(ports_may_swap_lids_and_the_lid_of_what_is_cut_off_is_free)
   assign_lids_and_routes();
   give_lid({1}, 4);
   give_lid({1, 3}, 3);
-  fabric.apply({fault_kind::unlink, "left", 3}).value();
+  fabric.apply(sim::faults::pull_cable{"left", 3}).value();
   give_lid({}, 2);
   BOOST_TEST(counts() == "");
-  fabric.apply({fault_kind::relink, "left", 3}).value();
-  fabric.apply({fault_kind::silence, "right"}).value();
+  fabric.apply(sim::faults::pull_cable{"left", 3, false}).value();
+  fabric.apply(sim::faults::silence{"right"}).value();
   give_lid({}, 3);
   give_lid({}, 2);
   BOOST_TEST(counts() == "");
@@ -93,11 +91,7 @@ BOOST_AUTO_TEST_CASE(ports_may_swap_lids_and_the_lid_of_what_is_cut_off_is_free)
 }
 
 BOOST_AUTO_TEST_CASE(a_write_past_any_table_counts_and_a_read_does_not) {
-  fabric
-      .apply({.kind = fault_kind::capacities,
-              .node = "left",
-              .capacities = {.pkeys = 8, .linear_table = 64, .multicast_table = 32}})
-      .value();
+  fabric.apply(sim::faults::set_capacities{"left", {.pkeys = 8, .linear_table = 64, .multicast_table = 32}}).value();
   BOOST_TEST(get(smp_attribute::linear_forwarding_table, {1}, 1).status() == mad_status::invalid_value);
   BOOST_TEST(write(smp_attribute::linear_forwarding_table, 0) == mad_status::ok);
   BOOST_TEST(write(smp_attribute::multicast_forwarding_table, 0) == mad_status::ok);
@@ -117,7 +111,7 @@ BOOST_AUTO_TEST_CASE(a_write_past_any_table_counts_and_a_read_does_not) {
 }
 
 BOOST_AUTO_TEST_CASE(a_setting_that_a_port_cannot_have_is_refused_and_counts) {
-  fabric.apply({.kind = fault_kind::capacities, .node = "left", .capacities = {.mtu = 1024}}).value();
+  fabric.apply(sim::faults::set_capacities{"left", {.mtu = 1024}}).value();
   const auto raise_mtu = [](wire::port_info& info) { wire::port_bits::neighbor_mtu.set(info, 5); };
   BOOST_TEST(update_port({1}, 1, raise_mtu).status() == mad_status::invalid_value);
   BOOST_TEST(counts() == "unsupported_setting 1");
@@ -127,7 +121,7 @@ BOOST_AUTO_TEST_CASE(a_setting_that_a_port_cannot_have_is_refused_and_counts) {
 BOOST_AUTO_TEST_CASE(a_trap_counts_once_an_sm_has_ignored_it_three_times_and_until_it_is_repressed) {
   bring_up();
   probe listener{fabric, "a", {mgmt_class::subnet, 1, {method::trap}}};
-  fabric.apply({.kind = fault_kind::trap, .node = "right", .value = 129}).value();
+  fabric.apply(sim::faults::raise_trap{"right", 129}).value();
   fabric.advance(time_point{1s});
   BOOST_TEST(counts() == "");  // There is no SM.
   fabric.set_sm(listener, true).value();
@@ -139,12 +133,11 @@ BOOST_AUTO_TEST_CASE(a_trap_counts_once_an_sm_has_ignored_it_three_times_and_unt
   BOOST_TEST(mentions(first(), "trap 129 of \"right\""));
 
   const message trap = listener.inbox.back();
-  fabric.apply(sim::fault{.kind = fault_kind::chance, .only = {.asking = method::trap_repress}, .probability = 1})
-      .value();
+  fabric.apply(sim::faults::chance{sim::packet_fault::loss, 1, {.method = method::trap_repress}}).value();
   listener.send(make_reply(trap), trap.peer());
   BOOST_TEST(counts() == "");  // It has done its part.
   fabric.advance(time_point{1min});
-  fabric.apply({fault_kind::reset, "right"}).value();
+  fabric.apply(sim::faults::reset{"right"}).value();
   BOOST_TEST(counts() == "unrepressed_trap 1");
 }
 
@@ -159,13 +152,13 @@ BOOST_AUTO_TEST_CASE(a_repress_that_is_held_up_is_enough_but_not_one_to_another_
         listener.send(make_reply(trap), {.lid = to.value_or(trap.peer().lid)});
     }
   };
-  fabric.apply({.kind = fault_kind::delay, .only = {.asking = method::trap_repress}, .time = 1min}).value();
-  fabric.apply({.kind = fault_kind::trap, .node = "right", .value = 129}).value();
+  fabric.apply(sim::faults::delay{1min, {.method = method::trap_repress}}).value();
+  fabric.apply(sim::faults::raise_trap{"right", 129}).value();
   repress_for_a_second({});
   BOOST_TEST(counts() == "");
-  fabric.apply({fault_kind::heal}).value();
+  fabric.apply(sim::faults::heal{}).value();
   repress_for_a_second({});
-  fabric.apply({.kind = fault_kind::trap, .node = "right", .value = 130}).value();
+  fabric.apply(sim::faults::raise_trap{"right", 130}).value();
   repress_for_a_second(lid{3});
   BOOST_TEST(counts() == "unrepressed_trap 1");
   update_port({1, 3}, 0, [](wire::port_info& info) { info.m_key = 0x77; });
@@ -196,7 +189,7 @@ BOOST_AUTO_TEST_CASE(on_request_a_write_that_makes_a_route_loop_counts) {
   set_routes({1, 3}, {4, 4});
   set_routes({1, 3}, {4, 2});
   BOOST_TEST(counts() == "");
-  fabric.apply(sim::loop_checks(true)).value();
+  fabric.apply(sim::faults::check_loops{}).value();
   set_routes({1, 3}, {4, 4});
   set_routes({1, 3}, {4, 2});
   BOOST_TEST(counts() == "routing_loop 1");

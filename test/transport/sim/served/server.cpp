@@ -9,17 +9,16 @@
 #include "served_fabric.hpp"
 #include "testing.hpp"
 #include "transport/sim/served/connection.hpp"
+#include "transport/sim/served/frame.hpp"
 #include "transport/sim/served/socket.hpp"
 
 namespace madbind::test {
 namespace {
 
-using sim::protocol::verb;
-
 /// Drives a channel as the vendor would.
 struct served_client final : channel_sink {
   explicit served_client(const std::string& fabric, const agent_spec& spec = {mgmt_class::subnet_directed, 1}) {
-    const auto through = sim::attach_at(sim::reach_fabric(fabric, {}).value(), "").value();
+    const auto through = sim::attach_at(sim::reach_fabric(fabric).value(), "").value();
     link = through->open(through->ports().value().front(), [] {}).value();
     agent = link->register_agent(spec).value();
   }
@@ -93,14 +92,14 @@ BOOST_AUTO_TEST_CASE(a_client_that_never_reads_loses_its_own_packets_and_holds_u
 BOOST_AUTO_TEST_CASE(nonsense_on_the_socket_or_in_the_ring_ends_that_client_alone) {
   served_client bystander{name};
   sim::connection talker = sim::connection::open(name).value();
-  BOOST_TEST(talker.ask({.verb = verb::set_sm}).has_error());
-  BOOST_TEST(talker.ask({.verb = verb::open, .node = 9999, .number = 1}).has_error());
+  BOOST_TEST(talker.ask(sim::protocol::set_sm{true}).has_error());
+  BOOST_TEST(talker.ask(sim::protocol::open{"host9999", 1}).has_error());
   sim::send_message(talker.socket(), pattern(77));
   expect_hang_up(talker.socket());
 
   sim::connection scribbler = sim::connection::open(name).value();
   base::unique_fd memory;
-  BOOST_TEST(scribbler.ask({.verb = verb::open, .node = 0, .number = 1}, &memory).has_value());
+  BOOST_TEST(scribbler.ask(sim::protocol::open{"host1", 1}, &memory).has_value());
   BOOST_TEST(::ftruncate(memory.get(), 0) != 0);
   base::map_shared<sim::protocol::ring_pair>(memory.get())->to_fabric.written = 0x7777'7777;
   sim::ring_doorbell(scribbler.socket());
@@ -117,23 +116,55 @@ BOOST_AUTO_TEST_CASE(random_requests_and_random_slots_harm_nobody_else) {
   };
   sim::connection link = sim::connection::open(name).value();
   base::unique_fd memory;
-  const std::uint32_t far_host = link.ask({.verb = verb::find_node, .name = {{"host4"}}}).value().node;
-  BOOST_TEST(link.ask({.verb = verb::open, .node = far_host, .number = 1}, &memory).has_value());
-  const std::uint32_t agent = link.ask({.verb = verb::register_agent}).value().number;
+  BOOST_TEST(link.ask(sim::protocol::open{"host4", 1}, &memory).has_value());
+  const std::uint32_t agent = raw(link.ask(sim::protocol::register_agent{}).value());
   const auto rings = base::map_shared<sim::protocol::ring_pair>(memory.get());
   for (unsigned round = 0; round < 200; ++round) {
     scramble(rings->to_fabric.slots);
     for (sim::protocol::slot& slot : rings->to_fabric.slots) slot.agent = agent;
     rings->to_fabric.written += sim::protocol::ring::capacity;
-    sim::protocol::request question;
-    scramble(question);
-    question.version = sim::protocol::version;
-    question.verb = verb{round % 16};
-    (void)link.ask(question);
-    BOOST_TEST_REQUIRE(link.ask({.verb = verb::take_requests}).has_value());
+    sim::protocol::register_agent registration{};
+    scramble(registration);
+    (void)link.ask(registration);
+    sim::protocol::attach_group joining{};
+    scramble(joining);
+    (void)link.ask(joining);
+    sim::faults::set_counter setting{"host4", 1, static_cast<sim::port_counter>(random()), random()};
+    (void)link.ask(sim::protocol::apply{setting});
+    BOOST_TEST_REQUIRE(link.ask(sim::protocol::take_requests{}).has_value());
   }
   bystander.round_trips(10);
   BOOST_TEST(server->stats().packets >= 200U * sim::protocol::ring::capacity);
+}
+
+BOOST_AUTO_TEST_CASE(a_call_that_is_cut_short_or_too_long_or_has_an_impossible_value_is_refused) {
+  using namespace sim::protocol;
+  const sim::scope where{.node = "leaf1", .port = 3, .method = method::set, .count = 9};
+  const std::string whole = encode(call{apply{sim::faults::delay{5ms, where}}});
+  const auto back = std::get<sim::faults::delay>(std::get<apply>(must(decode<call>(whole))).wanted);
+  BOOST_TEST(back.time == 5ms);
+  BOOST_TEST((back.where == where));
+  for (std::size_t size = 0; size < whole.size(); ++size)
+    BOOST_TEST(!decode<call>(whole.substr(0, size)).has_value(), size);
+  BOOST_TEST(!decode<call>(whole + '\0').has_value());
+  BOOST_TEST(!decode<call>(std::string{static_cast<char>(std::variant_size_v<call>)}).has_value());
+  BOOST_TEST(!decode<set_sm>("\x02").has_value());
+  BOOST_TEST(!decode<add>("\xff\xff\xff\x7f and little more").has_value());
+}
+
+BOOST_AUTO_TEST_CASE(a_change_of_a_port_with_the_most_p_keys_fits_a_slot) {
+  const port_info largest{.pkeys = std::vector<pkey>(sim::most_pkeys)};
+  BOOST_TEST(sim::protocol::encode(largest).size() <= sizeof(sim::protocol::slot::payload));
+}
+
+BOOST_AUTO_TEST_CASE(a_client_of_another_version_is_told_so) {
+  const base::unique_fd socket = sim::connect_to_fabric(name).value();
+  const std::array<std::uint32_t, 100> request{sim::protocol::version - 1, 1};
+  sim::send_message(socket.get(), std::as_bytes(std::span{request}));
+  pollfd signal{socket.get(), POLLIN, 0};
+  BOOST_TEST_REQUIRE(::poll(&signal, 1, 60'000) == 1);
+  BOOST_TEST(
+      mentions(sim::protocol::receive_frame(socket.get(), 0).body.error().message(), "another version of madbind"));
 }
 
 BOOST_AUTO_TEST_CASE(the_methods_and_sm_bit_of_a_client_that_has_gone_are_free_again) {
@@ -156,8 +187,7 @@ BOOST_AUTO_TEST_CASE(clients_past_the_limit_are_told_so) {
   ::setrlimit(RLIMIT_NOFILE, &descriptors);
   std::deque<served_client> clients;
   while (clients.size() < limits{}.fabric_clients) clients.emplace_back(name);
-  BOOST_TEST(
-      mentions(sim::reach_fabric(name, {}).error().message(), "4096 clients already (the limit fabric_clients)"));
+  BOOST_TEST(mentions(sim::reach_fabric(name).error().message(), "4096 clients already (the limit fabric_clients)"));
   clients.back().round_trips(1);
 }
 
@@ -168,7 +198,7 @@ BOOST_AUTO_TEST_CASE(when_the_fabric_ends_its_clients_see_the_port_go) {
     client.sleep();
     client.link->receive(client);
   }
-  BOOST_TEST(sim::reach_fabric(name, {}).error().code() == errc::fabric_unreachable);
+  BOOST_TEST(sim::reach_fabric(name).error().code() == errc::fabric_unreachable);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

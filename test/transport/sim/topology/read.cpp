@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "testing.hpp"
+#include "transport/sim/fabric/inventory.hpp"
 #include "transport/sim/topology/read.hpp"
 
 namespace madbind::test {
@@ -57,11 +58,12 @@ std::string replaced(std::string_view original, std::string_view from, std::stri
 
 std::string summary(const topology& fabric) {
   std::ostringstream text;
-  for (const topology::node& node : fabric.nodes) {
-    text << node.name << '|' << node.description << '|' << raw(node.guid) << '|' << node.vendor_id << '\n';
-    for (const topology::port& port : node.ports) {
+  for (std::size_t index = 0; const topology::node& node : fabric.nodes) {
+    const sim::node_notes& notes = fabric.notes.at(index++);
+    text << notes.name << '|' << node.description << '|' << raw(node.guid) << '|' << node.vendor_id << '\n';
+    for (std::size_t number = 0; const topology::port& port : node.ports) {
       text << raw(port.guid) << ' ' << raw(port.lid) << ' ' << port.peer.node << ' ' << +port.peer.number
-           << to_string(port.rate) << '\n';
+           << notes.ports.at(number++).ability << '\n';
     }
   }
   return text.str();
@@ -96,8 +98,8 @@ BOOST_AUTO_TEST_CASE(the_output_of_ibnetdiscover_keeps_guids_descriptions_lids_a
   BOOST_TEST(core.device_id == 0xd2f0);
   BOOST_TEST(core.system_guid == guid{0x2c90300000001});
   BOOST_TEST(core.ports[0].lid == lid{12});
-  BOOST_TEST(to_string(core.ports[1].rate) == "4xFDR10");
-  BOOST_TEST(to_string(core.ports[8].rate) == "4xXDR");
+  BOOST_TEST(to_string(fabric.notes[0].ports[1].ability) == "4xFDR10");
+  BOOST_TEST(to_string(fabric.notes[0].ports[8].ability) == "4xXDR");
   BOOST_TEST(core.ports[8].peer == (sim::port_ref{0, 9}));
   BOOST_TEST(fabric.nodes[1].ports[2].guid == guid{0x2c90300000022});
   BOOST_TEST(fabric.nodes[1].ports[2].lid == lid{4});
@@ -109,8 +111,8 @@ BOOST_AUTO_TEST_CASE(the_output_of_ibnetdiscover_keeps_guids_descriptions_lids_a
 BOOST_AUTO_TEST_CASE(ends_that_disagree_each_keep_their_rate_and_say_so) {
   const topology fabric = parse(discovered).value();
   const topology::port& near = fabric.nodes[0].ports[7];
-  BOOST_TEST(to_string(near.rate) == "2xNDR");
-  BOOST_TEST(to_string(fabric.nodes[near.peer.node].ports[near.peer.number].rate) == "1xNDR");
+  BOOST_TEST(to_string(must(near.rate)) == "2xNDR");
+  BOOST_TEST(to_string(must(fabric.at(near.peer).rate)) == "1xNDR");
   BOOST_TEST_REQUIRE(fabric.warnings.size() == 1U);
   BOOST_TEST(mentions(fabric.warnings[0], "my.topo:21: this link is 1xNDR here and 2xNDR"));
 }
@@ -122,8 +124,8 @@ BOOST_AUTO_TEST_CASE(a_net_file_gets_ibsims_guids_and_defaults) {
   BOOST_TEST(fabric.nodes[2].ports[2].guid == guid{0x100005});
   BOOST_TEST(fabric.nodes[1].description == "the first host");
   BOOST_TEST(fabric.nodes[2].description == "Hca2");
-  BOOST_TEST(to_string(fabric.nodes[0].ports[1].rate) == "4xEDR");
-  BOOST_TEST(to_string(fabric.nodes[2].ports[2].rate) == "12xQDR");
+  BOOST_TEST(to_string(fabric.notes[0].ports[1].ability) == "4xEDR");
+  BOOST_TEST(to_string(fabric.notes[2].ports[2].ability) == "12xQDR");
 }
 
 BOOST_AUTO_TEST_CASE(a_ports_report_gives_a_node_for_each_switch_and_ca_port) {
@@ -140,7 +142,7 @@ CA     7  2 0x0000000000000022 4x FDR10 - SW     2  1 0x0000000000000010 ( 'host
   BOOST_TEST(fabric.nodes[0].ports[1].peer == (sim::port_ref{1, 2}));
   BOOST_TEST(fabric.nodes[1].ports[2].guid == guid{0x22});
   BOOST_TEST(fabric.nodes[1].ports[2].lid == lid{7});
-  BOOST_TEST(to_string(fabric.nodes[1].ports[2].rate) == "4xFDR10");
+  BOOST_TEST(to_string(fabric.notes[1].ports[2].ability) == "4xFDR10");
   BOOST_TEST(fabric.warnings.empty());
   BOOST_TEST(mentions(parse(replaced(report, "FDR10", "ZDR")).value().warnings.at(0),
                       "my.topo:3: \"4xZDR\" is not a known rate"));
@@ -163,10 +165,10 @@ Switch 2 "leaf"
 [2] "rack@uplink"
 )")
                               .value();
-  BOOST_TEST(fabric.nodes[0].name == "rack#leaf");
+  BOOST_TEST(fabric.notes[0].name == "rack#leaf");
   BOOST_TEST(fabric.nodes[1].guid == guid{0x510});
   BOOST_TEST(fabric.nodes[0].ports[1].peer == (sim::port_ref{1, 2}));
-  BOOST_TEST(to_string(fabric.nodes[0].ports[1].rate) == "4xHDR");
+  BOOST_TEST(to_string(fabric.notes[0].ports[1].ability) == "4xHDR");
 }
 
 BOOST_AUTO_TEST_CASE(it_reads_the_same_however_the_file_was_saved) {
@@ -174,9 +176,9 @@ BOOST_AUTO_TEST_CASE(it_reads_the_same_however_the_file_was_saved) {
   std::string utf16 = "\xff\xfe";
   for (const char letter : text) utf16 += {letter, '\0'};
   for (const std::string& saved :
-       {replaced(text, "\n", "\r\n"), replaced(text, "\n", "\r"), "\xef\xbb\xbf" + text, utf16,
-        replaced(text, "\t", "    "), replaced(text, "\t", ""), replaced(text, "\n", " \n  \n  "),
-        text + "[root@head ~]# ",
+       {replaced(text, "\n", "\r\n"), replaced(text, "\n", "\r\r\n"), replaced(text, "\n[", "\r["),
+        replaced(text, "\n", "\r"), "\xef\xbb\xbf" + text, utf16, replaced(text, "\t", "    "),
+        replaced(text, "\t", ""), replaced(text, "\n", " \n  \n  "), text + "[root@head ~]# ",
         "=~=~= PuTTY log =~=~=\n[root@head ~]# ibnetdiscover\nibwarn: [123] mad_rpc: failed\n" + text}) {
     BOOST_TEST(summary(parse(saved).value()) == summary(parse(text).value()));
   }
@@ -258,8 +260,8 @@ BOOST_AUTO_TEST_CASE(a_comment_changes_nothing_whatever_it_looks_like) {
 }
 
 BOOST_AUTO_TEST_CASE(of_an_unknown_rate_the_known_part_counts_and_a_repeated_port_guid_is_replaced) {
-  BOOST_TEST(to_string(parse(replaced(net_file, "4xEDR", "12x???")).value().nodes[0].ports[1].rate) == "12xSDR");
-  BOOST_TEST(to_string(parse(replaced(net_file, "4xEDR", "??xEDR")).value().nodes[0].ports[1].rate) == "4xEDR");
+  BOOST_TEST(to_string(parse(replaced(net_file, "4xEDR", "12x???")).value().notes[0].ports[1].ability) == "12xSDR");
+  BOOST_TEST(to_string(parse(replaced(net_file, "4xEDR", "??xEDR")).value().notes[0].ports[1].ability) == "4xEDR");
   const topology fabric = parse(replaced(net_file, "] \"Switch1\"", "](77) \"Switch1\"")).value();
   BOOST_TEST(fabric.nodes[1].ports[1].guid == guid{0x77});
   BOOST_TEST(fabric.nodes[2].ports[2].guid == guid{0x100005});
@@ -282,15 +284,28 @@ BOOST_FIXTURE_TEST_CASE(includes_and_sizes_stop_at_their_limits, scratch_folder)
   BOOST_TEST(mentions(sim::load_topology(path.native(), {}).error().message(), "directory"));
 }
 
+BOOST_FIXTURE_TEST_CASE(its_sources_give_the_same_topology_with_no_file_opened, scratch_folder) {
+  write("inner", net_file);
+  std::vector<sim::source_file> sources;
+  const topology first =
+      sim::load_topology(write("outer", "include \"inner\"\n"), {}, sim::extent::whole, &sources).value();
+  write("inner", "Hca 1 \"other\"\n");
+  BOOST_TEST(summary(sim::reload_topology(sources, {}, sim::extent::whole).value()) == summary(first));
+  sources.pop_back();
+  BOOST_TEST(
+      mentions(sim::reload_topology(sources, {}, sim::extent::whole).error().message(), "has not been sent along"));
+}
+
 BOOST_AUTO_TEST_CASE(a_node_is_found_by_name_description_or_guid) {
-  const topology fabric = parse(discovered).value();
+  const sim::inventory fabric{parse(discovered).value()};
   for (const char* text : {"", "H-0002c90300000020", "old  host", "0x2c90300000020", "0002:c903:0000:0022"}) {
     BOOST_TEST((fabric.find(text).value() == sim::port_ref{1, 2}), text);
   }
   BOOST_TEST(fabric.find("nobody").error().code() == errc::no_such_node);
-  BOOST_TEST(mentions(parse(replaced(discovered, "old  host ", "new host")).value().find("new host").error().message(),
-                      "2 nodes"));
-  BOOST_TEST(parse(net_file).value().find("").value() == (sim::port_ref{1, 1}));
+  BOOST_TEST(mentions(
+      sim::inventory{parse(replaced(discovered, "old  host ", "new host")).value()}.find("new host").error().message(),
+      "2 nodes"));
+  BOOST_TEST(sim::inventory{parse(net_file).value()}.find("").value() == (sim::port_ref{1, 1}));
 }
 
 BOOST_AUTO_TEST_CASE(generators_have_the_usual_shapes_and_every_link_has_two_ends) {

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+
+#include "txn/operation.hpp"
+#include "txn/pacing/device_table.hpp"
+
+namespace madbind::txn {
+
+/// How long an SMP may be unanswered before it counts as lost, and how many copies it then gets.
+class loss_timer {
+public:
+  void measured(const device& from, duration round_trip) noexcept {
+    duration& mean = mean_for(from);
+    mean = mean == duration{} ? round_trip : mean + ((round_trip - mean) / samples_in_mean);
+  }
+  /// The reply came after all. The next wait is then at least twice that round trip.
+  void was_too_short(const device& from, duration round_trip) noexcept {
+    mean_for(from) = std::max(mean_for(from), 2 * round_trip / means_waited);
+  }
+  void repeat_has_helped(time_point now) noexcept { expects_loss_until_ = now + loss_is_remembered; }
+
+  [[nodiscard]] std::uint8_t most_copies(time_point now) const noexcept {
+    return now < expects_loss_until_ ? copies_after_loss : usual_copies;
+  }
+
+  /// For the packet that is being sent. It doubles with each copy, unless loss is expected.
+  [[nodiscard]] duration wait_for(const operation& smp, const device& to, time_point now) const noexcept {
+    const int backoff = now < expects_loss_until_ ? 1 : 1 << std::min(smp.state.pacing.copies, usual_copies);
+    return bounded(std::max(usual_wait(), 2 * to.round_trip) * backoff, smp, to);
+  }
+  /// The further wait while no later SMP has been answered either.
+  [[nodiscard]] duration blind_wait_for(const operation& smp, const device& to) const noexcept {
+    return bounded(std::max(usual_wait(), least_blind_wait), smp, to);
+  }
+  /// How long the transport should wait for the reply to the copy that is being sent: until it has been given up.
+  [[nodiscard]] static duration copy_timeout(const operation& smp) noexcept {
+    const smp_state& pacing = smp.state.pacing;
+    return std::min(std::max(pacing.overdue_at - pacing.last_packet, 2 * least_blind_wait), smp.policy.timeout);
+  }
+
+private:
+  /// Enough that one stalled reply hardly moves the mean.
+  static constexpr int samples_in_mean = 16;
+  /// A window of two doubles a round trip, and as much again is left for jitter.
+  static constexpr int means_waited = 4;
+  /// Waking a thread can take this long.
+  static constexpr duration least_wait = std::chrono::microseconds{200};
+  /// A few of the scheduler's time slices: with no replies to judge by, our own host may be what stands still.
+  static constexpr duration least_blind_wait = std::chrono::milliseconds{10};
+  /// For one try, and for one device since its last reply. A device that is only slow must work through them all.
+  static constexpr std::uint8_t usual_copies = 3;
+  /// Where packets have lately been lost, silence is far more likely to be loss than slowness.
+  static constexpr std::uint8_t copies_after_loss = 12;
+  /// Longer than the pauses within a sweep.
+  static constexpr duration loss_is_remembered = std::chrono::seconds{5};
+  static constexpr int waits_in_lossy_try = 8;
+
+  duration& mean_for(const device& from) noexcept { return from.is_switch ? mean_of_switches_ : mean_of_others_; }
+  [[nodiscard]] duration longer_mean() const noexcept { return std::max(mean_of_switches_, mean_of_others_); }
+  [[nodiscard]] duration usual_wait() const noexcept { return std::max(means_waited * longer_mean(), least_wait); }
+
+  // A busy host stretches every round trip, and where packets get lost a try must still have room for its copies.
+  [[nodiscard]] duration bounded(duration wait, const operation& smp, const device& to) const noexcept {
+    if (smp.state.pacing.last_packet >= expects_loss_until_) return wait;
+    return std::min(wait, std::max({smp.policy.timeout / waits_in_lossy_try, longer_mean(), to.round_trip}));
+  }
+
+  duration mean_of_switches_{};
+  duration mean_of_others_{};
+  time_point expects_loss_until_{};
+};
+
+}  // namespace madbind::txn
