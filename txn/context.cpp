@@ -25,7 +25,7 @@ errc error_of(const rmpp::fault& why) noexcept {
 
 void context::finish(operation& done, outcome result, errc error) noexcept {
   if (done.state.packets_in_batch != 0) {
-    for (packet& offered : batch) {
+    for (packet& offered : offered_packets()) {
       if (offered.origin == &done) offered.origin = nullptr;
     }
   }

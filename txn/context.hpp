@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include <madbind/counters.hpp>
@@ -57,6 +58,10 @@ struct context {
 
   /// Ends the operation's outgoing transfer, telling the peer if it is not over. Returns the error, if it failed.
   errc end_transfer(operation& owner, time_point now);
+
+  [[nodiscard]] std::span<packet> offered_packets() noexcept {
+    return std::span{batch}.subspan(batch_begin, batch_end - batch_begin);
+  }
 
   txn::settings settings;
   port_facts port;

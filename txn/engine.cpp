@@ -118,8 +118,10 @@ void engine::cancel(operation& op, time_point now) {
 void engine::handle_packet(agent_id id, const address& source, std::span<const std::byte> bytes, time_point now) {
   ++shared_.counters.packets_received;
   const std::size_t size = bytes.size();
-  std::optional<detail::buffer> padded;
-  if (size < wire::mad_size) bytes = {padded.emplace(bytes).data(), wire::mad_size};
+  if (size < wire::mad_size) {
+    padded_.assign(bytes);
+    bytes = {padded_.data(), wire::mad_size};
+  }
   const auto& mad = wire::view<wire::mad>(bytes);
 
   const bool is_response = wire::is_response(mad.header);
@@ -195,19 +197,18 @@ bool engine::emit(operation& op, packet& out, time_point now) {
 
 std::span<const packet> engine::poll_packets(time_point now) {
   if (shared_.batch_begin == shared_.batch_end) {
-    std::size_t count = 0;
+    std::size_t& count = shared_.batch_end;
+    count = shared_.batch_begin = 0;
     // Half at most, so that a flood of packets that need answering cannot crowd out everything else.
     while (count < context::batch_size / 2 && shared_.outbox.pop_control(shared_.batch[count])) ++count;
-    shared_.batch_begin = 0;
     for (bool smps_turn = false; count < context::batch_size; smps_turn = !smps_turn) {
       operation* next = smps_turn ? requester_.pacer().pop(now) : shared_.outbox.pop();
       if (next == nullptr) next = smps_turn ? shared_.outbox.pop() : requester_.pacer().pop(now);
       if (next == nullptr) break;
       if (emit(*next, shared_.batch[count], now)) ++count;
     }
-    shared_.batch_end = count;
   }
-  return std::span{shared_.batch}.subspan(shared_.batch_begin, shared_.batch_end - shared_.batch_begin);
+  return shared_.offered_packets();
 }
 
 void engine::packets_sent(std::size_t count, time_point now) {

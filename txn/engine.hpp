@@ -70,6 +70,7 @@ private:
   requester requester_{shared_, time_waits_};
   responder responder_{shared_, time_waits_};
   std::map<agent_id, agent> agents_;
+  detail::buffer padded_;  ///< A packet that came shorter than a MAD.
 };
 
 }  // namespace madbind::txn

@@ -239,20 +239,20 @@ private:
       file = sender->file;
       const record_header header = header_for(next, *number);
       std::memcpy(room.data(), &header, sizeof(header));
-      std::ranges::copy(next.bytes, room.begin() + sizeof(header));
+      std::memcpy(&room[sizeof(header)], next.bytes.data(), next.bytes.size());
       room = room.subspan(records_.emplace_back(room.first(sizeof(header) + next.bytes.size())).size());
     }
     return file;
   }
 
-  void report(const device_file& from, std::span<const std::byte> record, channel_sink& sink) const {
+  void report(const device_file& from, std::span<const std::byte> record, channel_sink& sink) {
     if (record.size() < sizeof(record_header)) return sink.on_packet({}, {}, {});  // So that it is counted.
     record_header header{};
     std::memcpy(&header, record.data(), sizeof(header));
     std::span<const std::byte> bytes = record.subspan(sizeof(header));
-    std::optional<wire::mad> padded;
-    if (bytes.size() < wire::mad_size) std::ranges::copy(bytes, wire::bytes_of(padded.emplace()).begin());
-    const wire::mad& mad = padded ? *padded : wire::view<wire::mad>(bytes);
+    const bool is_short = bytes.size() < wire::mad_size;
+    if (is_short) std::ranges::copy(bytes, wire::bytes_of(padded_ = {}).begin());
+    const wire::mad& mad = is_short ? padded_ : wire::view<wire::mad>(bytes);
 
     const auto owner = std::ranges::find_if(agents_, [&](const agent& one) {
       return one.file == &from && (one.number == header.agent || one.companion == header.agent);
@@ -263,7 +263,7 @@ private:
     const agent_id id = known ? owner->id : agent_id{};
     if (header.status != 0) return sink.on_expired(id, mad.header);
     // A wire pads short MADs, but ibsim does not.
-    if (padded && !(kernel_rmpp_ && wire::is_rmpp(mad))) bytes = wire::bytes_of(mad);
+    if (is_short && !(kernel_rmpp_ && wire::is_rmpp(mad))) bytes = wire::bytes_of(mad);
     sink.on_packet(id, source_of(header.address, is_smp(mad.header.mgmt_class)), bytes);
   }
 
@@ -278,6 +278,7 @@ private:
   rdma::port_watcher watcher_;
   std::vector<agent> agents_;
   std::uint32_t last_id_ = 0;
+  wire::mad padded_{};
   std::vector<std::byte> encoded_;
   std::vector<std::span<std::byte>> records_;
   boost::circular_buffer<reply_key> recent_replies_ = boost::circular_buffer<reply_key>(128);

@@ -52,6 +52,16 @@ device& device_table::at(const message& smp) {
   return made;
 }
 
+device& device_table::end_of_route(const operation& smp) {
+  known_end& known = known_ends_[smp.state.destination % known_ends_.size()];
+  if (known.route == smp.state.destination && known.map_version == map_.version()) {
+    if (const auto found = devices_.find(raw(known.device)); found != devices_.end()) return *found->second;
+  }
+  device& found = at(smp.message);
+  known = {smp.state.destination, map_.version(), found.key};
+  return found;
+}
+
 route& device_table::route_for(std::uint64_t key) {
   if (last_ != nullptr && key == last_key_) return *last_;
   std::unique_ptr<route>& known = routes_[key];
@@ -72,7 +82,7 @@ void device_table::move(route& way, device& to) noexcept {
 device& device_table::enrol(operation& smp) {
   smp.state.destination = is_for_manager(smp.message) ? ~window_key(smp.message) : window_key(smp.message);
   route& way = route_for(smp.state.destination);
-  if (way.end == nullptr) move(way, at(smp.message));
+  if (way.end == nullptr) move(way, end_of_route(smp));
   ++way.pending;
   smp.state.pacing.route = &way;
   return *way.end;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <boost/container/static_vector.hpp>
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cstddef>
@@ -106,11 +107,20 @@ public:
   [[nodiscard]] std::vector<device_counters> report() const;
 
 private:
+  struct known_end {
+    std::uint64_t route = 0;
+    std::uint64_t map_version = 0;
+    device_key device{};
+  };
+
   device& at(const message& smp);
+  device& end_of_route(const operation& smp);
   void rest(device& left) noexcept;
   route& route_for(std::uint64_t key);
 
   fabric_map map_;
+  /// By the low bits of a route's key. Following a route through the map is the dearest step of an SMP.
+  std::array<known_end, 256> known_ends_{};
   boost::unordered_flat_map<std::uint64_t, std::unique_ptr<device>> devices_;
   device_line idle_;
   boost::unordered_flat_map<std::uint64_t, std::unique_ptr<route>> routes_;

@@ -59,13 +59,20 @@ void fabric_map::record(std::uint64_t step, far_end end) {
   if (const auto found = ends_.find(step); found != ends_.end() && found->second == end) return;
   forget(step);
   if (ends_.size() == most_entries) ends_.clear();
+  ++version_;
   ends_.emplace(step, end);
+}
+
+void fabric_map::clear() noexcept {
+  ++version_;
+  ends_.clear();
 }
 
 void fabric_map::forget(std::uint64_t step) noexcept {
   const auto found = ends_.find(step);
   if (found == ends_.end()) return;
   const std::uint64_t way_back = found->second.way_back;
+  ++version_;
   ends_.erase(found);
   if (const auto back = ends_.find(way_back); back != ends_.end() && back->second.way_back == step) ends_.erase(back);
 }

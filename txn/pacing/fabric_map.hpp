@@ -39,8 +39,10 @@ public:
 
   void learn(const place& asked, const wire::node_info& answer);
   void learn(const place& asked, std::uint8_t port, const wire::port_info& answer);
-  void clear() noexcept { ends_.clear(); }
+  void clear() noexcept;
 
+  /// Rises with each change, so while it stays the same, so does what locate() says.
+  [[nodiscard]] std::uint64_t version() const noexcept { return version_; }
   [[nodiscard]] std::size_t size() const noexcept { return ends_.size(); }
 
 private:
@@ -56,6 +58,7 @@ private:
   void forget(std::uint64_t step) noexcept;
 
   boost::unordered_flat_map<std::uint64_t, far_end> ends_;
+  std::uint64_t version_ = 1;
 };
 
 }  // namespace madbind::txn
