@@ -66,7 +66,7 @@ endif()
 foreach(folder IN LISTS folders)
   add_subdirectory(${folder})
 endforeach()
-madbind_inline_freely(rmpp txn umad fabric core)
+madbind_inline_freely(rmpp txn umad topology fabric core)
 
 include(cmake/install.cmake)
 if(NOT PROJECT_IS_TOP_LEVEL OR NOT MADBIND_TOOLS)

@@ -53,7 +53,7 @@ function(madbind_export_only target script)
   endif()
 endfunction()
 
-# For the layers that every packet passes. A tenth of their time would go on calls between their small functions.
+# For the layers that every packet or line passes. A tenth of their time would go on calls between their small functions.
 function(madbind_inline_freely)
   foreach(name IN LISTS ARGN)
     target_compile_options(madbind_${name} PRIVATE

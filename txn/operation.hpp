@@ -3,7 +3,6 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
-#include <optional>
 
 #include <madbind/error.hpp>
 #include <madbind/message.hpp>

@@ -1,7 +1,5 @@
 #include "txn/reply_rules.hpp"
 
-#include <algorithm>
-
 #include <madbind/detail/pkeys.hpp>
 #include <madbind/wire/sa.hpp>
 #include <madbind/wire/smp.hpp>

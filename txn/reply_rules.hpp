@@ -1,7 +1,6 @@
 // Whether a packet answers a request, and what it tells the asker to do.
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <span>
 

@@ -4,7 +4,6 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cstddef>
 #include <memory>
-#include <optional>
 #include <span>
 
 #include "txn/agent.hpp"

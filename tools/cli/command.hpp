@@ -1,7 +1,6 @@
 // How a subcommand declares its options. The parser is slow to compile, so it is kept out of this header.
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <limits>
 #include <memory>

@@ -1,7 +1,5 @@
 #include <fmt/core.h>
 
-#include <array>
-#include <charconv>
 #include <chrono>
 
 #include "tools/cli/common_options.hpp"

@@ -58,7 +58,7 @@ public:
 
   /// All that comes before the first of those letters.
   std::string_view up_to(std::string_view letters) noexcept {
-    return trim(skip(std::min(rest_.find_first_of(letters), rest_.size())));
+    return trim(skip(static_cast<std::size_t>(std::ranges::find_first_of(rest_, letters) - rest_.begin())));
   }
 
   /// Decimal, or hexadecimal after 0x.

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <charconv>
-#include <chrono>
 #include <cstdint>
 #include <cstdlib>
 #include <string_view>

@@ -1,7 +1,6 @@
 #include "transport/umad/umad.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 
 #include <algorithm>
 #include <array>

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "transport/sim/fabric/hardware.hpp"
 #include "transport/sim/fabric/port_control.hpp"
 

@@ -31,7 +31,7 @@ packet make_packet(const port& origin, const address& to, const wire::mad& mad, 
 
 /// The state of a running fabric, which the parts of the model share.
 struct context {
-  context(const topology& layout, std::uint64_t seed) : hardware{layout}, impairments{seed} {}
+  context(topology& layout, std::uint64_t seed) : hardware{layout}, impairments{seed} {}
   context(const context&) = delete;
   context& operator=(const context&) = delete;
 

@@ -131,12 +131,18 @@ void give_power(node& made) {
   switch_bits::enhanced_port0.set(made.switch_info, made.enhanced_port0);
 }
 
+struct listed_port {
+  port_ref peer;
+  madbind::lid lid;
+  std::uint8_t lmc;
+};
+
 // Saved LIDs are kept, so that an SM gives a replayed fabric the addresses of the real one, where they make sense.
-void restore_lids(const topology& layout, node_list& nodes) {
+void restore_lids(std::deque<listed_port>::const_iterator next, node_list& nodes) {
   std::vector<bool> taken(last_unicast_lid + 1);
   for (node& owner : nodes) {
     for (port& end : owner.ports) {
-      const topology::port& saved = layout.nodes[owner.index].ports[end.number];
+      const listed_port& saved = *next++;
       if (!end.is_end_port() || !is_unicast(saved.lid)) continue;
       const std::uint8_t lmc = raw(saved.lid) % (1U << saved.lmc) == 0 ? saved.lmc : 0;
       const auto first = taken.begin() + raw(saved.lid);
@@ -204,20 +210,25 @@ node make_node(const topology& layout, node_index index) {
   return made;
 }
 
-node_list power_on(const topology& layout) {
+node_list power_on(topology& layout) {
   node_list nodes;
-  for (node_index index = 0; index < layout.nodes.size(); ++index) nodes.push_back(make_node(layout, index));
-  for (node& owner : nodes) {
-    for (std::size_t number = 0; const topology::port& listed : layout.nodes[owner.index].ports) {
-      port& end = owner.ports[number++];
-      if (listed.linked()) end.peer = &nodes[listed.peer.node].ports[listed.peer.number];
+  std::deque<listed_port> listed;
+  for (node_index index = 0; index < layout.nodes.size(); ++index) {
+    nodes.push_back(make_node(layout, index));
+    std::vector<topology::port>& ports = layout.nodes[index].ports;
+    for (const topology::port& end : ports) listed.push_back({end.peer, end.lid, end.lmc});
+    if (layout.depth == inspect::depth::cables) ports = std::vector<topology::port>{};
+  }
+  for (auto next = listed.cbegin(); node & owner : nodes) {
+    for (port& end : owner.ports) {
+      if (const port_ref peer = next++->peer; peer.node != no_node) end.peer = &nodes[peer.node].ports[peer.number];
     }
     give_power(owner);
   }
   for (node& owner : nodes) {
     for (port& end : owner.ports) train(end);
   }
-  restore_lids(layout, nodes);
+  restore_lids(listed.cbegin(), nodes);
   return nodes;
 }
 

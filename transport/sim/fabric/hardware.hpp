@@ -8,7 +8,6 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include <madbind/text.hpp>
@@ -140,8 +139,9 @@ constexpr std::uint64_t table_key(attribute table, std::uint8_t port, std::uint3
   return std::uint64_t{raw(table)} << 40 | std::uint64_t{port} << 32 | block;
 }
 
-/// The nodes of `layout` as after power-on: links trained, and no routes.
-node_list power_on(const topology& layout);
+/// The nodes of `layout` as after power-on: links trained, and no routes. A layout that has only cables loses its
+/// ports, so that their memory serves again.
+node_list power_on(topology& layout);
 
 /// A node of `layout` with its identity, its ports' GUIDs and their abilities. It has no cables and no power.
 node make_node(const topology& layout, node_index index);

@@ -1,7 +1,6 @@
 #include "transport/sim/fabric/impairments.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <functional>
 
 namespace madbind::sim {

@@ -10,8 +10,9 @@ namespace madbind::sim {
 /// A fabric's nodes, and how a user names them.
 class inventory {
 public:
-  explicit inventory(const topology& layout)
-      : nodes{power_on(layout)}, vantage{layout.vantage}, default_node_{default_node_of(layout)} {}
+  explicit inventory(topology& layout) : vantage{layout.vantage}, default_node_{default_node_of(layout)} {
+    nodes = power_on(layout);
+  }
 
   /// The node with that name, GUID or description, and the port to prefer there: the one whose GUID it was, else
   /// the first that is linked. Empty text is the default node.

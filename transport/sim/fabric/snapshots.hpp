@@ -1,8 +1,6 @@
 // The state of a simulated fabric, out of a snapshot and into one.
 #pragma once
 
-#include <vector>
-
 #include "transport/sim/fabric/hardware.hpp"
 
 namespace madbind::sim {

@@ -99,7 +99,7 @@ void draft::add_named_nodes() {
 void draft::drop_repeated_claims() {
   boost::unordered_flat_map<std::uint64_t, const link_claim*> latest;
   for (const link_claim& claim : claims_) latest[key_of(claim.near)] = &claim;
-  std::vector<link_claim> kept;
+  std::deque<link_claim> kept;
   for (const link_claim& claim : claims_) {
     const link_claim& last = *latest.at(key_of(claim.near));
     const port_ref peer = peer_of(claim);

@@ -84,7 +84,7 @@ private:
   boost::unordered_flat_map<std::string_view, node_index> by_name_;
   boost::unordered_flat_map<std::string_view, port_ref> aliases_;
   boost::unordered_flat_map<std::string_view, source_line> near_misses_;
-  std::vector<link_claim> claims_;
+  std::deque<link_claim> claims_;
   std::optional<vantage_claim> vantage_;
   std::size_t warnings_omitted_ = 0;
   std::size_t ports_ = 0;

@@ -297,15 +297,18 @@ BOOST_FIXTURE_TEST_CASE(its_sources_give_the_same_topology_with_no_file_opened, 
 }
 
 BOOST_AUTO_TEST_CASE(a_node_is_found_by_name_description_or_guid) {
-  const sim::inventory fabric{parse(discovered).value()};
+  const auto inventory_of = [](std::string_view text) {
+    sim::topology layout = parse(text).value();
+    return sim::inventory{layout};
+  };
+  const sim::inventory fabric = inventory_of(discovered);
   for (const char* text : {"", "H-0002c90300000020", "old  host", "0x2c90300000020", "0002:c903:0000:0022"}) {
     BOOST_TEST((fabric.find(text).value() == sim::port_ref{1, 2}), text);
   }
   BOOST_TEST(fabric.find("nobody").error().code() == errc::no_such_node);
-  BOOST_TEST(mentions(
-      sim::inventory{parse(replaced(discovered, "old  host ", "new host")).value()}.find("new host").error().message(),
-      "2 nodes"));
-  BOOST_TEST(sim::inventory{parse(net_file).value()}.find("").value() == (sim::port_ref{1, 1}));
+  BOOST_TEST(mentions(inventory_of(replaced(discovered, "old  host ", "new host")).find("new host").error().message(),
+                      "2 nodes"));
+  BOOST_TEST(inventory_of(net_file).find("").value() == (sim::port_ref{1, 1}));
 }
 
 BOOST_AUTO_TEST_CASE(generators_have_the_usual_shapes_and_every_link_has_two_ends) {
