@@ -14,7 +14,7 @@ count() {
   local key value slices name file files=()
   now=${EPOCHREALTIME/./}
   instructions=0 switches=0
-  for file in "/proc/$sm"/task/*/schedstat; do read -r value _ slices <"$file" && instructions+=value switches+=slices; done || true
+  for file in "/proc/$sm"/task/*/schedstat; do read -r value _ slices <"$file" && ((instructions += value, switches += slices)); done || true
   while read -r key value; do [[ $key != syscr: ]] || reads=$value; done <"/proc/$sm/io"
   for file in /proc/[0-9]*/comm; do
     if read -r name <"$file" && [[ $name == kworker* ]]; then files+=("${file%comm}schedstat"); fi

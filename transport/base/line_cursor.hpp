@@ -140,7 +140,7 @@ private:
 
 /// Calls `visit` with each line, however each one ends: in LF, in CR, or in any number of CRs and then LF.
 template <class Visit>
-void for_each_line(std::string_view text, std::string_view file, Visit visit) {
+void for_each_line(std::string_view text, std::string_view file, const Visit& visit) {
   for (std::uint32_t number = 1; !text.empty();) {
     std::string_view lines = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(lines.size() + 1, text.size()));

@@ -212,7 +212,7 @@ public:
   /// Any other request of the SA's class.
   template <madbind::detail::result_token<message> Token = awaitable>
   auto async_request(message request, Token&& token = {}) const {
-    return call<message>({std::move(request), {}}, std::forward<Token>(token));
+    return call<message>(std::pair{std::move(request), detail::record_filter{}}, std::forward<Token>(token));
   }
 
   template <record_kind Query>

@@ -34,8 +34,11 @@ node_index draft::add_node(topology::node node, node_notes notes, const source_l
   }
   // A short line can stand for 255 ports. So each time that they have doubled, there must be room for as many again.
   ports_ += node.ports.size();
-  if (ports_ >= 2 * ports_checked_ && !base::has_memory_for((ports_checked_ = ports_) * sizeof(topology::port)))
-    reject(where, fmt::format("with {} ports so far, the fabric is too large for the memory available", ports_));
+  if (ports_ >= 2 * ports_checked_) {
+    ports_checked_ = ports_;
+    if (!base::has_memory_for(ports_ * sizeof(topology::port)))
+      reject(where, fmt::format("with {} ports so far, the fabric is too large for the memory available", ports_));
+  }
   const auto index = static_cast<node_index>(fabric_.nodes.size());
   if (const auto [entry, fresh] = by_name_.emplace(keep(notes.name), index); !fresh) {
     reject(where,
