@@ -68,6 +68,36 @@ BOOST_AUTO_TEST_CASE(the_expiry_of_a_copy_uses_up_no_try) {
   BOOST_TEST(pending(lost()));
 }
 
+BOOST_AUTO_TEST_CASE(a_new_cable_gets_as_long_as_the_slowest_device_has_lately_needed) {
+  const auto probe = [this](std::uint8_t port) {
+    message smp = smp_for(method::get, smp_attribute::node_info);
+    smp.set_route({port});
+    ask(smp, {}, directed);
+    return sent_one();
+  };
+  const auto answer_many_quickly = [&] {
+    for (int count = 0; count < 200; ++count) {
+      const message quick = probe(1);
+      pass(100us);
+      hear(make_reply(quick), directed);
+    }
+  };
+  /// Returns whether the probe was copied before its reply came.
+  const auto answer_slowly = [&](std::uint8_t port) {
+    const message slow = probe(port);
+    pass(70ms);
+    const bool was_copied = !sent().empty();
+    hear(make_reply(slow), directed);
+    answer_many_quickly();
+    return was_copied;
+  };
+  answer_many_quickly();
+  BOOST_TEST(answer_slowly(2));
+  BOOST_TEST(!answer_slowly(3));
+  pass(5s);
+  BOOST_TEST(answer_slowly(4));
+}
+
 BOOST_AUTO_TEST_CASE(a_request_with_no_retries_is_sent_once) {
   lose(table_block, {.retries = 0});
   BOOST_TEST(sent().empty());

@@ -17,8 +17,10 @@ public:
     mean = mean == duration{} ? round_trip : mean + ((round_trip - mean) / samples_in_mean);
   }
   /// The reply came after all. The next wait is then at least twice that round trip.
-  void was_too_short(const device& from, duration round_trip) noexcept {
+  void was_too_short(const device& from, duration round_trip, time_point now) noexcept {
     mean_for(from) = std::max(mean_for(from), 2 * round_trip / means_waited);
+    slowest_ = now < slowest_until_ ? std::max(slowest_, round_trip) : round_trip;
+    if (slowest_ == round_trip) slowest_until_ = now + loss_is_remembered;
   }
   void repeat_has_helped(time_point now) noexcept { expects_loss_until_ = now + loss_is_remembered; }
 
@@ -29,7 +31,7 @@ public:
   /// For the packet that is being sent. It doubles with each copy, unless loss is expected.
   [[nodiscard]] duration wait_for(const operation& smp, const device& to, time_point now) const noexcept {
     const int backoff = now < expects_loss_until_ ? 1 : 1 << std::min(smp.state.pacing.copies, usual_copies);
-    return bounded(std::max(usual_wait(), 2 * to.round_trip) * backoff, smp, to);
+    return bounded(std::max(usual_wait(), 2 * round_trip_of(to, now)) * backoff, smp, to);
   }
   /// The further wait while no later SMP has been answered either.
   [[nodiscard]] duration blind_wait_for(const operation& smp, const device& to) const noexcept {
@@ -62,15 +64,23 @@ private:
   [[nodiscard]] duration longer_mean() const noexcept { return std::max(mean_of_switches_, mean_of_others_); }
   [[nodiscard]] duration usual_wait() const noexcept { return std::max(means_waited * longer_mean(), least_wait); }
 
+  // A new cable may lead to the slowest device, whose queue would fill with the copies for each of its cables.
+  [[nodiscard]] duration round_trip_of(const device& to, time_point now) const noexcept {
+    return to.is_unexplored && now < slowest_until_ ? slowest_ : to.round_trip;
+  }
+
   // A busy host stretches every round trip, and where packets get lost a try must still have room for its copies.
   [[nodiscard]] duration bounded(duration wait, const operation& smp, const device& to) const noexcept {
     if (smp.state.pacing.last_packet >= expects_loss_until_) return wait;
-    return std::min(wait, std::max({smp.policy.timeout / waits_in_lossy_try, longer_mean(), to.round_trip}));
+    return std::min(wait, std::max({smp.policy.timeout / waits_in_lossy_try, longer_mean(),
+                                    round_trip_of(to, smp.state.pacing.last_packet)}));
   }
 
   duration mean_of_switches_{};
   duration mean_of_others_{};
   time_point expects_loss_until_{};
+  duration slowest_{};  ///< Of the replies that came after they had been given up.
+  time_point slowest_until_{};
 };
 
 }  // namespace madbind::txn

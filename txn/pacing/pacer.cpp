@@ -280,7 +280,7 @@ void pacer::measure(device& from, const operation& smp, duration round_trip) noe
 // The device was only slow, so its copies are still in its queue. Its next SMP may spend a quarter of a timeout behind
 // them.
 void pacer::note_false_alarm(device& from, const operation& smp, duration round_trip) noexcept {
-  loss_timer_.was_too_short(from, round_trip);
+  loss_timer_.was_too_short(from, round_trip, now_);
   const duration backlog = std::max(from.copies, smp.state.pacing.copies) * round_trip;
   from.busy_until = std::max(from.busy_until, now_ + backlog - (smp.policy.timeout / 4));
 }
