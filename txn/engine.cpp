@@ -173,8 +173,8 @@ void engine::handle_time(time_point now) {
 }
 
 time_point engine::next_deadline() noexcept {
-  return std::min({shared_.operation_timers.next_deadline(), requester_.pacer().next_deadline(),
-                   responder_.next_deadline(), time_waits_.next_deadline()});
+  const time_point of_operations = shared_.operation_timers.next_deadline(requester_.pacer().next_deadline());
+  return time_waits_.next_deadline(responder_.next_deadline(of_operations));
 }
 
 bool engine::emit(operation& op, packet& out, time_point now) {

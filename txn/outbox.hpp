@@ -38,14 +38,15 @@ public:
   /// Does nothing if the operation is already waiting.
   void push(operation& waiting) noexcept {
     if (!waiting.queue_hook.is_linked()) queues_[queue_of(waiting)].push_back(waiting);
+    is_drained_ = false;
   }
 
   [[nodiscard]] bool empty() const noexcept {
-    return controls_.empty() && std::ranges::all_of(queues_, [](const operation_queue& one) { return one.empty(); });
+    return controls_.empty() && (is_drained_ || std::ranges::all_of(queues_, &operation_queue::empty));
   }
 
   operation* pop() noexcept {
-    for (std::size_t turn = turn_; turn != turn_ + queues_.size(); ++turn) {
+    for (std::size_t turn = turn_; !is_drained_ && turn != turn_ + queues_.size(); ++turn) {
       operation_queue& queue = queues_[turn % queues_.size()];
       if (queue.empty()) continue;
       turn_ = turn + 1;
@@ -53,6 +54,7 @@ public:
       queue.pop_front();
       return &next;
     }
+    is_drained_ = true;
     return nullptr;
   }
 
@@ -86,6 +88,7 @@ private:
 
   std::array<operation_queue, queue_count> queues_;
   std::size_t turn_ = 0;
+  bool is_drained_ = true;  ///< A sweep's SMPs all pass the pacer instead, and should not pay for a search here.
   boost::circular_buffer_space_optimized<control_packet> controls_{{8192, 16}};
 };
 

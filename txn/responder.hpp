@@ -29,7 +29,7 @@ public:
   /// Gives the agent a segment as it is.
   void pass_on(agent& owner, const address& source, const wire::mad& segment);
   void handle_time(time_point now);
-  [[nodiscard]] time_point next_deadline() noexcept { return timers_.next_deadline(); }
+  [[nodiscard]] time_point next_deadline(time_point known) noexcept { return timers_.next_deadline(known); }
 
   bool take_received(agent& owner, message& into);
   [[nodiscard]] bool has_received() const noexcept { return in_inboxes_ != 0; }

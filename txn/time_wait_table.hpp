@@ -25,7 +25,7 @@ public:
 
   void handle(reception& entry, const wire::mad& mad, time_point now);
   void handle_time(time_point now) noexcept;
-  [[nodiscard]] time_point next_deadline() noexcept { return timers_.next_deadline(); }
+  [[nodiscard]] time_point next_deadline(time_point known) noexcept { return timers_.next_deadline(known); }
   [[nodiscard]] bool empty() const noexcept { return time_waits_.empty(); }
 
 private:

@@ -61,10 +61,11 @@ timer* timer_wheel::pop_due(time_point now) noexcept {
   return &entry;
 }
 
-time_point timer_wheel::next_deadline() noexcept {
-  if (!overdue_.empty()) return overdue_.front().due;
+time_point timer_wheel::next_deadline(time_point known) noexcept {
+  if (known <= time_of(quiet_until_)) return known;
+  if (!overdue_.empty()) return std::min(known, overdue_.front().due);
   const slot* first = first_occupied();
-  return first == nullptr ? never : time_of(first->earliest);
+  return first == nullptr ? known : std::min(known, time_of(first->earliest));
 }
 
 }  // namespace madbind::txn

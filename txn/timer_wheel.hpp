@@ -33,7 +33,8 @@ public:
   timer* pop_due(time_point now) noexcept;
 
   /// No later than the earliest deadline. It is earlier only if a timer has been cancelled, and pop_due moves it on.
-  [[nodiscard]] time_point next_deadline() noexcept;
+  /// It is at most `known`, a deadline of the caller's, which usually spares the search.
+  [[nodiscard]] time_point next_deadline(time_point known = never) noexcept;
 
 private:
   static constexpr unsigned digit_bits = 6;
