@@ -20,7 +20,6 @@ using base::errno_code;
 using base::errno_error;
 
 constexpr std::uint32_t sends_per_signal = 32;
-constexpr std::uint32_t multicast_qp = 0xffffff;
 
 }  // namespace
 
@@ -157,8 +156,8 @@ wire::mad* ud_queue::begin_send(const address& to, error_code& problem) {
   request.num_sge = 1;
   request.opcode = IBV_WR_SEND;
   request.send_flags = begun_ % sends_per_signal == 0 ? IBV_SEND_SIGNALED : 0;
-  const bool to_group = is_multicast(to.lid) || (to.grh && to.grh->gid.prefix >> 56 == 0xff);
-  request.wr.ud = {route, to_group ? multicast_qp : raw(to.qp), to.qkey};
+  const bool to_group = is_multicast(to.lid) || (to.grh && is_multicast(to.grh->gid));
+  request.wr.ud = {route, raw(to_group ? multicast_qp : to.qp), to.qkey};
   return &memory_->sends[slot];
 }
 

@@ -1,6 +1,7 @@
 // How the services' operations take completion tokens. They complete with one argument, a result.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <utility>
 
@@ -38,14 +39,7 @@ struct service_initiation {
   }
 };
 
-struct unconverted {
-  template <class Outcome>
-  Outcome operator()(Outcome outcome) const {
-    return outcome;
-  }
-};
-
-template <class Value, class Convert = unconverted, class Start, class Token>
+template <class Value, class Convert = std::identity, class Start, class Token>
 auto initiate(const asio::any_io_executor& home, Start start, Token&& token) {
   std::decay_t<Token> own = std::forward<Token>(token);
   return asio::async_initiate<std::decay_t<Token>, void(result<Value>)>(
