@@ -72,7 +72,7 @@ result<std::string> call_handler::serve(session& from, const protocol::call& que
   const answers answer{*this, fabric_, from, attached};
   return std::visit(
       [&answer]<class Call>(const Call& call) {
-        if constexpr (std::is_same_v<typename Call::reply, protocol::done>) {
+        if constexpr (std::is_void_v<typename Call::reply>) {
           answer(call);
           return std::string{};
         } else {

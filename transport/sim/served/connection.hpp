@@ -1,7 +1,10 @@
 #pragma once
 
+#include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 #include "transport/base/posix.hpp"
 #include "transport/sim/served/codec.hpp"
@@ -20,14 +23,12 @@ public:
   result<typename Call::reply> ask(Call question, base::unique_fd* attached = nullptr) {
     const result<std::string> bytes = exchange(std::move(question), attached);
     if (!bytes) return bytes.error();
-    std::optional<typename Call::reply> answer = protocol::decode<typename Call::reply>(*bytes);
-    if (!answer) return give_up("gives an answer that makes no sense");
-    return std::move(*answer);
-  }
-  /// For a call whose reply has nothing in it.
-  result<void> tell(const protocol::call& order) {
-    const result<std::string> bytes = exchange(order, nullptr);
-    return bytes ? result<void>{} : bytes.error();
+    if constexpr (std::is_void_v<typename Call::reply>) {
+      if (bytes->empty()) return {};
+    } else if (auto answer = protocol::decode<typename Call::reply>(*bytes)) {
+      return std::move(*answer);
+    }
+    return give_up("gives an answer that makes no sense");
   }
 
   [[nodiscard]] int socket() const noexcept { return socket_.get(); }
@@ -43,5 +44,9 @@ private:
   base::unique_fd socket_;
   std::string name_;
 };
+
+/// Opens a port of the fabric at the other end of `link`. In served_channel.cpp.
+result<std::unique_ptr<node_channel>> open_served_channel(connection link, const protocol::open& which,
+                                                          std::function<void()> wake);
 
 }  // namespace madbind::sim

@@ -19,8 +19,6 @@ namespace madbind::sim::protocol {
 /// Raise it with any change to a call, to a type in one, or to ring.hpp.
 inline constexpr std::uint32_t version = 6;
 
-struct done {};
-
 /// Only checks the name, and does not count as attaching.
 struct find_node {
   using reply = base::time_scale;
@@ -28,19 +26,19 @@ struct find_node {
 };
 /// If the fabric is to be embedded, the reply comes with the memory of an `embedding`.
 struct reach {
-  using reply = done;
+  using reply = void;
 };
 struct list_ports {
   using reply = std::vector<port_status>;
   std::string_view node;
 };
 struct apply {
-  using reply = done;
+  using reply = void;
   fault wanted;
 };
 /// The server opens no file for a client.
 struct add {
-  using reply = done;
+  using reply = void;
   std::vector<source_file> part;
   std::uint64_t most_nodes;
 };
@@ -72,23 +70,23 @@ struct register_agent {
   agent_spec spec;
 };
 struct unregister_agent {
-  using reply = done;
+  using reply = void;
   agent_id agent;
 };
 struct set_sm {
-  using reply = done;
+  using reply = void;
   bool is_sm;
 };
 struct take_requests {
-  using reply = done;
+  using reply = void;
 };
 struct attach_group {
-  using reply = done;
+  using reply = void;
   gid group;
   lid group_lid;
 };
 struct detach_group {
-  using reply = done;
+  using reply = void;
   gid group;
   lid group_lid;
 };

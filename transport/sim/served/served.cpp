@@ -8,7 +8,6 @@
 #include "transport/base/process.hpp"
 #include "transport/sim/embedded/embedded_fabric.hpp"
 #include "transport/sim/served/connection.hpp"
-#include "transport/sim/served/served_channel.hpp"
 #include "transport/sim/topology/saved_format.hpp"
 
 namespace madbind::sim {
@@ -28,10 +27,10 @@ public:
     return open_served_channel(std::move(*link), {node, port, as}, std::move(wake));
   }
 
-  result<void> apply(const fault& wanted) override { return tell(protocol::apply{wanted}); }
+  result<void> apply(const fault& wanted) override { return ask(protocol::apply{wanted}); }
 
   result<void> add(const std::vector<source_file>& part, std::size_t most_nodes) override {
-    return tell(protocol::add{part, most_nodes});
+    return ask(protocol::add{part, most_nodes});
   }
 
   result<void> set_hook(std::string_view /*node*/, packet_hook /*hook*/) override {
@@ -59,11 +58,6 @@ private:
   result<typename Call::reply> ask(Call question) {
     auto link = connection::open(name_);
     return link ? link->ask(std::move(question)) : link.error();
-  }
-
-  result<void> tell(const protocol::call& order) {
-    auto link = connection::open(name_);
-    return link ? link->tell(order) : link.error();
   }
 
   std::string name_;

@@ -1,5 +1,3 @@
-#include "transport/sim/served/served_channel.hpp"
-
 #include <fmt/core.h>
 
 #include <cstring>
@@ -8,6 +6,7 @@
 #include "transport/base/environment.hpp"
 #include "transport/base/text.hpp"
 #include "transport/base/thread.hpp"
+#include "transport/sim/served/connection.hpp"
 #include "transport/sim/served/ring.hpp"
 #include "transport/sim/served/socket.hpp"
 #include "transport/sim/served/spinner.hpp"
@@ -32,20 +31,18 @@ public:
   [[nodiscard]] port_info port() const override { return opened_as_; }
   [[nodiscard]] int descriptor() const override { return link_.socket(); }
 
-  result<agent_id> register_agent(const agent_spec& spec) override {
-    return woken(link_.ask(protocol::register_agent{spec}));
-  }
+  result<agent_id> register_agent(const agent_spec& spec) override { return ask(protocol::register_agent{spec}); }
 
   // A failure means that the fabric has gone, and the agent with it.
-  void unregister_agent(agent_id agent) override { (void)tell(protocol::unregister_agent{agent}); }
+  void unregister_agent(agent_id agent) override { (void)ask(protocol::unregister_agent{agent}); }
 
-  void take_requests() override { (void)tell(protocol::take_requests{}); }
+  void take_requests() override { (void)ask(protocol::take_requests{}); }
   void renumber(int lowest) override { link_.renumber(lowest); }
-  result<void> set_sm(bool is_sm) override { return tell(protocol::set_sm{is_sm}); }
+  result<void> set_sm(bool is_sm) override { return ask(protocol::set_sm{is_sm}); }
   result<void> attach_group(const gid& group, lid group_lid) override {
-    return tell(protocol::attach_group{group, group_lid});
+    return ask(protocol::attach_group{group, group_lid});
   }
-  void detach_group(const gid& group, lid group_lid) override { (void)tell(protocol::detach_group{group, group_lid}); }
+  void detach_group(const gid& group, lid group_lid) override { (void)ask(protocol::detach_group{group, group_lid}); }
   void unlock_while_sending(std::mutex& guard) override { guard_ = &guard; }
 
   send_result send(std::span<const outgoing_packet> packets) override {
@@ -107,12 +104,12 @@ private:
   }
 
   /// A call may have swallowed a doorbell.
-  template <class Outcome>
-  Outcome woken(Outcome outcome) {
+  template <class Call>
+  result<typename Call::reply> ask(const Call& question) {
+    auto answer = link_.ask(question);
     wake_();
-    return outcome;
+    return answer;
   }
-  result<void> tell(const protocol::call& order) { return woken(link_.tell(order)); }
 
   connection link_;
   base::mapping<protocol::ring_pair> rings_;

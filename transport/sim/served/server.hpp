@@ -12,11 +12,23 @@
 #include "transport/capture/pcap_file.hpp"
 #include "transport/sim/fabric/model.hpp"
 #include "transport/sim/served/call_handler.hpp"
-#include "transport/sim/served/server_extension.hpp"
 #include "transport/sim/served/session.hpp"
 #include "transport/sim/served/spinner.hpp"
 
 namespace madbind::sim {
+
+/// Something in the server's own process that works on its fabric directly, such as the ports of a guest's kernel.
+class server_extension {
+public:
+  [[nodiscard]] virtual int descriptor() const = 0;
+  /// Before the first client is let in.
+  virtual void start(model& fabric) = 0;
+  /// On the server's thread, while the descriptor is readable.
+  virtual void serve(model& fabric) = 0;
+
+protected:
+  ~server_extension() = default;
+};
 
 struct server_options {
   std::string name;
