@@ -1,10 +1,9 @@
 #include "transport/sim/fabric/addition.hpp"
 
-#include <fmt/core.h>
-
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <boost/unordered/unordered_flat_set.hpp>
-#include <string>
+#include <utility>
+#include <vector>
 
 #include "transport/base/text.hpp"
 
@@ -12,8 +11,6 @@ namespace madbind::sim {
 namespace {
 
 using base::quote;
-
-[[noreturn]] void refuse(errc code, std::string why) { throw failure{{code, std::move(why)}}; }
 
 /// The description of the node that has each node GUID and port GUID.
 class guid_owners {
@@ -34,8 +31,8 @@ public:
     for (const port& end : fresh.ports) wanted.push_back(end.guid);
     for (const guid id : wanted) {
       if (const auto taken = owners_.find(id); taken != owners_.end()) {
-        refuse(errc::in_use, fmt::format("{} cannot have the GUID {:#018x}: it exists already, on {}",
-                                         quote(fresh.description), raw(id), quote(taken->second)));
+        refuse(errc::in_use, "{} cannot have the GUID {:#018x}: it exists already, on {}", quote(fresh.description),
+               raw(id), quote(taken->second));
       }
     }
   }
@@ -55,6 +52,11 @@ public:
 
 private:
   boost::unordered_flat_map<guid, std::string_view> owners_;
+};
+
+struct addition {
+  std::vector<node> nodes;  ///< With no cables. They are numbered on from the fabric's last.
+  std::vector<std::pair<port_ref, port_ref>> cables;
 };
 
 class planner {
@@ -96,7 +98,7 @@ private:
   [[nodiscard]] node_index twin_of(const topology::node& listed, const node_notes& notes) const {
     if (const node_index namesake = look_up(by_name_, notes.name); namesake != no_node) {
       if (notes.guid_is_guess || listed.guid == fabric_.nodes[namesake].guid) return namesake;
-      refuse(errc::in_use, fmt::format("the fabric has a node {} already, with another GUID", quote(notes.name)));
+      refuse(errc::in_use, "the fabric has a node {} already, with another GUID", quote(notes.name));
     }
     if (notes.guid_is_guess) return look_up(by_description_, notes.name);
     const node_index same = look_up(by_guid_, listed.guid);
@@ -109,13 +111,12 @@ private:
     if (notes.is_only_named) return places_.push_back(named(notes));
     if (const node_index twin = twin_of(listed, notes); twin != no_node) {
       if (fabric_.nodes[twin].type != listed.type)
-        refuse(errc::in_use, fmt::format("the fabric has a node {} already, of another kind", quote(notes.name)));
+        refuse(errc::in_use, "the fabric has a node {} already, of another kind", quote(notes.name));
       for (const capacity_field& field : capacity_fields) {
         const std::uint16_t stated = notes.capacities.*field.value;
         if (stated == usual_capacities.*field.value || stated == fabric_.nodes[twin].capacities.*field.value) continue;
-        refuse(errc::in_use,
-               fmt::format("the fabric has a node {} already, with another value for {}; `fault device` changes that",
-                           quote(notes.name), field.key));
+        refuse(errc::in_use, "the fabric has a node {} already, with another value for {}; `fault device` changes that",
+               quote(notes.name), field.key);
       }
       return places_.push_back(twin);
     }
@@ -134,16 +135,15 @@ private:
     const port_ref end{places_[in_part.node], in_part.number};
     if (!is_there(end) || end.number <= fabric_.nodes[end.node].port_count()) return end;
     const node& owner = fabric_.nodes[end.node];
-    refuse(errc::no_such_port,
-           fmt::format("{} has ports 1 to {}, so not {}", quote(owner.description), owner.port_count(), end.number));
+    refuse(errc::no_such_port, "{} has ports 1 to {}, so not {}", quote(owner.description), owner.port_count(),
+           end.number);
   }
 
   void take(port_ref end) {
     if (is_there(end)) require_free(fabric_.at(end));
     // A part can name one node in two ways.
     if (!taken_.emplace(std::uint64_t{end.node} << 8 | end.number).second) {
-      refuse(errc::in_use,
-             fmt::format("port {} of {} is given two cables", end.number, quote(fabric_.nodes[end.node].description)));
+      refuse(errc::in_use, "port {} of {} is given two cables", end.number, quote(fabric_.nodes[end.node].description));
     }
   }
 
@@ -176,11 +176,32 @@ private:
 
 }  // namespace
 
-addition plan_addition(const inventory& fabric, const topology& part) { return planner{fabric, part}.plan(); }
+void join(port& one, port& other, context& fabric) {
+  for (port* end : {&one, &other}) {
+    port* const old = end->peer;
+    if (old == nullptr) continue;
+    fabric.impairments.forget_link(*end);
+    recable(*old, nullptr, old->rate);
+    recable(*end, nullptr, end->rate);
+  }
+  const std::optional<link_rate> near = ability_of(one);
+  const std::optional<link_rate> far = ability_of(other);
+  recable(one, &other, near.value_or(far.value_or(link_rate{})));
+  recable(other, &one, far.value_or(one.rate));
+  fabric.train_link(one);
+}
+
+void add_part(const topology& part, std::size_t most_nodes, context& fabric) {
+  addition planned = planner{fabric.hardware, part}.plan();
+  if (fabric.hardware.nodes.size() + planned.nodes.size() > most_nodes)
+    refuse(errc::bad_topology, "that makes more than {} nodes (the limit topology_nodes)", most_nodes);
+  for (node& fresh : planned.nodes) install(std::move(fresh), fabric.hardware.nodes);
+  for (const auto& [one, other] : planned.cables) join(fabric.hardware.at(one), fabric.hardware.at(other), fabric);
+}
 
 void give_new_guid(const node_list& nodes, node& target, guid wanted) {
   if (wanted == guid{} || raw(wanted) > UINT64_MAX - most_ports)
-    refuse(errc::invalid_argument, fmt::format("{:#x} cannot be a node's GUID", raw(wanted)));
+    refuse(errc::invalid_argument, "{:#x} cannot be a node's GUID", raw(wanted));
   node fresh;
   fresh.guid = wanted;
   fresh.description = target.description;
@@ -198,9 +219,8 @@ void give_new_guid(const node_list& nodes, node& target, guid wanted) {
 
 void require_free(const port& end) {
   if (end.peer == nullptr || end.cable.pulled) return;
-  refuse(errc::in_use,
-         fmt::format("port {} of {} is in use: its cable leads to port {} of {}; unlink it first", end.number,
-                     quote(end.node->description), end.peer->number, quote(end.peer->node->description)));
+  refuse(errc::in_use, "port {} of {} is in use: its cable leads to port {} of {}; unlink it first", end.number,
+         quote(end.node->description), end.peer->number, quote(end.peer->node->description));
 }
 
 }  // namespace madbind::sim

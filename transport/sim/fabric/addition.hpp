@@ -1,20 +1,17 @@
 // How new hardware joins a fabric that is there. Each function throws `failure` if it cannot.
 #pragma once
 
-#include <utility>
-#include <vector>
+#include <cstddef>
 
-#include "transport/sim/fabric/inventory.hpp"
+#include "transport/sim/fabric/context.hpp"
 
 namespace madbind::sim {
 
-struct addition {
-  std::vector<node> nodes;  ///< With no cables. They are numbered on from the fabric's last.
-  std::vector<std::pair<port_ref, port_ref>> cables;
-};
+/// With a new cable. One that either port has is taken away.
+void join(port& one, port& other, context& fabric);
 
-/// It fails if the part contradicts the fabric, or adds nothing to it.
-addition plan_addition(const inventory& fabric, const topology& part);
+/// It fails, having changed nothing, if the part contradicts the fabric, adds nothing to it, or makes it too large.
+void add_part(const topology& part, std::size_t most_nodes, context& fabric);
 
 /// Gives one of `nodes`, and its ports, GUIDs that are not in use.
 void give_new_guid(const node_list& nodes, node& target, guid wanted);

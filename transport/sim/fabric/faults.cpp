@@ -6,7 +6,6 @@
 #include "transport/base/text.hpp"
 #include "transport/sim/fabric/addition.hpp"
 #include "transport/sim/fabric/bring_up.hpp"
-#include "transport/sim/fabric/cabling.hpp"
 #include "transport/sim/fabric/context.hpp"
 #include "transport/sim/fabric/fault.hpp"
 #include "transport/sim/fabric/performance_agent.hpp"
@@ -101,7 +100,7 @@ void apply(const faults::pull_cable& wanted, context& fabric) {
 void apply(const faults::pull_cables& wanted, context& fabric) {
   node& target = fabric.hardware.node_named(wanted.node);
   if (std::ranges::all_of(target.ports, [](const port& end) { return end.peer == nullptr; }))
-    throw failure{{errc::no_such_port, fmt::format("the topology has no cable at {}", target.name())}};
+    refuse(errc::no_such_port, "the topology has no cable at {}", target.name());
   for (port& end : target.ports) {
     if (end.peer != nullptr) set_cable_fault(end, {wanted.pulled, end.cable.at_most}, fabric);
   }

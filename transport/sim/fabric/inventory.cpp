@@ -73,10 +73,9 @@ port& inventory::port_named(std::string_view node_name, std::uint8_t number, use
   const std::string name = base::quote(owner.description);
   const unsigned first = owner.is_switch() && wanted == use::any ? 0 : 1;
   if (number < first || number > owner.port_count())
-    throw failure{
-        {errc::no_such_port, fmt::format("{} has ports {} to {}, so not {}", name, first, owner.port_count(), number)}};
+    refuse(errc::no_such_port, "{} has ports {} to {}, so not {}", name, first, owner.port_count(), number);
   if (wanted == use::cable && owner.ports[number].peer == nullptr)
-    throw failure{{errc::no_such_port, fmt::format("the topology has no cable at port {} of {}", number, name)}};
+    refuse(errc::no_such_port, "the topology has no cable at port {} of {}", number, name);
   return owner.ports[number];
 }
 

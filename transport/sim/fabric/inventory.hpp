@@ -1,11 +1,19 @@
 #pragma once
 
+#include <fmt/core.h>
+
 #include <cstdint>
 #include <string_view>
+#include <utility>
 
 #include "transport/sim/fabric/hardware.hpp"
 
 namespace madbind::sim {
+
+template <class... Values>
+[[noreturn]] void refuse(errc code, fmt::format_string<Values...> why, Values&&... values) {
+  throw failure{{code, fmt::format(why, std::forward<Values>(values)...)}};
+}
 
 /// A fabric's nodes, and how a user names them.
 class inventory {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "transport/sim/fabric/cabling.hpp"
+#include "transport/sim/fabric/addition.hpp"
 #include "transport/sim/fabric/snapshots.hpp"
 
 namespace madbind::sim {
