@@ -11,8 +11,6 @@ namespace madbind::sim {
 /// A clock that moves only when told to. It is for one thread, and must outlive its alarms.
 class simulated_time final : public time_source {
 public:
-  explicit simulated_time(time_point start = {}) noexcept : now_{start} {}
-
   [[nodiscard]] time_point now() const override { return now_; }
   [[nodiscard]] std::unique_ptr<alarm> make_alarm(std::function<void()> ring) override;
   bool skip_ahead() override { return advance(never); }
@@ -23,7 +21,7 @@ public:
 private:
   class entry;
 
-  time_point now_;
+  time_point now_{};
   std::multimap<time_point, entry*> alarms_;  ///< Equal times ring in the order in which they were set.
 };
 

@@ -72,25 +72,23 @@ std::span<client* const> agent_table::clients_at(const port& end) const {
 std::vector<client_info> agent_table::describe_clients() const {
   std::vector<client_info> all;
   all.reserve(clients_.size());
-  for (const client* next : clients_) all.push_back(describe(*next));
+  for (const client* next : clients_) {
+    const client::tenancy& seat = next->seat;
+    client_info info{.process = seat.process,
+                     .node = seat.end->node->description,
+                     .port = seat.end->guid,
+                     .port_number = seat.end->number,
+                     .qp = seat.qp,
+                     .is_sm = ports_.at(seat.end).sm == next,
+                     .sent = seat.sent,
+                     .received = seat.received,
+                     .dropped = seat.dropped};
+    for (const agent_id id : seat.agents) info.classes.push_back(agents_.at(id).spec.mgmt_class);
+    std::ranges::sort(info.classes);
+    info.classes.erase(std::ranges::unique(info.classes).begin(), info.classes.end());
+    all.push_back(std::move(info));
+  }
   return all;
-}
-
-client_info agent_table::describe(const client& one) const {
-  const client::tenancy& seat = one.seat;
-  client_info info{.process = seat.process,
-                   .node = seat.end->node->description,
-                   .port = seat.end->guid,
-                   .port_number = seat.end->number,
-                   .qp = seat.qp,
-                   .is_sm = ports_.at(seat.end).sm == &one,
-                   .sent = seat.sent,
-                   .received = seat.received,
-                   .dropped = seat.dropped};
-  for (const agent_id id : seat.agents) info.classes.push_back(agents_.at(id).spec.mgmt_class);
-  std::ranges::sort(info.classes);
-  info.classes.erase(std::ranges::unique(info.classes).begin(), info.classes.end());
-  return info;
 }
 
 result<agent_id> agent_table::add(client& owner, const agent_spec& spec) {

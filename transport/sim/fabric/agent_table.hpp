@@ -95,8 +95,6 @@ public:
   static void detach_group(client& member, const gid& group, lid group_lid);
 
 private:
-  [[nodiscard]] client_info describe(const client& one) const;
-
   struct tenants {
     std::vector<client*> clients;
     std::vector<agent_id> responders;

@@ -1,9 +1,9 @@
-#include "transport/sim/fabric/bring_up.hpp"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <utility>
+
+#include "transport/sim/fabric/port_control.hpp"
 
 namespace madbind::sim {
 namespace {
@@ -29,9 +29,8 @@ result<std::uint16_t> assign_lids(node_list& nodes) {
     for (port& end : owner.ports) {
       if (end.is_end_port() && end.is_up() && end.info.lid == 0) lacking.push_back(&end);
       if (end.info.lid == 0) continue;
-      const unsigned last = end.info.lid | ((1U << end.lmc()) - 1);
-      std::fill(taken.begin() + (last >> end.lmc() << end.lmc()), taken.begin() + last + 1, true);
-      highest = std::max(highest, last);
+      std::fill_n(taken.begin() + end.first_lid(), end.lid_count(), true);
+      highest = std::max(highest, end.first_lid() + end.lid_count() - 1);
     }
   }
   if (highest + lacking.size() > last_unicast_lid &&
@@ -62,7 +61,7 @@ void route_towards(node& target, std::vector<unsigned>& distances) {
     const port* end = exit.number == 0 ? &exit : exit.peer;
     if (end == nullptr || !exit.is_up() || !end->is_end_port()) continue;
     for (unsigned path = 0; path < 1U << end->lmc(); ++path) {
-      lids.push_back(static_cast<std::uint16_t>((unsigned{end->info.lid} >> end->lmc() << end->lmc()) + path));
+      lids.push_back(static_cast<std::uint16_t>(end->first_lid() + path));
       target.linear_table[lids.back()] = exit.number;
     }
   }

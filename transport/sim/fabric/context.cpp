@@ -20,12 +20,12 @@ packet make_packet(const port& origin, const address& to, const wire::mad& mad, 
 }
 
 void context::raise_trap(port& end, const wire::smp& trap) {
-  if (!is_unicast(lid{end.info.sm_lid.value()}) || !is_unicast(end.lid())) return;
+  if (!end.can_send_traps()) return;
   if (const trap_table::trap* fresh = traps.raise(end, trap, now, log)) send_trap(*fresh);
 }
 
 void context::send_trap(const trap_table::trap& trap) {
-  const address sm{.lid = lid{trap.issuer->info.sm_lid.value()}, .qkey = 0};
+  const address sm{.lid = trap.issuer->sm_lid(), .qkey = 0};
   departures.push_back(
       {trap.issuer, make_packet(*trap.issuer, sm, wire::view<wire::mad>(wire::bytes_of(trap.smp)), true)});
 }

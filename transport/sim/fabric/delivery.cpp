@@ -160,7 +160,10 @@ std::optional<mad_status> delivery::serve_in_firmware(port& entry, wire::mad& ma
 std::optional<mad_status> delivery::serve_in_agent(port& entry, packet& traveller) {
   port& end = entry.node->end_port_for(entry);
   const wire::mad_header& header = traveller.mad.header;
-  if (!checks_m_key(end, traveller)) {
+  if (!passes_m_key_check(end, traveller.smp(), shared_.now)) {
+    count_violation(end.info.m_key_violations);
+    shared_.raise_trap(end, bad_mkey_trap(end, traveller));
+    shared_.drop(drop_cause::wrong_mkey);
     if (header.method == method::trap_repress) shared_.traps.repress_was_refused(header.tid);
     return std::nullopt;
   }
@@ -170,15 +173,6 @@ std::optional<mad_status> delivery::serve_in_agent(port& entry, packet& travelle
   }
   if (header.method == method::set) shared_.readiness.reset();
   return serve_smp(entry, traveller.smp(), shared_.after, shared_.log);
-}
-
-/// False, with the packet dropped, if its M_Key will not do.
-bool delivery::checks_m_key(port& end, const packet& traveller) {
-  if (passes_m_key_check(end, traveller.smp(), shared_.now)) return true;
-  count_violation(end.info.m_key_violations);
-  shared_.raise_trap(end, bad_mkey_trap(end, traveller));
-  shared_.drop(drop_cause::wrong_mkey);
-  return false;
 }
 
 void delivery::arrive_at_host(port& end, packet& traveller) {

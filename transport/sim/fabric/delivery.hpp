@@ -29,7 +29,6 @@ private:
   /// Nothing if no answer is due.
   std::optional<mad_status> serve_in_agent(port& entry, packet& traveller);
   void arrive_at_host(port& end, packet& traveller);
-  bool checks_m_key(port& end, const packet& traveller);
   void arrive_at_group(port& end, packet& traveller);
   void cross_router(port& entry, packet& traveller);
   std::optional<address> admit(port& end, packet& traveller, std::optional<pkey> qp_partition);

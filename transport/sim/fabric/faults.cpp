@@ -5,7 +5,6 @@
 
 #include "transport/base/text.hpp"
 #include "transport/sim/fabric/addition.hpp"
-#include "transport/sim/fabric/bring_up.hpp"
 #include "transport/sim/fabric/context.hpp"
 #include "transport/sim/fabric/fault.hpp"
 #include "transport/sim/fabric/performance_agent.hpp"
@@ -176,7 +175,7 @@ void apply(const faults::raise_trap& wanted, context& fabric) {
   port& issuer = owner.end_port_for(subject);
   const wire::smp trap = trap_numbered(issuer, wanted.number, std::max<std::uint8_t>(subject.number, 1)).value();
   if (owner.silent) refuse_fault(owner.name() + " is hung, so it sends nothing");
-  if (!is_unicast(issuer.lid()) || !is_unicast(lid{issuer.info.sm_lid.value()}))
+  if (!issuer.can_send_traps())
     refuse_fault(issuer.name() + " has not been given a LID and the SM's LID, so it cannot send a trap");
   if (wanted.number == 128) switch_bits::port_state_change.set(owner.switch_info, true);
   fabric.raise_trap(issuer, trap);

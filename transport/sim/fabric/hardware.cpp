@@ -307,7 +307,6 @@ link_rate port::active_rate() const noexcept {
 }
 
 std::bitset<256> node::multicast_exits(lid group) const {
-  constexpr unsigned groups_per_block = 32;
   std::bitset<256> exits;
   if (switch_info.multicast_top != 0 && raw(group) > switch_info.multicast_top) return exits;
   const unsigned entry = raw(group) - (last_unicast_lid + 1U);
@@ -316,7 +315,7 @@ std::bitset<256> node::multicast_exits(lid group) const {
     const auto block =
         tables.find(table_key(smp_attribute::multicast_forwarding_table, position, entry / groups_per_block));
     if (block == tables.end()) continue;
-    const auto& masks = wire::view<std::array<wire::be16, groups_per_block>>(std::span{block->second});
+    const auto& masks = wire::view<group_masks>(std::span{block->second});
     exits |= std::bitset<256>{masks[entry % groups_per_block].value()} << (position * std::size_t{16});
   }
   return exits;

@@ -31,6 +31,10 @@ inline constexpr std::uint8_t guids_per_port = 32;
 
 using table_block = std::array<std::byte, wire::smp_data_size>;
 
+/// A block of a multicast table: for each group, a bit for each of 16 ports.
+inline constexpr unsigned groups_per_block = 32;
+using group_masks = std::array<wire::be16, groups_per_block>;
+
 /// What has been done to a link. Both ends have the same.
 struct cable_fault {
   bool pulled = false;
@@ -68,6 +72,10 @@ struct port {
 
   [[nodiscard]] madbind::lid lid() const noexcept { return madbind::lid{info.lid.value()}; }
   [[nodiscard]] std::uint8_t lmc() const noexcept { return port_bits::lmc.in(info); }
+  [[nodiscard]] unsigned first_lid() const noexcept { return unsigned{info.lid} >> lmc() << lmc(); }
+  [[nodiscard]] unsigned lid_count() const noexcept { return info.lid == 0 ? 0 : 1U << lmc(); }
+  [[nodiscard]] madbind::lid sm_lid() const noexcept { return madbind::lid{info.sm_lid.value()}; }
+  [[nodiscard]] bool can_send_traps() const noexcept { return is_unicast(lid()) && is_unicast(sm_lid()); }
   [[nodiscard]] bool owns(madbind::lid address) const noexcept {
     return info.lid != 0 && (raw(address) ^ info.lid) >> lmc() == 0;
   }

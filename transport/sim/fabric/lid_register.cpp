@@ -9,16 +9,13 @@ namespace {
 constexpr duration time_to_move = std::chrono::seconds{30};
 constexpr std::size_t most_clashes = raw(first_multicast_lid);
 
-unsigned first_lid(const port& end) noexcept { return unsigned{end.info.lid} >> end.lmc() << end.lmc(); }
-unsigned lid_count(const port& end) noexcept { return end.info.lid == 0 ? 0 : 1U << end.lmc(); }
-
 bool overlap(const port& one, const port& other) noexcept { return one.owns(other.lid()) || other.owns(one.lid()); }
 
 }  // namespace
 
 void lid_register::enter(const port& end) {
-  holders_.resize(std::max<std::size_t>(holders_.size(), first_lid(end) + lid_count(end)));
-  for (unsigned own = first_lid(end); own < first_lid(end) + lid_count(end); ++own) {
+  holders_.resize(std::max<std::size_t>(holders_.size(), end.first_lid() + end.lid_count()));
+  for (unsigned own = end.first_lid(); own < end.first_lid() + end.lid_count(); ++own) {
     auto& holders = holders_[own];
     const auto is_stale = [&end, own](const port* one) { return one == &end || !one->owns(static_cast<lid>(own)); };
     holders.erase(std::remove_if(holders.begin(), holders.end(), is_stale), holders.end());
@@ -63,7 +60,7 @@ void lid_register::given(const port& end, bool is_new, time_point now) {
   }
   enter(end);
   if (is_new) forgive(end, now);
-  for (unsigned own = first_lid(end); own < first_lid(end) + lid_count(end); ++own) {
+  for (unsigned own = end.first_lid(); own < end.first_lid() + end.lid_count(); ++own) {
     const auto holder = std::ranges::find_if(
         holders_[own], [this, &end](const port* other) { return other != &end && share_a_subnet(end, *other); });
     if (holder == holders_[own].end()) continue;

@@ -70,7 +70,7 @@ void model::change_sm_bit(port& end, bool is_sm) {
   end.info.capabilities =
       is_sm ? end.info.capabilities | capability::is_sm : end.info.capabilities & ~capability::is_sm;
   // A master that is leaving has nobody to tell.
-  if (is_sm || !end.owns(lid{end.info.sm_lid.value()})) shared_.raise_trap(end, capability_trap(end));
+  if (is_sm || !end.owns(end.sm_lid())) shared_.raise_trap(end, capability_trap(end));
   transit_.run();
 }
 

@@ -36,4 +36,7 @@ mad_status set_port_info(port& target, const wire::port_info& wanted, std::uint3
 /// Takes the link of `end` down, and brings it up to Init again if both ends allow.
 void retrain_link(port& end, consequences& after);
 
+/// Leaves the hardware as a subnet manager at `sm` would, without a packet: see sim::fabric::bring_up. In bring_up.cpp.
+result<void> bring_up(node_list& nodes, const port& sm, consequences& after);
+
 }  // namespace madbind::sim

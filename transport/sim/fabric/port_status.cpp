@@ -13,7 +13,7 @@ port_info info_of(const port& end, queue_pair qp) {
                  .state = end.state(),
                  .lid = end.lid(),
                  .lmc = end.lmc(),
-                 .sm_lid = lid{end.info.sm_lid.value()},
+                 .sm_lid = end.sm_lid(),
                  .sm_service_level = port_bits::sm_sl.in(end.info),
                  .gid = gid_at(end, 0),
                  .pkeys = std::vector<pkey>(end.node->capacities.pkeys),

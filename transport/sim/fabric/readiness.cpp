@@ -76,7 +76,7 @@ private:
     const auto last = here.tables.upper_bound(table_key(smp_attribute::multicast_forwarding_table, 255, 0));
     return std::any_of(first, last, [&down](const auto& block) {
       const std::size_t position = block.first >> 32 & 0xffU;
-      return std::ranges::any_of(wire::view<std::array<wire::be16, 32>>(std::span{block.second}), [&](wire::be16 mask) {
+      return std::ranges::any_of(wire::view<group_masks>(std::span{block.second}), [&](wire::be16 mask) {
         return (std::bitset<256>{mask.value()} << (position * 16) & down).any();
       });
     });
@@ -105,10 +105,9 @@ private:
   std::string check_lids() {
     for (const port* end : ends_) {
       if (!is_unicast(end->lid())) return end->name() + " has no LID";
-      const unsigned first = unsigned{end->info.lid} >> end->lmc() << end->lmc();
-      const unsigned count = 1U << end->lmc();
-      owners_.resize(std::max<std::size_t>(owners_.size(), first + count));
-      for (unsigned own = first; own < first + count; ++own) {
+      const unsigned past_last = end->first_lid() + end->lid_count();
+      owners_.resize(std::max<std::size_t>(owners_.size(), past_last));
+      for (unsigned own = end->first_lid(); own < past_last; ++own) {
         if (const port* other = std::exchange(owners_[own], end))
           return fmt::format("{} and {} both have LID {}", other->name(), end->name(), own);
       }

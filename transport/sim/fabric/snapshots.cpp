@@ -8,14 +8,6 @@ namespace {
 using inspect::lane_map;
 using inspect::snapshot;
 
-constexpr unsigned groups_in_block = 32;
-
-using group_masks = std::array<wire::be16, groups_in_block>;
-
-std::uint64_t lanes_key(const port& exit, std::size_t in_port) noexcept {
-  return table_key(smp_attribute::sl_to_vl_table, exit.number, static_cast<std::uint32_t>(in_port));
-}
-
 lane_map lanes_at(const port& exit, std::uint8_t in_port) {
   lane_map lanes{};
   for (std::uint8_t level = 0; std::uint8_t& lane : lanes) lane = exit.lane_for(in_port, level++);
@@ -42,7 +34,7 @@ void describe_port(const port& end, snapshot::port& into) {
     into.guid = end.guid;
     into.lid = end.lid();
     into.lmc = end.lmc();
-    into.sm_lid = lid{end.info.sm_lid.value()};
+    into.sm_lid = end.sm_lid();
     into.subnet_prefix = end.info.subnet_prefix;
     into.is_sm = end.is_sm();
   }
@@ -67,9 +59,9 @@ void describe_switch(const node& from, snapshot::node& into) {
   const auto first = from.tables.lower_bound(table_key(smp_attribute::multicast_forwarding_table, 0, 0));
   const auto last = from.tables.upper_bound(table_key(smp_attribute::multicast_forwarding_table, 255, 0));
   for (auto block = first; block != last; ++block) {
-    for (unsigned entry = 0; entry < groups_in_block; ++entry) {
+    for (unsigned entry = 0; entry < groups_per_block; ++entry) {
       const auto group =
-          static_cast<lid>(raw(first_multicast_lid) + ((block->first & 0x1ffU) * groups_in_block) + entry);
+          static_cast<lid>(raw(first_multicast_lid) + ((block->first & 0x1ffU) * groups_per_block) + entry);
       if (!is_multicast(group) || into.groups.contains(group)) continue;
       const std::bitset<256> exits = from.multicast_exits(group);
       for (const port& exit : from.ports) {
@@ -81,12 +73,13 @@ void describe_switch(const node& from, snapshot::node& into) {
 
 void restore_lanes(const std::vector<lane_map>& tables, port& exit) {
   const std::size_t inputs = exit.node->is_switch() ? exit.node->ports.size() : 1;
-  for (std::size_t in_port = 0; !tables.empty() && in_port < inputs; ++in_port) {
+  for (std::uint32_t in_port = 0; !tables.empty() && in_port < inputs; ++in_port) {
     const lane_map& lanes = tables[tables.size() == 1 ? 0 : in_port];
     table_block block{};
     for (std::size_t level = 0; level < lanes.size(); level += 2)
       block[level / 2] = static_cast<std::byte>(lanes[level] << 4 | lanes[level + 1]);
-    if (block != exit.lanes_at_power_on()) exit.node->tables[lanes_key(exit, in_port)] = block;
+    if (block != exit.lanes_at_power_on())
+      exit.node->tables[table_key(smp_attribute::sl_to_vl_table, exit.number, in_port)] = block;
   }
 }
 
@@ -128,8 +121,8 @@ void restore_switch(const snapshot::node& from, node& into) {
     const unsigned entry = raw(group) - raw(first_multicast_lid);
     for (const std::uint8_t exit : exits) {
       table_block& block =
-          into.tables[table_key(smp_attribute::multicast_forwarding_table, exit / 16, entry / groups_in_block)];
-      wire::view<group_masks>(std::span<std::byte>{block})[entry % groups_in_block] |=
+          into.tables[table_key(smp_attribute::multicast_forwarding_table, exit / 16, entry / groups_per_block)];
+      wire::view<group_masks>(std::span<std::byte>{block})[entry % groups_per_block] |=
           static_cast<std::uint16_t>(1U << exit % 16);
     }
   }

@@ -249,7 +249,7 @@ private:
   mad_status multicast_table() {
     const std::uint32_t position = modifier_ >> 28;
     if (position * 16 > node_.port_count()) return mad_status::invalid_value;
-    const std::size_t first = std::size_t{modifier_ & 0x1ffU} * 32;
+    const std::size_t first = std::size_t{modifier_ & 0x1ffU} * groups_per_block;
     const unsigned capacity = node_.switch_info.multicast_capacity;
     if (first >= capacity) return past_capacity("multicast table", first, capacity);
     stored_block(static_cast<std::uint8_t>(position), modifier_ & 0x1ffU);

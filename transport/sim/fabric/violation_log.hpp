@@ -25,10 +25,8 @@ public:
 
   /// The kinds that have happened.
   [[nodiscard]] std::vector<violation> list() const {
-    std::vector<violation> happened;
-    for (const violation& entry : by_kind_) {
-      if (entry.count != 0) happened.push_back(entry);
-    }
+    std::vector<violation> happened(by_kind_.begin(), by_kind_.end());
+    std::erase_if(happened, [](const violation& entry) { return entry.count == 0; });
     return happened;
   }
 
