@@ -41,10 +41,9 @@ public:
     return *value;
   }
 
-  /// Zero if it was not given.
-  std::size_t take_number(std::string_view name, std::size_t least, std::size_t most) {
+  std::size_t take_number(std::string_view name, std::size_t least, std::size_t most, std::size_t unless_given = 0) {
     const auto entry = named_.extract(name);
-    return entry ? number(name, entry.mapped(), least, most) : 0;
+    return entry ? number(name, entry.mapped(), least, most) : unless_given;
   }
 
   link_rate take_rate() {
@@ -168,13 +167,11 @@ topology fat_tree(arguments given, const limits& bounds) {
   return parts.finish();
 }
 
-std::size_t or_else(std::size_t given, std::size_t usual) noexcept { return given == 0 ? usual : given; }
-
 // Each group is a two-level fat tree, and each spine has a link to its counterpart in every other group.
 topology dragonfly_plus(arguments given, const limits& bounds) {
   const std::size_t groups = arguments::number("the number of groups", given.size(), 1, most_ports);
-  const std::size_t width = or_else(given.take_number("leaves", 1, most_ports), 4);
-  const std::size_t hosts = or_else(given.take_number("hosts", 1, most_ports), width);
+  const std::size_t width = given.take_number("leaves", 1, most_ports, 4);
+  const std::size_t hosts = given.take_number("hosts", 1, most_ports, width);
   const link_rate rate = given.take_rate();
   given.expect_no_more();
   if (width + std::max(hosts, groups - 1) > most_ports) refuse("a switch would need more than 255 ports");
@@ -207,7 +204,7 @@ topology torus(arguments given, const limits& bounds) {
     if (sides.size() > 6) refuse("there are at most 6 dimensions");
     if (switches > bounds.topology_nodes) refuse(fmt::format("the limit topology_nodes is {}", bounds.topology_nodes));
   }
-  const std::size_t hosts = or_else(given.take_number("hosts", 1, most_ports - (2 * sides.size())), 1);
+  const std::size_t hosts = given.take_number("hosts", 1, most_ports - (2 * sides.size()), 1);
   const link_rate rate = given.take_rate();
   given.expect_no_more();
 

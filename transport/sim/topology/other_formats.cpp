@@ -1,5 +1,3 @@
-#include "transport/sim/topology/other_formats.hpp"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -7,6 +5,7 @@
 
 #include "transport/base/line_cursor.hpp"
 #include "transport/base/text.hpp"
+#include "transport/sim/topology/read.hpp"
 
 namespace madbind::sim {
 namespace {

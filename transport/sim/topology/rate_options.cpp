@@ -13,13 +13,13 @@ namespace {
 
 /// The value of the best bit of `mask`, from a table in falling order. Empty if the mask is 0.
 template <class Value, std::size_t Size>
-std::optional<Value> best_of(const std::array<std::pair<unsigned, Value>, Size>& table, unsigned mask,
+std::optional<Value> best_of(const std::array<std::pair<Value, std::uint8_t>, Size>& table, unsigned mask,
                              std::string_view what, const source_line& where) {
   std::optional<Value> best;
   unsigned unknown = mask;
-  for (const auto& [bit, value] : table) {
+  for (const auto& [value, bit] : table) {
     if (!best && (mask & bit) != 0) best = value;
-    unknown &= ~bit;
+    unknown &= ~unsigned{bit};
   }
   if (unknown != 0) reject(where, fmt::format("{} is not a PortInfo code for {}", mask, what));
   return best;
@@ -73,20 +73,20 @@ bool rate_options::read(std::string_view word) {
 }
 
 void rate_options::set_width(unsigned mask) {
-  constexpr std::array<std::pair<unsigned, std::uint8_t>, 5> widths{{{8, 12}, {4, 8}, {2, 4}, {16, 2}, {1, 1}}};
-  lanes_ = best_of(widths, mask, "a width", where_);
+  lanes_ = best_of(width_bits, mask, "a width", where_);
   width_is_ambiguous_ = mask == 4;
 }
 
 void rate_options::set_speed(unsigned mask) {
   using enum link_speed;
-  constexpr std::array<std::pair<unsigned, link_speed>, 3> speeds{{{4, qdr}, {2, ddr}, {1, sdr}}};
+  constexpr std::array<std::pair<link_speed, std::uint8_t>, 3> speeds{{{qdr, 4}, {ddr, 2}, {sdr, 1}}};
   speed_ = best_of(speeds, mask, "a speed", where_);
 }
 
 void rate_options::set_extended_speed(unsigned mask) {
   using enum link_speed;
-  constexpr std::array<std::pair<unsigned, link_speed>, 5> speeds{{{32, xdr}, {8, ndr}, {4, hdr}, {2, edr}, {1, fdr}}};
+  constexpr std::array<std::pair<link_speed, std::uint8_t>, 5> speeds{
+      {{xdr, 32}, {ndr, 8}, {hdr, 4}, {edr, 2}, {fdr, 1}}};
   extended_speed_ = best_of(speeds, mask, "an extended speed", where_);
 }
 

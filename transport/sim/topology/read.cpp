@@ -9,7 +9,6 @@
 #include "transport/base/text.hpp"
 #include "transport/base/text_file.hpp"
 #include "transport/sim/topology/draft.hpp"
-#include "transport/sim/topology/other_formats.hpp"
 #include "transport/sim/topology/ports_report.hpp"
 #include "transport/sim/topology/record_reader.hpp"
 #include "transport/sim/topology/saved_format.hpp"

@@ -3,6 +3,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "transport/sim/topology/topology.hpp"
@@ -21,5 +22,8 @@ result<topology> parse_topology(std::string text, const std::string& name, const
                                 extent as = extent::whole, const source_log& log = {});
 
 result<topology> read_topology(const std::string& path, const limits& bounds, extent as, const source_log& log);
+
+/// If the text is in a format that people take for a topology: which it is, and what to give instead.
+std::optional<std::string> explain_other_format(std::string_view text);
 
 }  // namespace madbind::sim

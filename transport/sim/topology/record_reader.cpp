@@ -24,15 +24,10 @@ bool is_heading(line_cursor line) noexcept {
 }
 
 std::optional<node_type> take_node_type(line_cursor& line) noexcept {
-  std::optional<node_type> type;
-  if (line.take("Switch")) {
-    type = node_type::switch_node;
-  } else if (line.take("Rt") || line.take("Router")) {
-    type = node_type::router;
-  } else if (line.take("Ca") || line.take("Hca")) {
-    type = node_type::channel_adapter;
-  }
-  return type;
+  if (line.take("Switch")) return node_type::switch_node;
+  if (line.take("Rt") || line.take("Router")) return node_type::router;
+  if (line.take("Ca") || line.take("Hca")) return node_type::channel_adapter;
+  return std::nullopt;
 }
 
 std::size_t find_word(std::string_view text, std::string_view word) noexcept {
@@ -106,10 +101,11 @@ void record_reader::read(line_cursor line) {
     read_comment(line);
   } else if (is_header(line)) {
     read_header(line);
+  } else if (read_command(line) || directives_.read(line) || is_heading(line)) {
+    current_ = no_node;
   } else {
-    const bool is_known = read_command(line) || directives_.read(line) || is_heading(line);
-    if (is_known) current_ = no_node;
-    if (!is_known) skip_unknown(line);
+    end_record_if_header(line);
+    fabric_.warn(line.where(), fmt::format("skipped, as it is not part of a topology: {}", quote(line.rest())));
   }
 }
 
@@ -121,11 +117,6 @@ void record_reader::end_record_if_header(line_cursor line) {
   if (!name) return;
   fabric_.note_near_miss(qualified(*name), where);
   current_ = no_node;
-}
-
-void record_reader::skip_unknown(const line_cursor& line) {
-  end_record_if_header(line);
-  fabric_.warn(line.where(), fmt::format("skipped, as it is not part of a topology: {}", quote(line.rest())));
 }
 
 bool record_reader::read_command(line_cursor line) {

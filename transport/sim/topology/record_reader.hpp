@@ -30,7 +30,6 @@ private:
   void read_addresses(line_cursor line, topology::port& port);
   void read_alias(line_cursor line);
   bool read_command(line_cursor line);
-  void skip_unknown(const line_cursor& line);
   void end_record_if_header(line_cursor line);
 
   port_ref read_own_port(line_cursor& line);

@@ -70,24 +70,20 @@ private:
 
   void write_port(std::size_t number, const snapshot::port& end) {
     std::string fields;
-    const auto field = [&fields]<class Value>(bool has_one, fmt::format_string<const std::type_identity_t<Value>&> form,
-                                              const Value& value) {
-      if (has_one) fields += ' ' + fmt::format(form, value);
-    };
     if (end.linked()) fields += " peer " + place(end.peer);
     if (end.rate) fields += " rate " + to_string(*end.rate);
     if (end.best_rate) fields += " best " + to_string(*end.best_rate);
-    field(end.mtu != 0, "mtu {}", end.mtu);
-    field(end.data_lanes != 0, "vls {}", end.data_lanes);
-    field(end.guid != guid{}, "guid {:#018x}", raw(end.guid));
-    field(end.lid != lid{}, "lid {}", raw(end.lid));
-    field(end.lmc != 0, "lmc {}", end.lmc);
-    field(end.sm_lid != lid{}, "sm_lid {}", raw(end.sm_lid));
-    field(end.subnet_prefix != 0, "prefix {:#x}", end.subnet_prefix);
-    field(end.is_sm, "{}", "is_sm");
-    field(end.disabled, "{}", "disabled");
-    field(end.enforces_inbound, "{}", "enforces_in");
-    field(end.enforces_outbound, "{}", "enforces_out");
+    if (end.mtu != 0) fields += fmt::format(" mtu {}", end.mtu);
+    if (end.data_lanes != 0) fields += fmt::format(" vls {}", end.data_lanes);
+    if (end.guid != guid{}) fields += fmt::format(" guid {:#018x}", raw(end.guid));
+    if (end.lid != lid{}) fields += fmt::format(" lid {}", raw(end.lid));
+    if (end.lmc != 0) fields += fmt::format(" lmc {}", end.lmc);
+    if (end.sm_lid != lid{}) fields += fmt::format(" sm_lid {}", raw(end.sm_lid));
+    if (end.subnet_prefix != 0) fields += fmt::format(" prefix {:#x}", end.subnet_prefix);
+    if (end.is_sm) fields += " is_sm";
+    if (end.disabled) fields += " disabled";
+    if (end.enforces_inbound) fields += " enforces_in";
+    if (end.enforces_outbound) fields += " enforces_out";
     line("  port {} {}{}", number, ib::name_of(end.state), fields);
     write_tables(end);
   }

@@ -21,7 +21,6 @@
 namespace madbind::sim {
 
 using ib::last_unicast_lid;
-using ib::name_of;
 using ib::parse_rate;
 using ib::width_bits;
 using inspect::no_node;
@@ -54,7 +53,6 @@ struct topology : inspect::snapshot {
   std::vector<node_notes> notes;  ///< By node.
 
   [[nodiscard]] port_notes& notes_at(port_ref place) { return notes[place.node].ports[place.number]; }
-  [[nodiscard]] const port_notes& notes_at(port_ref place) const { return notes[place.node].ports[place.number]; }
 };
 
 /// One file of a topology. A generator has a name alone.
