@@ -42,6 +42,10 @@ function(madbind_place target folder)
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder}
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder}
     INSTALL_RPATH "$ORIGIN/${to_library}")
+  # CMake's own path for a build tree ends in a colon, and so has the loader search the working folder too.
+  if(CMAKE_INSTALL_LIBDIR STREQUAL lib)
+    set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
+  endif()
 endfunction()
 
 # Hidden visibility is not enough: Asio and the standard library mark their own symbols as visible.
