@@ -1,6 +1,7 @@
 // All JSON that the command prints.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <span>
 #include <string_view>
@@ -9,6 +10,12 @@
 #include "tools/cli/output.hpp"
 
 namespace madbind::tools {
+
+/// Columns that no table shows, and that therefore have no headings.
+template <class... Keys>
+constexpr std::array<column, sizeof...(Keys)> json_columns(Keys... keys) {
+  return {column{keys, ""}...};
+}
 
 /// One object, on a line of its own.
 void print_json_object(std::span<const column> columns, const std::vector<cell>& row);

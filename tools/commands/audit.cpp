@@ -1,7 +1,5 @@
 #include <fmt/core.h>
 
-#include <array>
-
 #include <madbind/inspect/checks.hpp>
 #include <madbind/text.hpp>
 
@@ -44,14 +42,8 @@ int audit_fabric(const audit_arguments& given) {
   const std::vector<inspect::finding> findings = audit(fabric);
   const std::size_t links = cables_of(fabric).size();
   if (given.json) {
-    constexpr std::array<column, 8> columns{{{"kind", ""},
-                                             {"text", ""},
-                                             {"node_guids", ""},
-                                             {"descriptions", ""},
-                                             {"ports", ""},
-                                             {"vls", ""},
-                                             {"lids", ""},
-                                             {"routes", ""}}};
+    constexpr auto columns =
+        json_columns("kind", "text", "node_guids", "descriptions", "ports", "vls", "lids", "routes");
     json_document out;
     out.value("nodes", std::uint64_t{fabric.nodes.size()});
     out.value("links", std::uint64_t{links});

@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <random>
 
@@ -128,8 +127,7 @@ void report(const echo_arguments& given, const address& to, bool matches, time_p
   const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
   if (!matches) throw std::runtime_error{fmt::format("{} returned other bytes than were sent", to_string(to))};
   if (given.json) {
-    constexpr std::array<column, 6> columns{
-        {{"bytes", ""}, {"peer", ""}, {"milliseconds", ""}, {"transport", ""}, {"retries", ""}, {"link", ""}}};
+    constexpr auto columns = json_columns("bytes", "peer", "milliseconds", "transport", "retries", "link");
     const cell link = how.link.empty() ? cell{} : cell{how.link};
     return print_json_object(columns, {given.size, to_string(to), taken.count(), how.transport,
                                        how.seen ? cell{how.seen->retries} : cell{}, link});

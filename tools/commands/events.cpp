@@ -1,7 +1,6 @@
 #include <fmt/chrono.h>
 #include <fmt/format.h>
 
-#include <array>
 #include <chrono>
 #include <map>
 
@@ -67,19 +66,8 @@ cell shown_if(const std::optional<Value>& value) {
 }
 
 void print(const sa::notice& news, const cell& description, bool json) {
-  constexpr std::array<column, 13> columns{{{"time", ""},
-                                            {"trap", ""},
-                                            {"name", ""},
-                                            {"generic", ""},
-                                            {"type", ""},
-                                            {"producer", ""},
-                                            {"issuer_lid", ""},
-                                            {"issuer_gid", ""},
-                                            {"gid", ""},
-                                            {"lid", ""},
-                                            {"port", ""},
-                                            {"details", ""},
-                                            {"description", ""}}};
+  constexpr auto columns = json_columns("time", "trap", "name", "generic", "type", "producer", "issuer_lid",
+                                        "issuer_gid", "gid", "lid", "port", "details", "description");
   const auto now = std::chrono::system_clock::now();
   const std::string time =
       fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(std::chrono::system_clock::to_time_t(now)),

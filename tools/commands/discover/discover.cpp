@@ -40,28 +40,12 @@ std::vector<cell> one_row(Parts... parts) {
 }
 
 void print_json(const snapshot& fabric) {
-  constexpr std::array<column, 8> node_columns{{{"node_guid", ""},
-                                                {"type", ""},
-                                                {"description", ""},
-                                                {"ports", ""},
-                                                {"lid", ""},
-                                                {"system_image_guid", ""},
-                                                {"vendor_id", ""},
-                                                {"device_id", ""}}};
-  constexpr std::array<column, 12> link_columns{{{"from_guid", ""},
-                                                 {"from_description", ""},
-                                                 {"from_port", ""},
-                                                 {"to_guid", ""},
-                                                 {"to_description", ""},
-                                                 {"to_port", ""},
-                                                 {"from_port_guid", ""},
-                                                 {"from_lid", ""},
-                                                 {"to_port_guid", ""},
-                                                 {"to_lid", ""},
-                                                 {"rate", ""},
-                                                 {"rate_gbps", ""}}};
-  constexpr std::array<column, 5> gap_columns{
-      {{"node_guid", ""}, {"description", ""}, {"port", ""}, {"beyond", ""}, {"cause", ""}}};
+  constexpr auto node_columns =
+      json_columns("node_guid", "type", "description", "ports", "lid", "system_image_guid", "vendor_id", "device_id");
+  constexpr auto link_columns =
+      json_columns("from_guid", "from_description", "from_port", "to_guid", "to_description", "to_port",
+                   "from_port_guid", "from_lid", "to_port_guid", "to_lid", "rate", "rate_gbps");
+  constexpr auto gap_columns = json_columns("node_guid", "description", "port", "beyond", "cause");
 
   json_document out;
   out.value("vantage", shown(fabric.nodes[fabric.vantage.node].guid));
@@ -118,21 +102,10 @@ bool print_differences(const snapshot& expected, const snapshot& found, std::spa
     say(fmt::format("left out another subnet of the file, which this port does not reach: that of {}, with {} link{}",
                     base::quote(example.description), subnet.size(), subnet.size() == 1 ? "" : "s"));
   }
-  constexpr std::array<column, 15> for_programs{{{"change", ""},
-                                                 {"expected_from_guid", ""},
-                                                 {"expected_from_description", ""},
-                                                 {"expected_from_port", ""},
-                                                 {"expected_to_guid", ""},
-                                                 {"expected_to_description", ""},
-                                                 {"expected_to_port", ""},
-                                                 {"expected_rate", ""},
-                                                 {"from_guid", ""},
-                                                 {"from_description", ""},
-                                                 {"from_port", ""},
-                                                 {"to_guid", ""},
-                                                 {"to_description", ""},
-                                                 {"to_port", ""},
-                                                 {"rate", ""}}};
+  constexpr auto for_programs =
+      json_columns("change", "expected_from_guid", "expected_from_description", "expected_from_port",
+                   "expected_to_guid", "expected_to_description", "expected_to_port", "expected_rate", "from_guid",
+                   "from_description", "from_port", "to_guid", "to_description", "to_port", "rate");
   constexpr std::array<column, 4> for_people{{{"", "CHANGE"}, {"", "FIRST NODE"}, {"", "EXPECTED"}, {"", "FOUND"}}};
   if (json) {
     print_json_array(for_programs, changes.size(), [&](std::size_t index) {
