@@ -11,7 +11,6 @@
 #include <sstream>
 
 #include "tools/cli/output.hpp"
-#include "tools/cli/roff.hpp"
 
 namespace madbind::tools {
 

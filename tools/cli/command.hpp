@@ -89,6 +89,8 @@ private:
   invocation* chosen_;
 };
 
+/// A subsection of a man page for each subcommand of `top`, at any depth.
+std::string roff_for_subcommands(const CLI::App& top);
 /// The part of the man page that has every subcommand and option.
 std::string subcommands_in_roff(void (*declare)(command& top));
 

@@ -1,9 +1,9 @@
-#include "tools/cli/roff.hpp"
-
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
 #include <boost/algorithm/string/replace.hpp>
+
+#include "tools/cli/command.hpp"
 
 namespace madbind::tools {
 namespace {

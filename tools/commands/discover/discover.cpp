@@ -11,9 +11,8 @@
 #include "tools/cli/node_names.hpp"
 #include "tools/cli/record_text.hpp"
 #include "tools/cli/walking.hpp"
-#include "tools/commands/discover/picture.hpp"
+#include "tools/commands/discover/formats.hpp"
 #include "tools/commands/discover/subnets.hpp"
-#include "tools/commands/discover/topology_file.hpp"
 #include "tools/commands/subcommands.hpp"
 
 namespace madbind::tools {

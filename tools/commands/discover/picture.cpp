@@ -1,5 +1,3 @@
-#include "tools/commands/discover/picture.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -10,6 +8,7 @@
 
 #include <madbind/inspect/checks.hpp>
 
+#include "tools/commands/discover/formats.hpp"
 #include "transport/base/text.hpp"
 #include "transport/ib/link_rate.hpp"
 

@@ -1,5 +1,3 @@
-#include "tools/commands/discover/topology_file.hpp"
-
 #include <fmt/compile.h>
 #include <fmt/format.h>
 
@@ -7,6 +5,7 @@
 #include <iterator>
 
 #include "tools/cli/output.hpp"
+#include "tools/commands/discover/formats.hpp"
 #include "transport/base/text.hpp"
 #include "transport/ib/link_rate.hpp"
 
