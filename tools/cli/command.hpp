@@ -67,15 +67,15 @@ public:
                std::vector<std::string>& into);
   option probability(const std::string& name, const std::string& help, std::optional<double>& into);
 
-  /// `into` is a Number, or anything that can be made from one.
-  template <class Number, class Target>
+  /// `into` is a Value, or anything that can be made from one.
+  template <class Number, class Value = Number, class Target>
   option number(const std::string& name, const std::string& kind, const std::string& help, Target& into,
                 Number least = 0, Number most = std::numeric_limits<Number>::max()) {
     const std::string wanted = "a whole number from " + std::to_string(least) + " to " + std::to_string(most);
     return checked(name, kind, help, wanted, [&into, least, most](const std::string& given) {
       const auto value = base::parse_number<Number>(given);
       const Number number = value.value_or(0);
-      into = Target(number);
+      into = Target(static_cast<Value>(number));
       return value && number >= least && number <= most;
     });
   }

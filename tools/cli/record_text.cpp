@@ -18,10 +18,6 @@ using names = std::span<const std::string_view>;
 constexpr std::array<std::string_view, 4> selectors{"greater_than", "less_than", "exactly", "best"};
 constexpr std::array<std::string_view, 2> truths{"false", "true"};
 
-cell name_in(names known, unsigned number) {
-  return std::string{number < known.size() && !known[number].empty() ? known[number] : "unknown"};
-}
-
 template <class Value>
 void take_name(typed_value& typed, names known, std::optional<Value>& value) {
   const auto found = std::ranges::find(known, typed.text);
@@ -41,7 +37,9 @@ cell shown(node_type value) { return std::string{ib::name_of(value)}; }
 cell shown(port_state value) { return std::string{ib::name_of(value)}; }
 cell shown(sa::mtu value) { return std::uint64_t{sa::bytes_in(value)}; }
 cell shown(sa::rate value) { return sa::gigabits(value); }
-cell shown(sa::selector value) { return name_in(selectors, raw(value)); }
+cell shown(sa::selector value) {
+  return std::string{raw(value) < selectors.size() ? selectors[raw(value)] : "unknown"};
+}
 cell shown(const sa::text& value) { return std::string{value.view()}; }
 
 std::string_view key_of(const sa::field& field) { return field.name == "rate" ? "rate_gbps" : field.name; }

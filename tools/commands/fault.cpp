@@ -79,22 +79,15 @@ public:
     own.number<std::uint8_t>("--port", "PORT",
                              "With --node: only on the link at this port, each time that it is crossed", given.port, 1)
         .needs(node);
-    narrow("--class", "CLASS", "Only in this management class, such as 0x03 for the SA", given.packets.mgmt_class);
-    narrow("--attribute", "N", "Only with this attribute, such as 0x15 for PortInfo", given.packets.attribute);
-    narrow("--method", "N", "Only with this method, such as 0x02 for Set or 0x81 for GetResp", given.packets.method);
+    own.number<std::uint8_t, mgmt_class>("--class", "CLASS", "Only in this management class, such as 0x03 for the SA",
+                                         given.packets.mgmt_class);
+    own.number<std::uint16_t, attribute>("--attribute", "N", "Only with this attribute, such as 0x15 for PortInfo",
+                                         given.packets.attribute);
+    own.number<std::uint8_t, method>("--method", "N", "Only with this method, such as 0x02 for Set or 0x81 for GetResp",
+                                     given.packets.method);
     own.number<std::uint32_t>("--skip", "N", "Begin after N packets that match", given.packets.skip);
     own.number<std::uint32_t>("--count", "N", "End after N packets have been hit", given.packets.count, 1);
     return *this;
-  }
-  template <class Choice>
-  void narrow(const std::string& name, const std::string& kind, const std::string& help, std::optional<Choice>& into) {
-    using number = std::underlying_type_t<Choice>;
-    const std::string wanted = fmt::format("a whole number from 0 to {}", std::numeric_limits<number>::max());
-    own.checked(name, kind, help, wanted, [&into](const std::string& text) {
-      const std::optional<number> value = base::parse_number<number>(text);
-      if (value) into = Choice{*value};
-      return value.has_value();
-    });
   }
   fault_command& with_node() {
     own.text("--node", "NODE", "Only at this node. Default: at every node that has no setting of its own", given.node);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cctype>
 #include <chrono>
-#include <numeric>
 #include <sstream>
 
 #include <madbind/sa/client.hpp>
@@ -63,7 +62,7 @@ std::string spelled(std::string_view key, char between_words) {
 
 /// `make_row` gives every field, in the order of `keys`.
 void print_records(const common_arguments& given, const std::string& for_people, std::span<const std::string_view> keys,
-                   std::vector<std::size_t> order, const row_maker& make_row) {
+                   std::size_t rows, const row_maker& make_row) {
   std::vector<std::size_t> chosen;
   std::vector<std::string> headings;
   std::istringstream names{for_people};
@@ -74,8 +73,8 @@ void print_records(const common_arguments& given, const std::string& for_people,
                            [](unsigned char letter) { return static_cast<char>(std::toupper(letter)); });
   }
   std::vector<std::pair<std::array<cell, 3>, std::size_t>> sorted;
-  sorted.reserve(order.size());
-  for (const std::size_t index : std::exchange(order, {})) {
+  sorted.reserve(rows);
+  for (std::size_t index = 0; index < rows; ++index) {
     const std::vector<cell> row = make_row(index);
     sorted.push_back({{row[chosen[0]], row[chosen[1]], row[chosen[2]]}, index});
   }
@@ -117,9 +116,7 @@ int print(const table_arguments<Query>& given, const kind_text& kind, const sa::
   const bool in_words = std::is_same_v<Record, sa::port_record> && !given.json;
   if (in_words) keys.insert(keys.end(), port_word_keys.begin(), port_word_keys.end());
   const node_names names{given.names};
-  std::vector<std::size_t> order(records.size());
-  std::iota(order.begin(), order.end(), std::size_t{0});
-  print_records(given, kind.columns, keys, std::move(order), [&](std::size_t index) {
+  print_records(given, kind.columns, keys, records.size(), [&](std::size_t index) {
     std::vector<cell> row;
     row.reserve(keys.size());
     const Record record = records[index];

@@ -58,9 +58,9 @@ std::string with_header(header start, std::string_view body) {
   return message.append(body);
 }
 
-std::string reply(header request, std::string_view body) {
+std::string reply(header request, std::string_view body, status outcome = status::ok) {
   request.opcode |= reply_bit;
-  request.status = status::ok;
+  request.status = outcome;
   return with_header(request, body);
 }
 
@@ -189,11 +189,7 @@ std::optional<std::size_t> size_of(const header& start) noexcept {
   return sound ? std::optional{size} : std::nullopt;
 }
 
-std::string refusal(header request, status why) {
-  request.opcode |= reply_bit;
-  request.status = why;
-  return with_header(request, "");
-}
+std::string refusal(header request, status why) { return reply(request, "", why); }
 
 std::variant<std::string, lookup> serve(std::string_view request,
                                         const std::function<std::vector<endpoint_info>()>& list_endpoints) {

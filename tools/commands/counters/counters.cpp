@@ -23,6 +23,8 @@ struct counters_arguments : walk_arguments {
   std::optional<duration> interval;
   std::vector<std::string> thresholds;
   std::string threshold_file;
+
+  [[nodiscard]] bool has_thresholds() const { return !thresholds.empty() || !threshold_file.empty(); }
 };
 
 double seconds_of(const reading& port) { return std::chrono::duration<double>{port.interval}.count(); }
@@ -105,11 +107,10 @@ void print_readings_as_table(const inspect::snapshot& fabric, const std::vector<
 }
 
 std::string nothing_to_show(const counters_arguments& given, bool is_complete) {
-  const bool has_thresholds = !given.thresholds.empty() || !given.threshold_file.empty();
   return fmt::format("no port {}{}", is_complete ? "" : "that answered ",
-                     has_thresholds   ? "is over its thresholds"
-                     : given.interval ? "has new errors"
-                                      : "has errors");
+                     given.has_thresholds() ? "is over its thresholds"
+                     : given.interval       ? "has new errors"
+                                            : "has errors");
 }
 
 int sweep_counters(const counters_arguments& given) {
@@ -144,8 +145,8 @@ int sweep_counters(const counters_arguments& given) {
   if (given.reset) reader.reset(std::move(readings));
   const bool is_complete = say_gaps(fabric);
   if (chosen.empty() && !given.json && !given.prometheus) say(nothing_to_show(given, is_complete));
-  const bool judges = !given.thresholds.empty() || !given.threshold_file.empty();
-  const bool fails = judges && std::ranges::any_of(chosen, [&most](const reading& port) { return most.is_over(port); });
+  const bool fails = given.has_thresholds() &&
+                     std::ranges::any_of(chosen, [&most](const reading& port) { return most.is_over(port); });
   return is_complete && !fails ? 0 : 1;
 }
 

@@ -1,7 +1,6 @@
 #include "tools/commands/counters/thresholds.hpp"
 
 #include <algorithm>
-#include <boost/algorithm/string/predicate.hpp>
 
 #include "tools/cli/command.hpp"
 #include "transport/base/text_file.hpp"
@@ -50,7 +49,7 @@ std::string thresholds::take(std::string_view setting) {
     return "expected NAME=N, as in symbol_errors=10, but found " + base::quote(setting);
   for (std::size_t kind = 0; kind < counter_kinds; ++kind) {
     if (stock_names.at(kind).empty() ||
-        (!boost::iequals(name, stock_names.at(kind)) && !boost::iequals(name, counter_name(kind))))
+        (!base::same_word(name, stock_names.at(kind)) && !base::same_word(name, counter_name(kind))))
       continue;
     most_.at(kind) = most;
     return {};
@@ -58,13 +57,9 @@ std::string thresholds::take(std::string_view setting) {
   return base::quote(name) + " is neither a counter of errors, such as symbol_errors, nor xmit_wait";
 }
 
-bool thresholds::is_over(const reading& port, std::size_t kind) const {
-  return most_.at(kind) && (port.increases.at(kind) > *most_.at(kind) || port.saturated[kind]);
-}
-
 bool thresholds::is_over(const reading& port) const {
   for (std::size_t kind = 0; kind < counter_kinds; ++kind) {
-    if (is_over(port, kind)) return true;
+    if (most_.at(kind) && (port.increases.at(kind) > *most_.at(kind) || port.saturated[kind])) return true;
   }
   return false;
 }

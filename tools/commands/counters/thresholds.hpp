@@ -15,7 +15,6 @@ public:
   thresholds(const std::string& file, const std::vector<std::string>& options);
 
   /// A saturated counter is over any threshold, since it has stopped telling.
-  [[nodiscard]] bool is_over(const reading& port, std::size_t kind) const;
   [[nodiscard]] bool is_over(const reading& port) const;
 
 private:

@@ -59,7 +59,6 @@ public:
       : found_{found},
         nodes_{found.nodes},
         cables_{cables_of(found)},
-        hosts_(nodes_.size()),
         folded_(nodes_.size()),
         tiers_(nodes_.size()),
         shown_(nodes_.size(), true) {
@@ -112,14 +111,15 @@ private:
 
   // A spine may have a host or two, such as the SM's or its own aggregation node, and is no leaf for that.
   void find_tiers() {
+    std::vector<std::size_t> hosts(nodes_.size());
     for (const cable& link : cables_) {
-      if (nodes_[link.one.node].is_switch() && !is_trunk(link)) ++hosts_[link.one.node];
+      if (nodes_[link.one.node].is_switch() && !is_trunk(link)) ++hosts[link.one.node];
     }
-    const std::size_t enough = std::ranges::max(hosts_) / 4;
+    const std::size_t enough = std::ranges::max(hosts) / 4;
     std::deque<node_index> next;
     for (node_index index = 0; index < nodes_.size(); ++index) {
       const bool leaf =
-          hosts_[index] > enough || (next.empty() && index + 1 == nodes_.size() && nodes_[index].is_switch());
+          hosts[index] > enough || (next.empty() && index + 1 == nodes_.size() && nodes_[index].is_switch());
       if (leaf) next.push_back(index);
       if (leaf) tiers_[index] = 1;
     }
@@ -246,7 +246,6 @@ private:
   const std::vector<snapshot::node>& nodes_;
   std::vector<cable> cables_;
   std::array<std::optional<link_rate>, 2> usual_rates_;  ///< To hosts, and between switches.
-  std::vector<std::size_t> hosts_;
   std::vector<fold> folded_;
   std::vector<unsigned> tiers_;  ///< Hosts are 0, and leaves 1.
   std::vector<bool> shown_;
