@@ -117,10 +117,11 @@ public:
   /// A port takes this long to send each packet. At first packets take no time.
   result<void> set_packet_time(duration each) const;
 
-  /// A node's subnet agent takes this long for each SMP, one at a time. At first agents take no time.
+  /// A node's agent takes this long for each SMP or PerfMgt request, one at a time. At first agents take no time. Of
+  /// several times that fit a request, the narrowest counts. A time of zero also ends those that are narrower.
   /// In set_service_time, set_relay_time, set_smp_queue and set_reply_buffer, an empty `node` stands for every node
   /// that has no setting of its own.
-  result<void> set_service_time(duration each, std::string_view node = {}) const;
+  result<void> set_service_time(duration each, std::string_view node = {}, const request_kind& only = {}) const;
   /// A switch's agent takes this long for each directed-route SMP that it passes on, outwards or back.
   result<void> set_relay_time(duration each, std::string_view node = {}) const;
   /// While an agent works on one SMP, it holds this many more, and drops the rest. At first it holds any number.

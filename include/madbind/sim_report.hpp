@@ -29,6 +29,16 @@ struct scope {
   friend bool operator==(const scope&, const scope&) = default;
 };
 
+/// Which requests a service time is for. What is left unset fits any.
+struct request_kind {
+  /// Either class of SMP, or PerfMgt. With an `attribute` and no class, it is SMPs.
+  std::optional<madbind::mgmt_class> mgmt_class{};
+  std::optional<madbind::method> method{};
+  std::optional<madbind::attribute> attribute{};
+
+  friend bool operator==(const request_kind&, const request_kind&) = default;
+};
+
 enum class drop_cause : std::uint8_t {
   loss,        ///< A fault that was asked for, as are `corruption` and `silent_node`.
   corruption,  ///< A CRC caught it.

@@ -74,17 +74,21 @@ public:
                                        given.port, 1);
     return *this;
   }
+  fault_command& with_kind(const std::string& a_class, const std::string& a_method) {
+    own.number<std::uint8_t, mgmt_class>("--class", "CLASS", "Only in this management class, such as " + a_class,
+                                         given.packets.mgmt_class);
+    own.number<std::uint16_t, attribute>("--attribute", "N", "Only with this attribute, such as 0x15 for PortInfo",
+                                         given.packets.attribute);
+    own.number<std::uint8_t, method>("--method", "N", "Only with this method, such as " + a_method,
+                                     given.packets.method);
+    return *this;
+  }
   fault_command& with_scope() {
     const option node = own.text("--node", "NODE", "Only what this node sends, and what is for it", given.node);
     own.number<std::uint8_t>("--port", "PORT",
                              "With --node: only on the link at this port, each time that it is crossed", given.port, 1)
         .needs(node);
-    own.number<std::uint8_t, mgmt_class>("--class", "CLASS", "Only in this management class, such as 0x03 for the SA",
-                                         given.packets.mgmt_class);
-    own.number<std::uint16_t, attribute>("--attribute", "N", "Only with this attribute, such as 0x15 for PortInfo",
-                                         given.packets.attribute);
-    own.number<std::uint8_t, method>("--method", "N", "Only with this method, such as 0x02 for Set or 0x81 for GetResp",
-                                     given.packets.method);
+    with_kind("0x03 for the SA", "0x02 for Set or 0x81 for GetResp");
     own.number<std::uint32_t>("--skip", "N", "Begin after N packets that match", given.packets.skip);
     own.number<std::uint32_t>("--count", "N", "End after N packets have been hit", given.packets.count, 1);
     return *this;
@@ -228,10 +232,13 @@ void add_packet_faults(const adder& add) {
 }
 
 void add_agent_faults(const adder& add) {
-  add("service-time", "Have a device take this long for each SMP, one at a time", "250us",
-      [](const fabric& on, given a) { return on.set_service_time(a.time, a.node); })
+  add("service-time", "Have a device take this long for each SMP or PerfMgt request, one at a time", "255us --method 2",
+      [](const fabric& on, given a) {
+        return on.set_service_time(a.time, a.node, {a.packets.mgmt_class, a.packets.method, a.packets.attribute});
+      })
       .with_time()
-      .with_node();
+      .with_node()
+      .with_kind("0x04 for PerfMgt", "0x01 for Get or 0x02 for Set");
   add("relay-time", "Have a switch take this long to pass on each directed-route SMP", "20us",
       [](const fabric& on, given a) { return on.set_relay_time(a.time, a.node); })
       .with_time()

@@ -6,19 +6,34 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <utility>
 #include <vector>
+
+#include <madbind/sim_report.hpp>
 
 #include "transport/sim/fabric/forwarding.hpp"
 #include "transport/sim/fabric/hardware.hpp"
 
 namespace madbind::sim {
 
-/// A node's subnet agent works on one SMP at a time, in the order of their arrival.
+/// How long an agent takes over each kind of request.
+class service_times {
+public:
+  /// A kind that has an attribute has a class, and that of SMPs is mgmt_class::subnet.
+  void set(const request_kind& kind, duration each);
+  [[nodiscard]] std::optional<duration> of(const wire::mad_header& request) const noexcept;
+
+private:
+  std::vector<std::pair<request_kind, duration>> narrowest_first_;
+};
+
+/// A node's agent works on one SMP or PerfMgt request at a time, in the order of their arrival. Only SMPs can overrun
+/// it, since the others have flow control.
 class agent_queues {
 public:
   /// What a node leaves unset comes from the fabric's.
   struct timing {
-    std::optional<duration> service{};
+    service_times service{};
     std::optional<duration> relay{};       ///< For a directed-route SMP that the node only passes on.
     std::optional<std::uint64_t> depth{};  ///< Those that wait, beside the one that is being worked on.
   };
@@ -41,9 +56,9 @@ public:
   /// Whether any node may take time to relay an SMP.
   [[nodiscard]] bool relays_slowly() const noexcept { return relays_slowly_; }
   void note_slow_relay() noexcept { relays_slowly_ = true; }
-  /// Whether the node would make an SMP wait.
-  [[nodiscard]] bool delays(const node& agent, bool relaying) const noexcept {
-    return in_use_ && (time_for(agent, relaying) != duration{} || (!relaying && holds_any(agent)));
+  /// Whether the node would make that packet wait.
+  [[nodiscard]] bool delays(const node& agent, const packet& traveller, bool relaying) const noexcept {
+    return in_use_ && (time_for(agent, traveller, relaying) != duration{} || (!relaying && holds_any(agent)));
   }
 
   /// False if the agent has no room for it.
@@ -59,10 +74,11 @@ private:
   struct agent_state {
     timing own;
     std::uint64_t held = 0;
+    std::uint64_t smps_held = 0;
     time_point busy_until{};
   };
 
-  [[nodiscard]] duration time_for(const node& agent, bool relaying) const noexcept;
+  [[nodiscard]] duration time_for(const node& agent, const packet& traveller, bool relaying) const noexcept;
   [[nodiscard]] bool holds_any(const node& agent) const noexcept;
 
   timing usual_;

@@ -89,7 +89,7 @@ void delivery::arrive(port& entry, packet& traveller, bool is_past_hook) {
     if (passes_hook(entry, traveller)) arrive(entry, traveller, true);
     return;
   }
-  if (shared_.reply_buffers.delays(*entry.node, false) && traveller.is_smp() &&
+  if (shared_.reply_buffers.delays(*entry.node, traveller, false) && traveller.is_smp() &&
       traveller.mad.header.method == method::get_response) {
     return transit_.enqueue(shared_.reply_buffers, {{&entry}, traveller});
   }
@@ -121,11 +121,8 @@ void delivery::accept(port& entry, packet& traveller) {
   const std::optional<address> source = admit(end, traveller, qp_partition);
   if (!source) return;
   if (!qp_partition && is_invalid_cm_mad(header)) return shared_.drop(drop_cause::malformed);
-  if (!qp_partition && is_for_firmware(header)) {
-    if (const std::optional<mad_status> status = serve_in_firmware(entry, traveller.mad))
-      answer(end, traveller, *status);
-    return;
-  }
+  if (!qp_partition && is_for_firmware(header))
+    return header.mgmt_class == mgmt_class::performance ? serve_in_turn(entry, traveller) : serve(entry, traveller);
   if (hand_over(end, traveller.destination_qp, *source, traveller.mad)) return;
   if (!is_get_or_set(header)) return shared_.drop(drop_cause::unclaimed);
   answer(end, traveller, mad_status::unsupported_attribute);
@@ -133,10 +130,7 @@ void delivery::accept(port& entry, packet& traveller) {
 
 void delivery::arrive_at_qp0(port& entry, packet& traveller) {
   const wire::mad_header& header = traveller.mad.header;
-  if (is_for_subnet_agent(header)) {
-    return shared_.smp_queues.delays(*entry.node, false) ? transit_.enqueue(shared_.smp_queues, {{&entry}, traveller})
-                                                         : serve_at_qp0(entry, traveller);
-  }
+  if (is_for_subnet_agent(header)) return serve_in_turn(entry, traveller);
   port& end = entry.node->end_port_for(entry);
   if (hand_over(end, queue_pair{0}, source_of(traveller, end), traveller.mad)) return;
   // Linux refuses only what has come off the wire.
@@ -144,9 +138,14 @@ void delivery::arrive_at_qp0(port& entry, packet& traveller) {
   answer(end, traveller, mad_status::unsupported_attribute);
 }
 
-void delivery::serve_at_qp0(port& entry, packet& traveller) {
-  port& end = entry.node->end_port_for(entry);
-  if (const std::optional<mad_status> status = serve_in_agent(entry, traveller)) answer(end, traveller, *status);
+void delivery::serve_in_turn(port& entry, packet& traveller) {
+  if (!shared_.smp_queues.delays(*entry.node, traveller, false)) return serve(entry, traveller);
+  transit_.enqueue(shared_.smp_queues, {{&entry}, traveller});
+}
+
+void delivery::serve(port& entry, packet& traveller) {
+  const auto status = traveller.is_smp() ? serve_in_agent(entry, traveller) : serve_in_firmware(entry, traveller.mad);
+  if (status) answer(entry.node->end_port_for(entry), traveller, *status);
 }
 
 std::optional<mad_status> delivery::serve_in_firmware(port& entry, wire::mad& mad) {

@@ -16,13 +16,14 @@ public:
   void arrive(port& entry, packet& traveller, bool is_past_hook = false);
   /// For a packet that is past the adapter's buffer of replies.
   void accept(port& entry, packet& traveller);
-  /// For an SMP that has had its time in the agent's queue.
-  void serve_at_qp0(port& entry, packet& traveller);
+  /// For a request that has had its time in the agent's queue.
+  void serve(port& entry, packet& traveller);
   /// For a raw host. A reply takes the place of the request.
   agent_verdict ask_agent(port& end, lid source, wire::mad& mad);
 
 private:
   bool passes_hook(port& entry, packet& traveller);
+  void serve_in_turn(port& entry, packet& traveller);
   void arrive_at_qp0(port& entry, packet& traveller);
   /// Nothing if no answer is due.
   std::optional<mad_status> serve_in_firmware(port& entry, wire::mad& mad);

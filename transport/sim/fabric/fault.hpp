@@ -35,6 +35,7 @@ struct packet_time {
 struct service_time {
   duration each;
   node_name node{};
+  request_kind only{};
 };
 struct relay_time {
   duration each;

@@ -70,7 +70,13 @@ void apply(const faults::packet_time& wanted, context& fabric) { fabric.packet_t
 
 void apply(const faults::service_time& wanted, context& fabric) {
   const duration each = checked(wanted.each);
-  fabric.smp_queues.timing_of(node_or_all(wanted.node, fabric)).service = each;
+  request_kind only = wanted.only;
+  if (only.mgmt_class ? is_smp(*only.mgmt_class) : only.attribute.has_value()) only.mgmt_class = mgmt_class::subnet;
+  if (only.mgmt_class && only.mgmt_class != mgmt_class::subnet && only.mgmt_class != mgmt_class::performance)
+    refuse_fault("a service time is for SMPs or for PerfMgt, which are the classes 0x01, 0x81 and 0x04");
+  if (only.method && only.method != method::get && only.method != method::set && only.method != method::trap_repress)
+    refuse_fault("an agent serves Get, Set and TrapRepress, which are the methods 0x01, 0x02 and 0x07");
+  fabric.smp_queues.timing_of(node_or_all(wanted.node, fabric)).service.set(only, each);
 }
 
 void apply(const faults::relay_time& wanted, context& fabric) {
@@ -88,7 +94,9 @@ void apply(const faults::smp_queue& wanted, context& fabric) {
 
 void apply(const faults::reply_buffer& wanted, context& fabric) {
   const duration each = checked(wanted.each);
-  fabric.reply_buffers.timing_of(node_or_all(wanted.node, fabric)) = {.service = each, .depth = wanted.depth};
+  agent_queues::timing& timing = fabric.reply_buffers.timing_of(node_or_all(wanted.node, fabric));
+  timing.service.set({}, each);
+  timing.depth = wanted.depth;
 }
 
 void apply(const faults::pull_cable& wanted, context& fabric) {

@@ -94,7 +94,8 @@ void transit::carry_through_agents(port& origin, packet& traveller, duration que
 }
 
 void transit::relay(agent_queues::job&& next) {
-  while (!next.relays.empty() && !shared_.smp_queues.delays(*next.entry().node, true)) next.relays.pop_back();
+  while (!next.relays.empty() && !shared_.smp_queues.delays(*next.entry().node, next.traveller, true))
+    next.relays.pop_back();
   if (next.relays.empty()) return complete(next.end, next.traveller, {});
   enqueue(shared_.smp_queues, std::move(next));
 }
@@ -109,7 +110,7 @@ void transit::enqueue(agent_queues& queues, agent_queues::job&& next) {
 
 void transit::finish(agent_queues::job&& done) {
   if (done.entry().node->silent) return shared_.drop(drop_cause::silent_node);
-  if (!done.is_relayed) return delivery_.serve_at_qp0(done.entry(), done.traveller);
+  if (!done.is_relayed) return delivery_.serve(done.entry(), done.traveller);
   done.relays.pop_back();
   relay(std::move(done));
 }

@@ -17,7 +17,7 @@
 namespace madbind::sim::protocol {
 
 /// Raise it with any change to a call, to a type in one, or to ring.hpp.
-inline constexpr std::uint32_t version = 6;
+inline constexpr std::uint32_t version = 7;
 
 /// Only checks the name, and does not count as attaching.
 struct find_node {
