@@ -19,7 +19,7 @@ endfunction()
 # TSan has nothing to find in a suite with one thread, and takes ten times as long over it.
 if(NOT MADBIND_SANITIZE MATCHES thread)
   madbind_test(engine
-    SOURCES rmpp/other_stacks.cpp rmpp/receiver.cpp rmpp/sender.cpp txn/driver.cpp txn/early_repeats.cpp
+    SOURCES rmpp/other_stacks.cpp rmpp/receiver.cpp rmpp/sender.cpp txn/admission.cpp txn/driver.cpp txn/early_repeats.cpp
             txn/message.cpp txn/pacing.cpp txn/random_transfers.cpp txn/requests.cpp txn/timer_wheel.cpp txn/transfers.cpp
     USES madbind_txn madbind_ib)
   add_subdirectory(fuzz)
@@ -50,7 +50,7 @@ if(NOT MADBIND_SANITIZE MATCHES thread)
     vendor/services/link/connected_link.cpp vendor/services/link/slow_paths.cpp)
 endif()
 if(TARGET osmvendor)
-  madbind_test(osmvendor SOURCES vendor/abi/osmvendor.cpp vendor/abi/osmvendor_sa.cpp
+  madbind_test(osmvendor SOURCES vendor/abi/osmvendor.cpp vendor/abi/osmvendor_sa.cpp vendor/abi/osmvendor_tuning.cpp
     USES osmvendor madbind madbind_served madbind_opensm_headers osmcomp)
   target_link_options(test_osmvendor PRIVATE LINKER:--export-dynamic-symbol=osm_vl15_init)
   if(TARGET test_costs)
@@ -81,7 +81,7 @@ set_tests_properties(conformance_on_sim conformance_on_sim_qp umad_on_odd_machin
 
 add_executable(kernel_peer guest/kernel_peer.cpp)
 target_link_libraries(kernel_peer PRIVATE ${MADBIND_UMAD_LIBRARY})
-foreach(program bench/umad_client bench/path_client)
+foreach(program bench/umad_client bench/path_client bench/sa_asker)
   cmake_path(GET program STEM name)
   add_executable(${name} ${program}.cpp)
   target_link_libraries(${name} PRIVATE madbind_api ${MADBIND_UMAD_LIBRARY})
@@ -91,6 +91,10 @@ target_link_libraries(madbind_peer PRIVATE madbind)
 
 if(NOT MADBIND_SANITIZE)
   add_executable(timed_waits vendor/abi/timed_waits.cpp)
+  if(TARGET osmvendor)
+    add_library(slow_sa MODULE bench/slow_sa.cpp)
+    target_link_libraries(slow_sa PRIVATE madbind_opensm_headers osmcomp ${CMAKE_DL_LIBS})
+  endif()
   add_executable(link_timer bench/link_timer.cpp)
   target_link_libraries(link_timer PRIVATE madbind)
   add_executable(ib_bridge guest/ib_bridge.cpp)

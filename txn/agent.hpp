@@ -2,10 +2,12 @@
 
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <list>
+#include <memory>
 
 #include <madbind/message.hpp>
 #include <madbind/types.hpp>
 
+#include "txn/admission/controller.hpp"
 #include "txn/operation.hpp"
 #include "txn/transaction_key.hpp"
 
@@ -22,6 +24,10 @@ struct agent {
   std::list<message> inbox;
   /// How many of those are from each peer. It is kept only from when the inbox is full until it is half empty.
   boost::unordered_flat_map<peer_key, std::size_t> crowd;
+  /// An SA's queries wait here, and not in the inbox.
+  std::unique_ptr<admission::controller> queries;
+  std::uint64_t left_inbox = 0;
+  bool took_query_last = false;
 };
 
 }  // namespace madbind::txn

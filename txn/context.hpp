@@ -72,12 +72,17 @@ struct context {
   std::size_t pending_smps = 0;
   std::size_t pending_sends = 0;
   std::size_t active_receivers = 0;
+  std::size_t unsolicited_bytes = 0;  ///< In peers' transfers, and in long messages that wait to be received.
+  time_point last_smp_reply{};
 
   /// Packets from `batch_begin` to `batch_end` have been offered to the transport and not yet taken.
   std::array<packet, batch_size> batch;
   std::size_t batch_begin = 0;
   std::size_t batch_end = 0;
 };
+
+/// To `unsolicited_bytes`. Single MADs are bounded by their number instead.
+constexpr std::size_t bytes_charged_for(std::size_t size) noexcept { return size > wire::mad_size ? size : 0; }
 
 /// The error for an incoming transfer that ended so.
 errc error_of(const rmpp::fault& why) noexcept;

@@ -40,9 +40,9 @@ driver::progress driver::output_round(time_point now) {
   const std::uint64_t gone_before = packets_gone();
   const bool transmitted = transmit();
   const bool output_waits = !gone() && engine_.has_packets();
-  // While output waits, a request is admitted for each packet that leaves. The rest stay in their bounded inbox.
+  // While output waits, a request is taken for each packet that leaves. The rest stay in their bounded inbox.
   const std::size_t earned = output_waits ? packets_gone() - gone_before : context::batch_size;
-  admissions_ = std::min(admissions_ + earned, context::batch_size);
+  allowance_ = std::min(allowance_ + earned, context::batch_size);
 
   const bool delivered = front_.deliver();
   return {.sent = transmitted, .more = delivered || (transmitted && output_waits)};
@@ -58,10 +58,10 @@ void driver::flush(time_point now) {
   while (transmit() && engine_.has_packets()) continue;
 }
 
-bool driver::admit(agent_id agent, message& into) {
-  if (!engine_.has_received() || (admissions_ == 0 && engine_.has_packets())) return false;
-  if (!engine_.poll_received(agent, into)) return false;
-  if (admissions_ > 0) --admissions_;
+bool driver::take_request(agent_id agent, message& into) {
+  if (!engine_.has_received() || (allowance_ == 0 && engine_.has_packets())) return false;
+  if (!engine_.poll_received(agent, into, now_)) return false;
+  if (allowance_ > 0) --allowance_;
   return true;
 }
 

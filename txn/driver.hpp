@@ -60,7 +60,7 @@ public:
   void flush(time_point now);
 
   /// Takes the next request for that agent, unless the front is taking them faster than its output leaves.
-  bool admit(agent_id agent, message& into);
+  bool take_request(agent_id agent, message& into);
 
   /// When the next round is due, if the channel does not signal first.
   [[nodiscard]] time_point next_deadline() noexcept;
@@ -102,7 +102,7 @@ private:
 
   time_point now_{};
   time_point stall_ends_ = never;
-  std::size_t admissions_ = context::batch_size;
+  std::size_t allowance_ = context::batch_size;
   unsigned rounds_behind_ = 0;
   bool heard_ = false;
   bool blocked_ = false;

@@ -43,6 +43,10 @@ void engine::open_agent(agent_id id, const method_set& methods, bool raw_segment
   opened.raw_segments = raw_segments;
 }
 
+void engine::admit_queries(agent_id id, const admission::policy& chosen) {
+  responder_.admit_queries(agents_.at(id), chosen);
+}
+
 void engine::close_agent(agent_id id, errc why, time_point now) {
   const auto found = agents_.find(id);
   if (found == agents_.end()) return;
@@ -77,6 +81,7 @@ void engine::submit(operation& op, time_point now) {
   detail::message_access::tries(op.message) = 0;
   detail::message_access::ending(op.message) = wire::rmpp_status::normal;
   detail::message_access::limit(op.message) = nullptr;
+  if (op.kind == operation_kind::reply) release(op.message, now);
   const auto owner = agents_.find(op.agent);
   if (const errc refusal = owner == agents_.end() ? errc::unbound : check(op); refusal != errc{}) {
     ++shared_.counters.refused;
@@ -133,6 +138,7 @@ void engine::handle_packet(agent_id id, const address& source, std::span<const s
              !(is_response && requester_.awaits(id, mad.header))) {
     responder_.pass_on(owner->second, source, mad);
   } else if (is_response) {
+    if (is_smp(mad.header.mgmt_class)) shared_.last_smp_reply = now;
     requester_.handle(id, source, bytes, size, now);
   } else if (owner != agents_.end()) {
     responder_.handle(owner->second, source, bytes, size, now);
@@ -242,9 +248,13 @@ operation* engine::poll_finished() noexcept {
   return &next;
 }
 
-bool engine::poll_received(agent_id id, message& into) {
+bool engine::poll_received(agent_id id, message& into, time_point now) {
   const auto owner = agents_.find(id);
-  return owner != agents_.end() && responder_.take_received(owner->second, into);
+  return owner != agents_.end() && responder_.take_received(owner->second, into, now);
+}
+
+void engine::release(const message& query, time_point now) {
+  if (query.mgmt_class() == mgmt_class::subnet_admin) responder_.release(query.peer(), query.header(), now);
 }
 
 }  // namespace madbind::txn

@@ -27,6 +27,8 @@ public:
   ~engine();
 
   void open_agent(agent_id id, const method_set& methods, bool raw_segments = false);
+  /// From now on, the agent's queries pass through admission.
+  void admit_queries(agent_id id, const admission::policy& chosen);
   /// Its operations fail with `why`, and its peers are told. Send what poll_packets has before unregistering it.
   void close_agent(agent_id id, errc why, time_point now);
 
@@ -52,10 +54,15 @@ public:
 
   [[nodiscard]] operation* poll_finished() noexcept;
   /// False if no request waits for that agent.
-  [[nodiscard]] bool poll_received(agent_id id, message& into);
+  [[nodiscard]] bool poll_received(agent_id id, message& into, time_point now);
   /// For any agent.
   [[nodiscard]] bool has_received() const noexcept { return responder_.has_received(); }
+  /// The program is done with a query that it has received. A reply says so too.
+  void release(const message& query, time_point now);
 
+  /// The admission of each agent that has one.
+  [[nodiscard]] std::span<admission::controller* const> admissions() const noexcept { return responder_.admissions(); }
+  [[nodiscard]] const request_counts& sa_requests() const noexcept { return responder_.sa_requests(); }
   [[nodiscard]] const madbind::counters& counters() const noexcept { return shared_.counters; }
   [[nodiscard]] std::vector<device_counters> devices() const { return requester_.pacer().report(); }
 

@@ -20,8 +20,16 @@ transaction_key key_of(const operation& reply) noexcept {
 
 std::size_t room_left(std::size_t limit, std::size_t used) noexcept { return limit - std::min(limit, used); }
 
-// Single MADs are bounded by their number instead.
-std::size_t charge_for(std::size_t size) noexcept { return size > wire::mad_size ? size : 0; }
+bool goes_to_admission(const agent& owner, const wire::mad_header& header) noexcept {
+  return owner.queries && admission::is_query(header.method);
+}
+
+/// Queries and other requests keep the order of their arrival. An SA that is behind gives each sort every other turn.
+bool is_turn_of_query(const agent& owner) noexcept {
+  const admission::query* const next = owner.queries ? owner.queries->next() : nullptr;
+  if (next == nullptr || owner.inbox.empty()) return next != nullptr;
+  return owner.queries->is_behind() ? !owner.took_query_last : next->ahead <= owner.left_inbox;
+}
 
 }  // namespace
 
@@ -84,26 +92,47 @@ void responder::handle(agent& owner, const address& source, std::span<const std:
   if (wire::is_rmpp(mad) && !shared_.settings.whole_messages) {
     handle_segment(owner, source, mad, now);
   } else {
-    handle_whole(owner, source, bytes, size);
+    handle_whole(owner, source, bytes, size, now);
   }
 }
 
-void responder::handle_whole(agent& owner, const address& source, std::span<const std::byte> bytes, std::size_t size) {
+void responder::handle_whole(agent& owner, const address& source, std::span<const std::byte> bytes, std::size_t size,
+                             time_point now) {
   const auto& mad = wire::view<wire::mad>(bytes);
   const madbind::limits& limits = shared_.settings.limits;
   if (!replies_.empty() && replies_.contains(transaction_key::started_by(source, mad.header))) {
     ++shared_.counters.dropped_duplicate;
   } else if (!owner.methods.contains(mad.header.method)) {
     refuse_unclaimed(owner, source, mad);
-  } else if (charge_for(size) > room_left(limits.unsolicited_bytes, bytes_held_) || !finds_place(owner, source)) {
+  } else if (bytes_charged_for(size) > room_left(limits.unsolicited_bytes, shared_.unsolicited_bytes) ||
+             !finds_place(owner, source, mad)) {
     ++shared_.counters.dropped_overload;
+  } else if (goes_to_admission(owner, mad.header)) {
+    message_access::refill(arrival_, bytes.first(size), source);
+    accept(owner, std::move(arrival_), now);
   } else {
+    count_request(mad.header);
     message_access::refill(enter_inbox(owner, source, size), bytes.first(size), source);
   }
 }
 
+void responder::accept(agent& owner, message&& request, time_point now) {
+  count_request(request.header());
+  if (goes_to_admission(owner, request.header()))
+    return owner.queries->offer(std::move(request), owner.left_inbox + owner.inbox.size(), now);
+  message& place = enter_inbox(owner, request.peer(), request.bytes().size());
+  place = std::move(request);
+}
+
+void responder::count_request(const wire::mad_header& header) {
+  if (header.mgmt_class != mgmt_class::subnet_admin) return;
+  const std::uint16_t about = header.attribute;
+  // No attribute of the SA's has a larger number, and this bounds the table.
+  ++sa_requests_[{header.method, attribute{about > UINT8_MAX ? std::uint16_t{0} : about}}];
+}
+
 void responder::pass_on(agent& owner, const address& source, const wire::mad& segment) {
-  if (!finds_place(owner, source)) {
+  if (!finds_place(owner, source, segment)) {
     ++shared_.counters.dropped_overload;
   } else {
     message_access::refill(enter_inbox(owner, source, sizeof(segment)), wire::bytes_of(segment), source);
@@ -157,7 +186,7 @@ void responder::start_transfer(agent& owner, const address& source, const wire::
   const auto peer = usage_by_peer_.find(key.peer);
   const std::size_t from_peer = peer == usage_by_peer_.end() ? 0 : peer->second.transfers;
   if (transfers_.size() >= limits.unsolicited_transfers || from_peer >= limits.unsolicited_transfers_per_peer ||
-      !finds_place(owner, source)) {
+      !finds_place(owner, source, mad)) {
     ++shared_.counters.dropped_overload;
     const rmpp::fault full = rmpp::own_fault(rmpp::status::resources_exhausted);
     shared_.send_control(owner.id, source, rmpp::make_ending(wire::bytes_of(mad), rmpp::role::data_receiver, full));
@@ -178,21 +207,19 @@ void responder::feed(agent& owner, reception& transfer, const wire::mad& mad, ti
   if (!transfer.receiver) return;
   const madbind::limits& limits = shared_.settings.limits;
   usage& peer = usage_by_peer_[transfer.key.peer];
-  const std::size_t spare = std::min(room_left(limits.unsolicited_bytes, bytes_held_),  //
+  const std::size_t spare = std::min(room_left(limits.unsolicited_bytes, shared_.unsolicited_bytes),  //
                                      room_left(limits.unsolicited_bytes_per_peer, peer.bytes));
   shared_.feed(transfer, mad, transfer.bytes_charged + spare, now);
 
   rmpp::receiver& receiver = *transfer.receiver;
   if (receiver.failure()) return retire(transfer, now);
   if (receiver.complete()) {
-    message whole = message_access::adopt(receiver.take_message(), transfer.peer);
-    message& place = enter_inbox(owner, transfer.peer, whole.bytes().size());
-    place = std::move(whole);
+    accept(owner, message_access::adopt(receiver.take_message(), transfer.peer), now);
     return retire(transfer, now);
   }
   const std::size_t growth = receiver.bytes_held() - std::exchange(transfer.bytes_charged, receiver.bytes_held());
   peer.bytes += growth;
-  bytes_held_ += growth;
+  shared_.unsolicited_bytes += growth;
   timers_.set(transfer, receiver.deadline());
 }
 
@@ -200,7 +227,7 @@ void responder::retire(reception& transfer, time_point now) {
   const auto peer = usage_by_peer_.find(transfer.key.peer);
   peer->second.bytes -= transfer.bytes_charged;
   if (--peer->second.transfers == 0) usage_by_peer_.erase(peer);
-  bytes_held_ -= transfer.bytes_charged;
+  shared_.unsolicited_bytes -= transfer.bytes_charged;
   --shared_.active_receivers;
   const bool whole = transfer.receiver && transfer.receiver->complete();
   ++(whole ? shared_.counters.transfers_received : shared_.counters.transfers_failed);
@@ -212,8 +239,10 @@ void responder::retire(reception& transfer, time_point now) {
 }
 
 /// In a full inbox, a peer with less than its share takes the place of a late arrival from one with more.
-bool responder::finds_place(agent& owner, const address& source) {
+bool responder::finds_place(agent& owner, const address& source, const wire::mad& first) {
   constexpr std::size_t furthest_back = 1024;
+  // Admission makes room for a single MAD by itself.
+  if (goes_to_admission(owner, first.header)) return !wire::is_rmpp(first) || !owner.queries->is_full();
   auto& inbox = owner.inbox;
   if (inbox.size() < shared_.settings.limits.receive_backlog) return true;
   if (owner.crowd.empty()) {
@@ -230,6 +259,7 @@ bool responder::finds_place(agent& owner, const address& source) {
     if (held <= wanted || (late->is_rmpp() && !owner.raw_segments)) continue;
     --held;
     --in_inboxes_;
+    ++owner.left_inbox;
     ++shared_.counters.dropped_overload;
     inbox.erase(late);
     return true;
@@ -240,19 +270,22 @@ bool responder::finds_place(agent& owner, const address& source) {
 message& responder::enter_inbox(agent& owner, const address& source, std::size_t size) {
   if (spare_places_.empty()) spare_places_.emplace_back();
   if (!owner.crowd.empty()) ++owner.crowd[peer_key::of(source)];
-  bytes_held_ += charge_for(size);
+  shared_.unsolicited_bytes += bytes_charged_for(size);
   ++in_inboxes_;
   owner.inbox.splice(owner.inbox.end(), spare_places_, spare_places_.begin());
   return owner.inbox.back();
 }
 
-bool responder::take_received(agent& owner, message& into) {
+bool responder::take_received(agent& owner, message& into, time_point now) {
+  if (is_turn_of_query(owner)) return owner.took_query_last = owner.queries->take(into, now);
   if (owner.inbox.empty()) return false;
+  owner.took_query_last = false;
+  ++owner.left_inbox;
   into = std::move(owner.inbox.front());
   spare_places_.splice(spare_places_.begin(), owner.inbox, owner.inbox.begin());
   if (spare_places_.size() > most_spare_places) spare_places_.pop_back();
   --in_inboxes_;
-  bytes_held_ -= charge_for(into.bytes().size());
+  shared_.unsolicited_bytes -= bytes_charged_for(into.bytes().size());
   if (!owner.crowd.empty()) {
     const auto peer = owner.crowd.find(peer_key::of(into.peer()));
     if (--peer->second == 0) owner.crowd.erase(peer);
@@ -261,7 +294,22 @@ bool responder::take_received(agent& owner, message& into) {
   return true;
 }
 
+void responder::admit_queries(agent& owner, const admission::policy& chosen) {
+  owner.queries = std::make_unique<admission::controller>(shared_, chosen);
+  admissions_.push_back(owner.queries.get());
+}
+
+void responder::release(const address& peer, const wire::mad_header& header, time_point now) {
+  for (admission::controller* next : admissions_) next->release(transaction_key::started_by(peer, header), now);
+}
+
+time_point responder::next_deadline(time_point known) noexcept {
+  for (admission::controller* next : admissions_) known = next->next_deadline(known);
+  return timers_.next_deadline(known);
+}
+
 void responder::handle_time(time_point now) {
+  for (admission::controller* next : admissions_) next->handle_time(now);
   while (timer* due = timers_.pop_due(now)) {
     auto& transfer = static_cast<reception&>(*due);
     if (!transfer.receiver) continue;
@@ -283,9 +331,10 @@ void responder::close(agent& owner, time_point now) {
     shared_.flush(*transfer);
     retire(*transfer, now);
   }
-  for (const message& waiting : owner.inbox) bytes_held_ -= charge_for(waiting.bytes().size());
+  for (const message& waiting : owner.inbox) shared_.unsolicited_bytes -= bytes_charged_for(waiting.bytes().size());
   in_inboxes_ -= owner.inbox.size();
   owner.inbox.clear();
+  std::erase(admissions_, owner.queries.get());
 }
 
 }  // namespace madbind::txn

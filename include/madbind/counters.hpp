@@ -36,9 +36,10 @@ struct counters {
   std::uint64_t dropped_malformed = 0;
   std::uint64_t dropped_unmatched = 0;      ///< Part of no transaction that is under way.
   std::uint64_t dropped_invalid_reply = 0;  ///< The right TID, but the answer to another question.
-  std::uint64_t dropped_duplicate = 0;      ///< A request repeated while its reply was being sent.
+  std::uint64_t dropped_duplicate = 0;      ///< A request repeated while it was being dealt with.
   std::uint64_t dropped_unclaimed = 0;      ///< A method that the bind did not ask for.
   std::uint64_t dropped_overload = 0;       ///< Past a limit.
+  std::uint64_t dropped_stale = 0;          ///< A query that waited for a busy SA until its sender had given up.
 
   /// From a request's first packet to the end of its reply, over requests_answered.
   duration total_latency{};

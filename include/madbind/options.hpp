@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -74,6 +76,14 @@ struct request_options {
   std::optional<std::uint32_t> window{};
 };
 
+/// How an SA is given its *queries*, which are its requests other than Sets and Deletes. See docs/admission.md.
+struct admission_options {
+  /// A further query waits while the program holds this many that it has not answered. Zero turns admission off.
+  std::size_t places = 64;
+  /// A program that answers none of them for this long is taken to keep them, and is given more.
+  duration patience = std::chrono::milliseconds{250};
+};
+
 struct bind_options {
   /// Zero for the vendor's default port.
   guid port{};
@@ -90,6 +100,8 @@ struct bind_options {
   /// A bind with no class, for timers, port events and groups. It sends and receives nothing, and so takes none of
   /// the 32 agents that a umad port has.
   bool watch_only = false;
+  /// For a bind that receives requests of the SA's class.
+  admission_options admission{};
 };
 
 }  // namespace madbind

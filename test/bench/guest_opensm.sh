@@ -83,8 +83,14 @@ measure() {
   same "the number of paths" "$(grep -c 'PathRecord dump' out)" $((lids * lids))
   echo "$1_table $((instructions - was[0] + workers - was[1]))"
 
+  ask_for_paths "$1"
+}
+
+# ask_for_paths NAME: and then stops the SM.
+ask_for_paths() {
+  local was
   mark
-  path_client vib1 10000 "$lids" || fail "a path query was not answered"
+  path_client vib1 10000 "$(grep -c '^0x' /var/cache/opensm/guid2lid)" || fail "a path query was not answered"
   count
   echo "$1_paths $((instructions - was[0]))"
   stop_sm "$sm"
@@ -98,7 +104,7 @@ for side in stock ours; do
 done
 for _ in $(seq "$2"); do
   for side in stock ours; do measure $side; done
-  bring_up ours wide --maxsmps 256
-  stop_sm "$sm"
+  MADBIND_WIDEN=0 MADBIND_ADMISSION=0 bring_up ours narrow
+  ask_for_paths narrow
 done
 own_instructions ours

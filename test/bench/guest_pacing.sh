@@ -3,7 +3,7 @@
 # shellcheck source=test/guest/inside.sh
 source "$(dirname "$0")/../guest/inside.sh"
 
-# measure SIDE MAXSMPS
+# measure SIDE MAXSMPS: 4 is the default, which ours widens.
 measure() {
   new_fabric
   madbind fault --attach guest service-time 16ms
@@ -21,7 +21,7 @@ measure() {
 }
 
 # Once each, since the devices set the pace. With a wider window than they hold, the stock library overruns them.
-measure ours 256
+measure ours 4
 for window in 4 8; do
   measure stock $window
   cmp stock.tables ours.tables

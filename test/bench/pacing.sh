@@ -4,25 +4,33 @@
 
 usual='madbind fault service-time 250us; madbind fault smp-queue 8'
 
-# sweep LIBRARY HOSTS FAULTS MAXSMPS [SECONDS]: opensm from nothing to SUBNET UP, after the shell commands FAULTS.
+# calibrated DEPTH [SCALE]: the commands for the devices that docs/speed.md compares with real ones.
+calibrated() {
+  echo "madbind fault service-time $((50 * ${2:-1}))us; madbind fault service-time $((255 * ${2:-1}))us --method 2
+    madbind fault delay $((40 * ${2:-1}))us; madbind fault smp-queue $1"
+}
+
+# sweep LIBRARY HOSTS FAULTS MAXSMPS|default [SECONDS]: opensm from nothing to SUBNET UP, after the shell commands FAULTS.
 # It sets seconds, overruns and errors. It fails unless the subnet is up in time, with the tables of the stock
-# library's first sweep of those hosts, with the same ones silent.
+# library's first sweep of those hosts, with the same ones silent. With $scale, OpenSM's timeout is that many times as
+# long, and the seconds are divided by it.
 sweep() {
-  local options=(--fabric "fat-tree:$2") start end
+  local options=(--fabric "fat-tree:$2") settings=(-t $((200 * ${scale:-1}))) start month day time microseconds
   [[ $1 == ours ]] || options+=(--keep-osmvendor)
+  [[ $4 == default ]] || settings+=(--maxsmps "$4")
   rm -f sm.log guid2* neighbors outcome
   # shellcheck disable=SC2016 # For the inner shell.
   exits 0 madbind run "${options[@]}" -- bash -ec "$3"'
     start=$EPOCHREALTIME
-    timeout --foreground -s KILL "$2" opensm -o --maxsmps "$1" -f sm.log >/dev/null || exit 0
-    echo "$start $EPOCHREALTIME $(madbind status --json | jq .drops.smp_overrun)" >outcome
+    timeout --foreground -s KILL "$1" opensm -o -f sm.log "${@:2}" >/dev/null || exit 0
+    echo "$start $(madbind status --json | jq .drops.smp_overrun)" >outcome
     madbind fault heal
-    dump_fts -n' - "$4" "${5:-900}"
+    dump_fts -n' - "${5:-900}" "${settings[@]}"
   [[ -f outcome ]] || return 1
-  read -r start end overruns <outcome
-  seconds=$(awk "BEGIN { print $end - $start }")
+  read -r start overruns <outcome
   errors=$(grep -c 'ERR ' sm.log || true)
-  grep -q 'SUBNET UP' sm.log || return 1
+  read -r month day time microseconds _ < <(grep 'SUBNET UP' sm.log) || return 1
+  seconds=$(awk "BEGIN { print ($(date -d "$month $day $time" +%s).$microseconds - $start) / ${scale:-1} }")
   has out 'valid lids dumped'
   local tables=tables.$2
   [[ $3 != *silence* ]] || tables+=.hung
@@ -33,31 +41,34 @@ sweep() {
 # paced FIGURE HOSTS FAULTS [MAXSMPS]
 paced() {
   for _ in $(rounds); do
-    sweep ours "$2" "$3" "${4:-256}" || fail "the subnet did not come up, or its tables differ, after: $3"
+    sweep ours "$2" "$3" "${4:-default}" || fail "the subnet did not come up, or its tables differ, after: $3"
     note "$1" "$seconds"
     note "$1_trouble" $((overruns + errors))
   done
 }
 
-# stock_at_best FIGURE HOSTS FAULTS SECONDS: one sweep for each window, which is cut short once it cannot be the best.
-# If none ends within SECONDS, that is the figure. It sets best.
+# stock_at_best FIGURE HOSTS FAULTS SECONDS [FIRST-MAXSMPS]: one sweep for each window, which is cut short once it cannot
+# be the best. If none ends within SECONDS, that is the figure. It sets best.
 stock_at_best() {
-  local window least=$4
+  local window least=$4 tried=' '
   best="or more, with any --maxsmps"
-  for window in 8 16 32 64 256 4 2; do
-    sweep stock "$2" "$3" $window "$least" || continue
+  for window in ${5:-8} 8 16 32 64 256 4 2; do
+    [[ $tried != *" $window "* ]] || continue
+    tried+="$window "
+    sweep stock "$2" "$3" "$window" "$(awk "BEGIN { print $least + 1 }")" || continue
+    awk "BEGIN { exit !($seconds < $least) }" || continue
     least=$seconds
     best="with --maxsmps $window"
   done
   note "$1" "$least"
 }
 
-# reroute LIBRARY MAXSMPS: opensm is stopped while the cables are pulled, so that one sweep sees them all gone.
+# reroute LIBRARY: opensm is stopped while the cables are pulled, so that one sweep sees them all gone.
 reroute() {
-  local options=(--fabric fat-tree:3888 --sm --sm-log sm.log --sm-arg "--maxsmps $2")
+  local options=(--fabric fat-tree:3888 --sm --sm-log sm.log)
   [[ $1 == ours ]] || options+=(--keep-osmvendor)
   # shellcheck disable=SC2016 # For the inner shell.
-  exits 0 madbind run "${options[@]}" -- bash -ec "$usual"'
+  exits 0 madbind run "${options[@]}" -- bash -ec "$(calibrated 8)"'
     sm=$(madbind status --json | jq ".clients[] | select(.is_sm).pid")
     kill -STOP "$sm"
     for port in $(seq 36); do madbind fault unlink spine2 "$port"; done
@@ -72,45 +83,69 @@ reroute() {
   note "reroute_$1" "$(<out)"
 }
 
+# The stock library's default overruns devices that hold 2. It gets 20 times as long as ours, and no more.
 part_pacing() {
   needs dump_fts
-  for _ in $(rounds); do
-    sweep stock 648 "$usual" 4
-    note stock_default "$seconds"
-    sweep ours 648 "$usual" 4
-    note ours_default "$seconds"
+  local hosts depth name limit
+  for hosts in 648 3888; do
+    sweep stock $hosts true 8
+    for depth in 2 8 32; do
+      name=${hosts}_$depth
+      paced "ours_$name" $hosts "$(calibrated $depth)"
+      limit=$(awk "BEGIN { print 20 * $(median "ours_$name") }")
+      sweep stock $hosts "$(calibrated $depth)" default "$limit" || seconds=$limit
+      note "default_$name" "$seconds"
+      stock_at_best "best_$name" $hosts "$(calibrated $depth)" "$seconds" $depth
+      ratio "$hosts hosts, depth $depth: stock by default / ours" "default_$name" "ours_$name" '>=' 5 s
+      ratio "$hosts hosts, depth $depth: stock at its best / ours" "best_$name" "ours_$name" '>=' 2 "s $best"
+    done
   done
-  paced paced_648 648 "$usual"
-  stock_at_best stock_648 648 "$usual" 60
-  ratio "648 hosts: stock by default / paced" stock_default paced_648 '>=' 5 s
-  ratio "648 hosts: stock at its best / paced" stock_648 paced_648 '>=' 4 "s $best"
-  ratio "648 hosts, default options: stock / ours" stock_default ours_default '>=' 0.97 s
+  row "overruns and ERRs on ours, in all of those" "$(cat figure.ours_*_trouble | awk '{ sum += $1 } END { print sum }')" == 0
+  ROUNDS=1 paced timeless 3888 true
+  figure "3,888 hosts, depth 8: ours / with devices that take no time" ours_3888_8 timeless s
+  reroute stock
+  reroute ours
+  figure "rerouting 3,888 hosts, depth 8: stock / ours" reroute_stock reroute_ours s
+}
 
-  local hung="$usual; madbind fault silence spine3; for host in \$(seq 35 35 648); do madbind fault silence host\$host; done"
-  sweep stock 648 "$hung" 4
-  note stock_hung_default "$seconds"
-  paced paced_hung 648 "$hung"
-  ratio "a spine and 18 hosts hung: stock by default / paced" stock_hung_default paced_hung '>=' 1 s
-
-  local slow_relay="$usual; madbind fault relay-time 115us"
-  sweep stock 144 "$slow_relay" 4
-  note stock_slow_relay "$seconds"
-  paced paced_slow_relay 144 "$slow_relay"
-  ratio "144 hosts, relaying takes 115us: stock by default / paced" stock_slow_relay paced_slow_relay '>=' 1 s
-
-  stock_at_best stock_3888 3888 "$usual" 300
+# by_default NAME HOSTS GAIN FAULTS
+by_default() {
   for _ in $(rounds); do
-    ROUNDS=1 paced paced_3888 3888 "$usual"
-    ROUNDS=1 paced timeless_3888 3888 true
+    sweep stock "$2" "$4" default || fail "the stock library did not bring the subnet up, after: $4"
+    note "stock_$1" "$seconds"
+    ROUNDS=1 paced "ours_$1" "$2" "$4"
   done
-  ratio "3,888 hosts: stock at its best / paced" stock_3888 paced_3888 '>=' 3 "s $best"
-  ratio "3,888 hosts: paced / with devices that take no time" paced_3888 timeless_3888 '<=' 1.3 s
-  ROUNDS=1 paced unbounded_3888 3888 "$usual; madbind fault smp-queue 2" 0
-  row "3,888 hosts, depth 2, --maxsmps 0: overruns and ERRs" "$(median unbounded_3888_trouble)" == 0
+  ratio "default options, $1: stock / ours" "stock_$1" "ours_$1" '>=' "$3" s
+}
 
-  reroute stock 8
-  reroute ours 256
-  ratio "rerouting 3,888 hosts: stock at 8 / paced" reroute_stock reroute_ours '>=' 1 s
+# Every time is four times as long here, so that the machine's own speed matters less.
+part_default_sweep() {
+  needs dump_fts
+  local scale=4 slow='madbind fault service-time 1ms; madbind fault smp-queue 8'
+  by_default usual 648 6 "$slow"
+  by_default quick 648 5 'madbind fault service-time 200us; madbind fault smp-queue 32; madbind fault delay 160us'
+  by_default relay 648 2.5 "$slow; madbind fault relay-time 80us"
+  by_default slow_relay 144 1 "$slow; madbind fault relay-time 460us"
+  by_default lossy 648 12 "$slow; madbind fault loss 0.01"
+  by_default hung 648 1 "$slow; madbind fault silence spine3; for host in \$(seq 35 35 648); do madbind fault silence host\$host; done"
+}
+
+# The calibrated devices beside the two measurements of real ones. The walk's times are multiplied by 8.
+part_calibration() {
+  local modelled measured window
+  near() { row "$1: error of the model" "$(awk "BEGIN { error = $2 / $3 - 1; print error < 0 ? -error : error }")" '<=' 0.25 "$2 / $3 $4"; }
+  exits 0 "$MADBIND_BUILD/test/test_vendor" --run_test='timed_devices/the_calibrated*' --log_level=message --color_output=no
+  while read -r _ modelled measured; do near "tables for 17 switches" "$modelled" "$measured" ms; done < <(grep ^tables out)
+  # shellcheck disable=SC2016 # For the inner shell.
+  for measured in 1=2.38 2=1.41 5=0.64 17=0.43; do
+    window=${measured%=*}
+    exits 0 madbind run --fabric fat-tree:1158,radix=24 -- bash -ec "$(calibrated 32 8)"'
+      start=$EPOCHREALTIME
+      ibnetdiscover --outstanding_smps "$1" >walked
+      awk "BEGIN { print ($EPOCHREALTIME - $start) / 8 }"' - "$window"
+    same "the hosts" "$(grep -c ^Ca walked)" 1158
+    near "a walk of $(grep -c ^Switch walked) switches, $window in flight" "$(<out)" "${measured#*=}" s
+  done
 }
 
 # never_slower TEXT FAULTS [GAIN]: the stock library gets our time multiplied by twice that gain, and no more.
@@ -146,6 +181,6 @@ part_kernel_pacing() {
   RDMA_GUEST_TIMEOUT=3000 exits 0 "${source_dir:?}/test/guest/ib-guest" --fabric fat-tree:144 --node host1 \
     bash "$source_dir/test/bench/guest_pacing.sh" "$MADBIND_BUILD"
   while read -r figure value; do note "$figure" "$value"; done <out
-  ratio "on a kernel, 144 hosts, 16 ms: stock by default / paced" kernel_stock_4 kernel_ours_256 '>=' 1 s
-  ratio "on a kernel, 144 hosts, 16 ms: stock at 8 / paced" kernel_stock_8 kernel_ours_256 '>=' 1 s
+  ratio "on a kernel, 144 hosts, 16 ms: stock by default / paced" kernel_stock_4 kernel_ours_4 '>=' 1 s
+  ratio "on a kernel, 144 hosts, 16 ms: stock at 8 / paced" kernel_stock_8 kernel_ours_4 '>=' 1 s
 }

@@ -42,6 +42,7 @@ void engine(input bytes) {
                           .holds_tids = (mode & 1) != 0,
                           .whole_messages = (mode & 2) != 0}};
   under_test.open_agent(agent, {method::get, method::set, method::send, method::get_table}, (mode & 4) != 0);
+  if ((mode & 12) == 8) under_test.admit_queries(agent, {{.places = 2}});
   time_point now{std::chrono::hours{1}};
   std::size_t finished = 0;
   const auto submit = [&](txn::operation_kind kind, message outgoing, std::size_t size) {
@@ -70,7 +71,7 @@ void engine(input bytes) {
     } else {
       under_test.handle_packet(agent, {.lid = lid{7}}, wire::bytes_of(mad).first(wire::mad_size - (amount * 8)), now);
     }
-    for (message request; under_test.poll_received(agent, request);)
+    for (message request; under_test.poll_received(agent, request, now);)
       submit(txn::operation_kind::reply, make_reply(request), 500);
     while (const std::size_t count = under_test.poll_packets(now).size()) under_test.packets_sent(count, now);
     while (under_test.poll_finished() != nullptr) ++finished;

@@ -23,7 +23,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-SIDES = ("stock", "default", "wide")
+SIDES = ("stock", "default", "narrow")
 STEADY_KINDS = ("deaf cables", "lossy cables", "hung switch", "ignored attribute", "slow relay", "shallow queues",
                 "slow device", "small reply buffer")
 PASSING_KINDS = ("pause", "burst")
@@ -137,7 +137,7 @@ class Run:
         self.sweeps: queue.Queue[tuple[int, frozenset[str]] | None] = queue.Queue()
         self.sweeps_begun = 0
         self.processes: list[subprocess.Popen[str]] = []
-        self.is_on_madbind = False
+        self.found_side = "stock"
         self.last_words = ""
 
     def start(self, *arguments: str) -> subprocess.Popen[str]:
@@ -151,16 +151,17 @@ class Run:
 
     def start_opensm(self) -> None:
         library = ["--keep-osmvendor"] if self.side == "stock" else []
-        window = ["--maxsmps", "256"] if self.side == "wide" else []
-        opensm = self.start("run", "--attach", self.name, *library, "--",
-                            "opensm", "-F", "/dev/null", "-f", "stdout", "-d2", "-D", "7", "-s", "0", *window)
+        window = ["env", "MADBIND_WIDEN=0"] if self.side == "narrow" else []
+        opensm = self.start("run", "--attach", self.name, *library, "--", *window,
+                            "opensm", "-F", "/dev/null", "-f", "stdout", "-d2", "-D", "7", "-s", "0")
         threading.Thread(target=self.read_log, args=[opensm], daemon=True).start()
 
     def read_log(self, opensm: subprocess.Popen[str]) -> None:
         ports: set[str] = set()
         for line in opensm.stdout or []:
             self.last_words = line.strip() or self.last_words
-            self.is_on_madbind |= "madbind: class 0x81 is bound" in line
+            if "madbind: the window of SMPs is" in line:
+                self.found_side = "default" if "widened" in line else "narrow"
             if "INITIATING HEAVY SWEEP" in line:
                 self.sweeps_begun += 1
             elif change := re.search(r"(Assigned|Assigning SM's|Discovered new|Removed) port (with GUID:)?(0x\w+)", line):
@@ -230,8 +231,8 @@ class Run:
                 if len(self.end_of_sweep()) != count_ports(self.scenario):
                     raise RuntimeError(f"{self.side}: the sound fabric did not come up whole, in {self.scenario}")
             outcome = self.sweep_under_fault()
-            if self.is_on_madbind == (self.side == "stock"):
-                raise RuntimeError(f"{self.side}: opensm ran on the wrong library")
+            if self.found_side != self.side:
+                raise RuntimeError(f"{self.side}: opensm ran on the wrong library, or with the wrong window")
             return outcome
         finally:
             for process in reversed(self.processes):

@@ -13,6 +13,9 @@ case_osmtest_records_the_fabric_and_passes_every_flow() {
   same paths "$(grep -c '^DEFINE_PATH' inventory)" 2304
   has all.out 'TEST "All Validations" PASS'
   has all.out 'madbind: class 0x03 is bound'
+  lacks all.out 'widened'
+  has sm.log 'madbind: the window of SMPs is widened'
+  has sm.log 'madbind: the SA is given [0-9]+ quer'
   has sm.log 'madbind: class 0x81 is bound'
   lacks bring-up.log 'ERR '
 }
@@ -49,7 +52,7 @@ case_it_needs_no_window_of_its_own() {
 }
 
 case_smps_are_accepted_whatever_the_limit_on_pending_requests() {
-  MADBIND_LIMITS=pending_requests=20 exits 0 run -- opensm -o --maxsmps 256 -f sm.log
+  MADBIND_LIMITS=pending_requests=20 exits 0 run -- opensm -o -f sm.log
   has sm.log 'SUBNET UP'
   lacks sm.log 'ERR '
 }
@@ -85,19 +88,19 @@ case_the_stock_library_overruns_devices_with_a_wide_window() {
   eventually overrun
 }
 
-# shellcheck disable=SC2016 # For the inner shell.
-case_run_gives_opensm_a_wide_window_unless_it_is_told_another() {
+case_the_window_is_widened_unless_it_has_been_set() {
   window_with() {
-    exits 0 run --sm "$@" -- sh -c 'tr "\0" " " <"/proc/$(madbind status --json | jq ".clients[] | select(.is_sm).pid")/cmdline"'
-    sed -nE 's/.*--maxsmps ([0-9]+).*/\1/p' out
+    exits 0 run --sm --sm-log sm.log "$@" -- true
+    sed -nE 's/.*madbind: the window of SMPs is ([^,]*, with [^,]*|[^,]*).*/\1/p' sm.log
+    rm sm.log
   }
-  echo 'sweep_interval 5' >other.conf
   echo '  max_wire_smps 7' >narrow.conf
-  same "the default" "$(window_with)" 256
-  same "that with an option" "$(window_with --sm-arg '--maxsmps 3')" 3
-  same "that with a file that is silent on it" "$(window_with --sm-arg "-F $PWD/other.conf")" 256
-  same "that with a file that sets it" "$(window_with --sm-arg "--config=$PWD/narrow.conf")" ""
-  same "that of the stock library" "$(window_with --keep-osmvendor)" ""
+  same "the default" "$(window_with)" 'widened from 4 to 256'
+  same "that with an option" "$(window_with --sm-arg '--maxsmps 3')" 'left as it is: it has been set, with max_wire_smps 3'
+  same "that with a file" "$(window_with --sm-arg "--config=$PWD/narrow.conf")" 'left as it is: it has been set, with max_wire_smps 7'
+  same "that when opted out" "$(MADBIND_WIDEN=0 window_with)" 'left as it is: MADBIND_WIDEN is 0'
+  same "that when opted out in other words" "$(MADBIND_WIDEN=no window_with)" 'left as it is: MADBIND_WIDEN is 0'
+  same "that of the stock library" "$(window_with --keep-osmvendor)" ''
 }
 
 case_it_brings_up_a_fabric_that_loses_packets() {

@@ -42,8 +42,7 @@ case_node_exporter_reads_a_tree_that_is_kept_up_to_date() {
     --web.listen-address 127.0.0.1:0 2>log &
   eventually grep -qs 'Listening on' log
   exports() {
-    python3 -c 'import http.client, sys; to = http.client.HTTPConnection(sys.argv[1]); to.request("GET", "/metrics"); print(to.getresponse().read().decode())' \
-      "$(grep -om 1 '127.0.0.1:[0-9]*' log)" >metrics
+    scrape log >metrics
     grep -qx "node_infiniband_$1{device=\"sim0\",port=\"1\"} $2" metrics
   }
   exports state_id 4 || fail "the port is not shown as active: $(grep infiniband metrics log)"

@@ -1,4 +1,4 @@
-add_executable(test_simulation broken_fabrics.cpp links.cpp main.cpp recabler.cpp rogue.cpp services.cpp sweeps.cpp world.cpp)
+add_executable(test_simulation broken_fabrics.cpp links.cpp main.cpp recabler.cpp rogue.cpp services.cpp storms.cpp sweeps.cpp world.cpp)
 target_include_directories(test_simulation PRIVATE ../support)
 target_link_libraries(test_simulation PRIVATE madbind madbind_ib)
 set_target_properties(test_simulation PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test)

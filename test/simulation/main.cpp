@@ -79,6 +79,7 @@ int main(int argc, char** argv) {
       madbind::simulation::run_sweeps(seed, seen);
       madbind::simulation::run_broken_fabrics(seed, seen);
       madbind::simulation::run_links(seed, seen);
+      madbind::simulation::run_storm(seed, seen);
       if (live_blocks != before) throw std::logic_error{"memory did not return to where it started"};
     } catch (const std::exception& broken) {
       std::cerr << "seed " << seed << ": " << broken.what() << '\n' << std::string_view{replay.data(), replay_size};
@@ -89,9 +90,9 @@ int main(int argc, char** argv) {
             << " cancelled, " << seen.refused << " refused, " << seen.link_messages << " messages on links, "
             << seen.connected_messages << " on rc, " << seen.lookups << " lookups, " << seen.paced << " SMPs paced, "
             << seen.abandoned << " abandoned, " << seen.repeated_early << " repeated early, " << seen.scripted
-            << " scripted faults\n";
+            << " scripted faults, " << seen.stale << " stale queries\n";
   const bool exercised =
       std::min({seen.whole, seen.failed, seen.cancelled, seen.refused, seen.link_messages, seen.connected_messages,
-                seen.lookups, seen.paced, seen.abandoned, seen.repeated_early, seen.scripted}) > 0;
+                seen.lookups, seen.paced, seen.abandoned, seen.repeated_early, seen.scripted, seen.stale}) > 0;
   return exercised || count < 100 ? 0 : 1;
 }

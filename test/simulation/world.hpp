@@ -18,6 +18,7 @@ struct tally {
   std::uint64_t abandoned = 0;
   std::uint64_t repeated_early = 0;
   std::uint64_t scripted = 0;
+  std::uint64_t stale = 0;
 };
 
 /// Each throws std::logic_error for a promise that is broken.
@@ -25,5 +26,6 @@ void run_world(std::uint64_t seed, tally& seen);
 void run_sweeps(std::uint64_t seed, tally& seen);
 void run_broken_fabrics(std::uint64_t seed, tally& seen);
 void run_links(std::uint64_t seed, tally& seen);
+void run_storm(std::uint64_t seed, tally& seen);
 
 }  // namespace madbind::simulation

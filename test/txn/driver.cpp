@@ -52,7 +52,7 @@ struct answering_front : txn::driver::front {
   }
   bool deliver() override {
     while (driver.engine().poll_finished() != nullptr) continue;
-    for (message request; driver.admit(only_agent, request); ++admitted) {
+    for (message request; driver.take_request(only_agent, request); ++admitted) {
       submit(txn::operation_kind::reply, make_reply(request));
     }
     return false;

@@ -113,6 +113,26 @@ BOOST_FIXTURE_TEST_CASE(receive_backlog_is_shared_between_peers, memory_cap<256>
   BOOST_TEST(port.counters().dropped_overload == (3 * defaults.receive_backlog) + 1024);
 }
 
+BOOST_FIXTURE_TEST_CASE(admission_is_bounded_with_every_lid_asking_and_more_gids_than_that, memory_cap<256>) {
+  station port;
+  port.engine.admit_queries(only_agent, {{4, 1h}, 0, true});
+  message query = sa_message(method::get);
+  for (std::uint64_t count = 0; count < 400'000; ++count) {
+    query.header().tid = count;
+    address from{.lid = static_cast<lid>(1 + (count % 49'000))};
+    if (count >= 200'000) from.grh = global_route{.gid = {default_subnet_prefix, guid{count}}};
+    port.hear(query, from);
+    port.pass(10us);
+    if (message next; count % 4 == 0 && port.engine.poll_received(only_agent, next, port.now))
+      port.engine.release(next, port.now);
+  }
+  const txn::admission::report state = port.engine.admissions().front()->describe(port.now);
+  BOOST_TEST(state.waiting == defaults.receive_backlog);
+  BOOST_TEST(state.peers == 65'536U);
+  BOOST_TEST(state.since_start.admitted == 100'000U);
+  BOOST_TEST(port.counters().dropped_overload == 300'000 - defaults.receive_backlog);
+}
+
 BOOST_FIXTURE_TEST_CASE(reply_bytes, memory_cap<2560>) {
   two_hosts hosts;
   bind_handle client = hosts.bind_at("host1", as_client);

@@ -14,7 +14,7 @@ inline constexpr agent_id only_agent{1};
 
 inline std::optional<message> received_by(txn::engine& engine) {
   message next;
-  return engine.poll_received(only_agent, next) ? std::optional{std::move(next)} : std::nullopt;
+  return engine.poll_received(only_agent, next, {}) ? std::optional{std::move(next)} : std::nullopt;
 }
 inline constexpr address peer_address{.lid = lid{7}};
 

@@ -174,7 +174,7 @@ std::string partition_file_for(const std::optional<std::string>& option, const s
 }  // namespace
 
 opensm_setup set_up_opensm(const fs::path& folder, const std::vector<std::string>& sm_args,
-                           const inspect::snapshot& fabric, bool is_paced) {
+                           const inspect::snapshot& fabric) {
   std::vector<std::string> given = words_of_options(sm_args);
   const std::string users_config = read_config(take_option(given, 'F', "config"), folder);
   std::map<std::string, std::string> settings = settings_in(users_config);
@@ -208,8 +208,6 @@ opensm_setup set_up_opensm(const fs::path& folder, const std::vector<std::string
 
   made.options = {"-F", folder / "opensm.conf", "-P", made.partition_file};
   if (!engines.empty()) made.options.insert(made.options.end(), {"-R", engines});
-  // The stock library does not pace, so there a wide window would overrun the devices. A later --maxsmps wins.
-  if (is_paced && !settings.contains("max_wire_smps")) made.options.insert(made.options.end(), {"--maxsmps", "256"});
   made.options.insert(made.options.end(), given.begin(), given.end());
   return made;
 }

@@ -18,8 +18,8 @@ struct opensm_setup {
 };
 
 /// Writes opensm's config into `folder`: the fabric's own settings if it is up, then the user's config, then what keeps
-/// every file that opensm writes inside `folder`. `is_paced` if opensm is to run on our libosmvendor.
+/// every file that opensm writes inside `folder`.
 opensm_setup set_up_opensm(const std::filesystem::path& folder, const std::vector<std::string>& sm_args,
-                           const inspect::snapshot& fabric, bool is_paced);
+                           const inspect::snapshot& fabric);
 
 }  // namespace madbind::tools

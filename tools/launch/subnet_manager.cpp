@@ -37,12 +37,12 @@ std::string find_opensm() {
 }  // namespace
 
 subnet_manager::subnet_manager(supervisor& processes, const janitor& backstop, const manager_arguments& given,
-                               std::map<std::string, std::string> environment, bool is_paced)
-    : processes_{processes}, folder_{backstop.folder().value()}, is_paced_{is_paced} {
+                               std::map<std::string, std::string> environment, bool uses_drop_in)
+    : processes_{processes}, folder_{backstop.folder().value()}, uses_drop_in_{uses_drop_in} {
   const std::string program = find_opensm();
   const sim::fabric fabric = sim::fabric::connect(environment[base::fabric_variable]).value();
   const bool is_up = fabric.attach().value()->ports().value().front().state == port_state::active;
-  setup_ = set_up_opensm(folder_, given.options, is_up ? fabric.snapshot().value() : inspect::snapshot{}, is_paced);
+  setup_ = set_up_opensm(folder_, given.options, is_up ? fabric.snapshot().value() : inspect::snapshot{});
   std::vector<std::string> command{program, "-f", open_log(setup_.log.empty() ? given.log : setup_.log)};
   command.insert(command.end(), setup_.options.begin(), setup_.options.end());
   environment[base::ibsim_node_variable] = "";
@@ -149,7 +149,7 @@ void subnet_manager::take_log_line(const std::string& line) {
 }
 
 std::optional<std::string> subnet_manager::deviation() const {
-  if (is_paced_ && (has_said("not on madbind's libosmvendor") || (up_ && !is_on_madbind_)))
+  if (uses_drop_in_ && (has_said("not on madbind's libosmvendor") || (up_ && !is_on_madbind_)))
     return "opensm runs on another libosmvendor than madbind's; if that is meant, give --keep-osmvendor";
   if (rejects_partitions_) {
     return fmt::format("opensm has rejected the partition file {}, and lets every port talk to every other",

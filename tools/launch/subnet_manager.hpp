@@ -27,9 +27,9 @@ class subnet_manager {
 public:
   static constexpr std::chrono::milliseconds look_every{500};
 
-  /// `environment` puts it on the fabric. `is_paced` if that gives it our libosmvendor.
+  /// `environment` puts it on the fabric. `uses_drop_in` if that gives it our libosmvendor.
   subnet_manager(supervisor& processes, const janitor& backstop, const manager_arguments& given,
-                 std::map<std::string, std::string> environment, bool is_paced);
+                 std::map<std::string, std::string> environment, bool uses_drop_in);
   subnet_manager(const subnet_manager&) = delete;
   subnet_manager& operator=(const subnet_manager&) = delete;
   ~subnet_manager();
@@ -58,7 +58,7 @@ private:
 
   supervisor& processes_;
   std::filesystem::path folder_;
-  bool is_paced_;
+  bool uses_drop_in_;
   opensm_setup setup_;
   base::unique_fd output_;
   std::string said_;

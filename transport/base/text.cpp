@@ -100,6 +100,15 @@ std::string json_string(std::string_view text) {
   return json + '"';
 }
 
+std::string prometheus_label(std::string_view text) {
+  std::string out;
+  for (const char letter : printable(text)) {
+    if (letter == '"' || letter == '\\') out += '\\';
+    out += letter;
+  }
+  return out;
+}
+
 std::string shell_word(std::string_view text) {
   const auto is_plain = [](unsigned char letter) {
     return std::isalnum(letter) != 0 ||

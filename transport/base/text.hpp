@@ -68,6 +68,9 @@ std::string json_string(std::string_view text);
 /// Safe to print on a terminal: control characters and invalid bytes become \xNN.
 std::string printable(std::string_view text);
 
+/// printable, for between the quotes of a label in Prometheus text.
+std::string prometheus_label(std::string_view text);
+
 /// As one word of a shell command.
 std::string shell_word(std::string_view text);
 

@@ -11,19 +11,10 @@
 namespace madbind::tools {
 namespace {
 
-std::string label_value(std::string_view text) {
-  std::string out;
-  for (const char letter : base::printable(text)) {
-    if (letter == '"' || letter == '\\') out += '\\';
-    out += letter;
-  }
-  return out;
-}
-
 std::string own_labels(const inspect::snapshot& fabric, inspect::port_ref port) {
   const inspect::snapshot::node& node = fabric.nodes[port.node];
   return fmt::format(R"(node_guid="{}",description="{}",port="{}")", to_string(node.guid),
-                     label_value(node.description), port.number);
+                     base::prometheus_label(node.description), port.number);
 }
 
 void begin_metric(std::string_view name, std::string_view type, std::string_view help) {
@@ -74,7 +65,7 @@ void print_link_series(const inspect::snapshot& fabric) {
           "madbind_link_info{{{},state=\"{}\",rate=\"{}\",peer_guid=\"{}\",peer_description=\"{}\",peer_port=\"{}\"}} "
           "1\n",
           labels, std::get<std::string>(shown(end.state)), to_string(*end.rate), to_string(peer.guid),
-          label_value(peer.description), end.peer.number);
+          base::prometheus_label(peer.description), end.peer.number);
     }
   }
   begin_metric("madbind_link_state", "gauge", "The port's state: 1 is down, 2 init, 3 armed and 4 active.");

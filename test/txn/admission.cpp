@@ -1,0 +1,279 @@
+// An SA's admission, in the engine alone. The test plays the program.
+#include "station.hpp"
+
+namespace madbind::test {
+namespace {
+
+constexpr std::uint64_t one_path = 0x30;
+constexpr std::uint64_t all_paths = 0;
+constexpr txn::admission::policy like_opensm(std::size_t threads) { return {{threads, 30s}, 0, true}; }
+
+using tids = std::vector<std::uint64_t>;
+
+struct busy_sa : station {
+  explicit busy_sa(const txn::admission::policy& chosen = like_opensm(1), const madbind::limits& bounds = {})
+      : station{{.limits = bounds}} {
+    engine.admit_queries(only_agent, chosen);
+  }
+
+  void send(std::uint16_t from, std::uint64_t own_tid, method verb = method::get, std::uint64_t mask = one_path) {
+    message query = sa_message(verb);
+    query.header().tid = own_tid;
+    query.headers<wire::sa_header>().component_mask = mask;
+    hear(query, {.lid = lid{from}});
+  }
+  /// Takes all that it is given, and returns their TIDs.
+  tids take() {
+    tids taken;
+    for (message next; engine.poll_received(only_agent, next, now);) {
+      taken.push_back(raw(next.tid()));
+      held.push_back(next);
+    }
+    return taken;
+  }
+  void finish_oldest() {
+    engine.release(held.front(), now);
+    held.pop_front();
+  }
+  /// Works on one query at a time until none comes.
+  tids serve_all(duration each) {
+    tids order;
+    for (;;) {
+      std::ranges::copy(take(), std::back_inserter(order));
+      if (held.empty()) return order;
+      pass(each);
+      finish_oldest();
+    }
+  }
+  /// The SA is stuck on one query until those that come next have made it fall behind.
+  void stall() {
+    send(99, 9999);
+    BOOST_TEST_REQUIRE(take().size() == 1U);
+  }
+  /// Moves from deadline to deadline, as a front does, until there is something to take.
+  duration wait_for_next() {
+    const time_point start = now;
+    while (!engine.has_received()) {
+      BOOST_TEST_REQUIRE((engine.next_deadline() > now && engine.next_deadline() != never));
+      pass(engine.next_deadline() - now);
+    }
+    return now - start;
+  }
+  void sweep_one_smp() {
+    ask(message{mgmt_class::subnet_directed, method::get, smp_attribute::node_info}, {}, directed);
+    hear(make_reply(sent_one()), directed);
+    BOOST_TEST_REQUIRE(finished() == 1U);
+  }
+  [[nodiscard]] txn::admission::controller& queries() const { return *engine.admissions().front(); }
+
+  std::deque<message> held;
+};
+
+BOOST_AUTO_TEST_SUITE(admission)
+
+BOOST_AUTO_TEST_CASE(the_program_holds_no_more_than_its_places_and_a_reply_frees_one) {
+  busy_sa sa{like_opensm(3)};
+  for (std::uint64_t number = 1; number <= 5; ++number) sa.send(1, number);
+  BOOST_TEST(sa.take() == tids({1, 2, 3}));
+  sa.reply(make_reply(sa.held[1]));
+  BOOST_TEST(sa.take() == tids({4}));
+  sa.engine.release(sa.held[1], sa.now);
+  BOOST_TEST(sa.take().empty());
+}
+
+BOOST_AUTO_TEST_CASE(an_sa_that_keeps_up_gets_everything_in_the_order_of_arrival) {
+  busy_sa sa{{}};
+  for (std::uint16_t number = 1; number <= 6; ++number)
+    sa.send(number < 5 ? 1 : number, number, number % 3 == 0 ? method::set : method::get);
+  BOOST_TEST(sa.serve_all(30ms) == tids({1, 2, 3, 4, 5, 6}));
+}
+
+BOOST_AUTO_TEST_CASE(an_sa_that_is_behind_gets_the_query_last_heard_of_and_no_repeat) {
+  busy_sa sa;
+  sa.stall();
+  for (std::uint64_t number = 1; number <= 3; ++number) {
+    sa.send(1, number);
+    sa.pass(100ms);
+  }
+  sa.send(1, 2);
+  sa.send(99, 9999);
+  BOOST_TEST(sa.serve_all(1ms) == tids({2, 3, 1}));
+  BOOST_TEST(sa.counters().dropped_duplicate == 2U);
+}
+
+BOOST_AUTO_TEST_CASE(another_question_under_the_same_tid_is_no_repeat) {
+  busy_sa sa;
+  sa.stall();
+  sa.send(1, 7, method::get, 1);
+  sa.send(1, 7, method::get, 2);
+  sa.send(2, 7, method::get, 2);
+  BOOST_TEST(sa.serve_all(1ms) == tids({7, 7, 7}));
+}
+
+BOOST_AUTO_TEST_CASE(a_query_whose_repeats_have_stopped_is_dropped_and_one_never_repeated_stays_a_minute) {
+  busy_sa sa{{{1, 1h}, 0, true}};
+  sa.stall();
+  sa.send(1, 1);
+  sa.send(2, 2);
+  sa.send(2, 2);  // The fabric has doubled it.
+  sa.pass(200ms);
+  sa.send(1, 1);
+  sa.pass(499ms);
+  BOOST_TEST(sa.counters().dropped_stale == 0U);
+  sa.pass(1ms);
+  BOOST_TEST(sa.counters().dropped_stale == 1U);
+  sa.pass(59s);
+  BOOST_TEST(sa.queries().describe(sa.now).waiting == 1U);
+  sa.pass(1s);
+  BOOST_TEST(sa.counters().dropped_stale == 2U);
+}
+
+BOOST_AUTO_TEST_CASE(sets_and_deletes_are_never_held_back_folded_or_reordered) {
+  busy_sa sa;
+  sa.engine.open_agent(only_agent, {method::get, method::set, method::remove});
+  sa.stall();
+  sa.send(1, 100);
+  for (const std::uint64_t number : tids{1, 2, 1, 3}) {
+    sa.send(1, number, number == 2 ? method::remove : method::set);
+    sa.pass(5s);
+  }
+  BOOST_TEST(sa.take() == tids({1, 2, 1, 3}));
+}
+
+BOOST_AUTO_TEST_CASE(peers_share_the_time_and_not_the_number_of_queries) {
+  busy_sa sa;
+  std::map<lid, duration> served;
+  for (std::uint64_t number = 1; number <= 2000; ++number) {
+    sa.send(1, number, method::get_table);
+    sa.send(2, number);
+    sa.take();
+    const message& query = sa.held.front();
+    const duration cost = query.method() == method::get ? 2ms : 40ms;
+    if (number > 100) served[query.peer().lid] += cost;
+    sa.pass(cost);
+    sa.finish_oldest();
+  }
+  BOOST_TEST(served[lid{1}] > 3s);
+  BOOST_TEST(std::chrono::abs(served[lid{1}] - served[lid{2}]) < served[lid{1}] / 20);
+}
+
+BOOST_AUTO_TEST_CASE(a_patient_asker_is_answered_while_its_own_host_floods) {
+  busy_sa sa;
+  sa.stall();
+  sa.send(1, 1);
+  sa.pass(200ms);
+  const time_point start = sa.now;
+  for (std::uint64_t number = 2; raw(sa.held.front().tid()) != 1; number += 2) {
+    BOOST_TEST_REQUIRE(sa.now - start < 1s);
+    sa.pass(10ms);
+    sa.send(1, number);
+    sa.send(1, number + 1);
+    sa.finish_oldest();
+    sa.take();
+  }
+}
+
+BOOST_AUTO_TEST_CASE(long_tables_leave_a_place_to_others) {
+  busy_sa sa{like_opensm(3)};
+  for (std::uint16_t peer = 1; peer <= 4; ++peer) sa.send(peer, peer, method::get_table, all_paths);
+  BOOST_TEST(sa.take() == tids({1, 2}));
+  sa.send(5, 5);
+  BOOST_TEST(sa.take() == tids({5}));
+}
+
+BOOST_AUTO_TEST_CASE(only_queries_that_have_proved_quick_get_the_further_places) {
+  busy_sa sa{{{1, 30s}, 3, true}};
+  for (std::uint64_t number = 1; number <= 9; ++number) sa.send(1, number);
+  BOOST_TEST(sa.take() == tids({1}));
+  sa.pass(1ms);
+  sa.finish_oldest();
+  BOOST_TEST(sa.take() == tids({2, 3, 4, 5}));
+  sa.pass(10ms);
+  for (int count = 0; count < 4; ++count) sa.finish_oldest();
+  BOOST_TEST(sa.take() == tids({6}));
+}
+
+BOOST_AUTO_TEST_CASE(a_program_that_keeps_its_queries_is_given_more_and_more) {
+  busy_sa sa{{}};
+  for (std::uint64_t number = 1; number <= 1000; ++number) sa.send(1, number);
+  BOOST_TEST(sa.take().size() == 64U);
+  for (const std::size_t more : {128U, 256U, 512U, 40U}) {
+    BOOST_TEST(sa.wait_for_next() == 250ms);
+    BOOST_TEST(sa.take().size() == more);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_program_that_ignores_some_queries_loses_no_place_and_gets_their_repeats) {
+  busy_sa sa{{{.places = 2}}};
+  for (std::uint64_t number = 1; number <= 100; ++number) {
+    sa.send(1, number);
+    sa.send(1, number + 1000);
+    BOOST_TEST_REQUIRE(sa.take().size() == 2U);
+    sa.reply(make_reply(sa.held.back()));
+  }
+  sa.send(1, 500);
+  sa.take();
+  sa.send(1, 500);
+  BOOST_TEST(sa.take() == tids({500}));
+}
+
+BOOST_AUTO_TEST_CASE(a_busy_sa_drains_now_and_then_and_gives_a_sweep_half_the_time) {
+  for (const bool is_sweeping : {false, true}) {
+    busy_sa sa{like_opensm(4)};
+    sa.sweep_one_smp();
+    std::deque<time_point> ends;
+    int idle = 0;
+    int longest_busy = 0;
+    for (int step = 0, busy = 0; step < 10'000; ++step) {
+      sa.send(1, static_cast<std::uint64_t>(step));
+      for (; !ends.empty() && ends.front() <= sa.now; ends.pop_front()) sa.finish_oldest();
+      ends.insert(ends.end(), sa.take().size(), sa.now + 19ms);
+      busy = ends.empty() ? 0 : busy + 1;
+      longest_busy = std::max(longest_busy, busy);
+      if (ends.empty()) ++idle;
+      if (ends.empty() && is_sweeping) sa.sweep_one_smp();
+      sa.pass(1ms);
+    }
+    BOOST_TEST(longest_busy < 220);
+    BOOST_TEST(idle > (is_sweeping ? 4500 : 100));
+    BOOST_TEST(idle < (is_sweeping ? 5100 : 250));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(in_a_full_queue_the_greediest_peer_makes_room) {
+  busy_sa sa{like_opensm(1), {.receive_backlog = 4}};
+  sa.stall();
+  for (std::uint64_t number = 1; number <= 6; ++number) sa.send(1, number);
+  sa.send(2, 7);
+  tids left = sa.serve_all(1ms);
+  std::ranges::sort(left);
+  BOOST_TEST(left == tids({4, 5, 6, 7}));
+  BOOST_TEST(sa.counters().dropped_overload == 3U);
+}
+
+BOOST_AUTO_TEST_CASE(an_overload_is_news_once_and_a_burst_is_none) {
+  using kind = txn::admission::overload_news::kind;
+  busy_sa sa;
+  for (const duration length : {duration{900ms}, duration{2s}, duration{2s}}) {
+    sa.stall();
+    sa.send(5, 1, method::get_table);
+    sa.send(5, 2, method::get_table);
+    for (duration spent{}; spent < length; spent += 100ms) sa.pass(100ms);
+    sa.serve_all(1ms);
+    const auto news = sa.queries().poll_news();
+    BOOST_TEST(news.has_value() == (sa.now - t0 > 1s && sa.now - t0 < 4s));
+    if (!news) continue;
+    BOOST_TEST((news->what == kind::began));
+    BOOST_TEST(news->present.waiting == 2U);
+    BOOST_TEST(std::ranges::count(news->present.busiest, lid{5}, &txn::admission::busy_peer::lid) == 1);
+  }
+  BOOST_TEST(sa.engine.next_deadline() - sa.now < 5s);
+  sa.pass(5s);
+  BOOST_TEST((sa.queries().poll_news().value_or(txn::admission::overload_news{}).what == kind::ended));
+  BOOST_TEST((sa.engine.next_deadline() == never));
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace
+}  // namespace madbind::test

@@ -1,0 +1,112 @@
+#include "txn/admission/fair_queue.hpp"
+
+#include <algorithm>
+#include <iterator>
+
+namespace madbind::txn::admission {
+namespace {
+
+// Enough to take a burst without allocating.
+constexpr std::size_t most_spares = 128;
+
+flow& flow_of(peer& from, bool is_table) noexcept { return from.flows[is_table ? 1 : 0]; }
+
+/// The sender of a transfer has been told that it arrived, so it stays.
+query* longest_unheard(peer& of) noexcept {
+  query* found = nullptr;
+  for (flow& next : of.flows) {
+    for (flow::queries* list : {&next.unrepeated, &next.repeated}) {
+      if (list->empty() || list->front().request.is_rmpp()) continue;
+      if (found == nullptr || list->front().heard < found->heard) found = &list->front();
+    }
+  }
+  return found;
+}
+
+}  // namespace
+
+query* fair_queue::find(const transaction_key& key) const noexcept {
+  const auto found = by_key_.find(key);
+  return found == by_key_.end() ? nullptr : found->second;
+}
+
+query& fair_queue::push(peer& from, const transaction_key& key, const query_kind& kind, time_point now) {
+  if (spares_.empty()) spares_.emplace_back();
+  query& added = spares_.front();
+  by_key_[key] = &added;
+  added.place = spares_.begin();
+  arrivals_.splice(arrivals_.end(), spares_, added.place);
+  added.key = key;
+  added.kind = kind;
+  added.from = &from;
+  added.arrived = added.heard = now;
+  added.longest_gap = {};
+  flow_of(from, kind.is_table()).unrepeated.push_back(added);
+
+  if (from.waiting++ == 0) {
+    from.service = std::max(from.service, clock_);
+    peers_.update_idleness(from);
+  }
+  if (greediest_ == nullptr || from.waiting > greediest_->waiting) greediest_ = &from;
+  reorder(from, kind.is_table());
+  return added;
+}
+
+void fair_queue::hear_again(query& repeated, time_point now) noexcept {
+  repeated.longest_gap = std::max(repeated.longest_gap, now - repeated.heard);
+  repeated.heard = now;
+  repeated.flow_hook.unlink();
+  flow_of(*repeated.from, repeated.kind.is_table()).repeated.push_back(repeated);
+  reorder(*repeated.from, repeated.kind.is_table());
+}
+
+void fair_queue::erase(query& gone) noexcept {
+  // A later query with the same TID and other contents may have taken the key over.
+  if (const auto found = by_key_.find(gone.key); found != by_key_.end() && found->second == &gone) by_key_.erase(found);
+  gone.flow_hook.unlink();
+  gone.timer_hook.unlink();
+  peer& from = *gone.from;
+  reorder(from, gone.kind.is_table());
+  if (--from.waiting == 0) {
+    peers_.update_idleness(from);
+    if (greediest_ == &from) greediest_ = nullptr;
+  }
+  spares_.splice(spares_.begin(), arrivals_, gone.place);
+  if (spares_.size() > most_spares) spares_.pop_back();
+}
+
+void fair_queue::charge(peer& served, duration service) noexcept {
+  served.service += service;
+  if (served.waiting == 0) return;
+  reorder(served, false);
+  reorder(served, true);
+}
+
+void fair_queue::pass_patient() noexcept {
+  if (!patient_.empty()) patient_.splice(patient_.end(), patient_, patient_.begin());
+}
+
+query* fair_queue::victim_for(peer& newcomer) noexcept {
+  const bool has_greedier = greediest_ != nullptr && greediest_->waiting > newcomer.waiting + 1;
+  return longest_unheard(has_greedier ? *greediest_ : newcomer);
+}
+
+query* fair_queue::last_heard(flow& of) noexcept {
+  if (of.repeated.empty()) return of.unrepeated.empty() ? nullptr : &of.unrepeated.back();
+  const bool is_repeat = of.unrepeated.empty() || of.repeated.back().heard > of.unrepeated.back().heard;
+  return is_repeat ? &of.repeated.back() : &of.unrepeated.back();
+}
+
+void fair_queue::reorder(peer& of, bool is_table) noexcept {
+  flow& moved = flow_of(of, is_table);
+  if (moved.unrepeated.empty()) moved.patient_hook.unlink();
+  if (!moved.unrepeated.empty() && !moved.patient_hook.is_linked()) patient_.push_back(moved);
+  moved.order_hook.unlink();
+  const query* const next = last_heard(moved);
+  if (next == nullptr) return;
+  moved.service = of.service;
+  moved.heard = next->heard;
+  orders_[is_table ? 1 : 0].insert(moved);
+}
+
+}  // namespace madbind::txn::admission

@@ -1,0 +1,59 @@
+#include "txn/admission/hold_list.hpp"
+
+#include <algorithm>
+
+#include "txn/operation.hpp"
+
+namespace madbind::txn::admission {
+
+bool hold_list::contains(const transaction_key& key, const query_kind& kind) const noexcept {
+  // The places grow only for a program that keeps its queries, and a repeat is then its own business.
+  if (places_ > policy_.places) return false;
+  const auto is_twin = [&](const hold& next) { return next.key == key && next.kind == kind; };
+  return std::ranges::any_of(held_, is_twin) || std::ranges::any_of(written_off_, is_twin);
+}
+
+void hold_list::add(const hold& next) {
+  if (held_.full()) held_.set_capacity(std::max<std::size_t>(2 * held_.size(), 16));
+  held_.push_back(next);
+  if (next.expected.is_long) ++long_ones_;
+}
+
+std::optional<hold> hold_list::release(const transaction_key& key, time_point now) {
+  // If the program has a query twice, it is likely to answer the older first.
+  auto* list = &written_off_;
+  auto found = std::ranges::find(written_off_, key, &hold::key);
+  if (found == written_off_.end()) {
+    list = &held_;
+    found = std::ranges::find(held_, key, &hold::key);
+    if (found == held_.end()) return std::nullopt;
+  }
+  const hold ended = *found;
+  const auto older = found - list->begin();
+  list->rerase(found);
+  last_release_ = now;
+  places_ = policy_.places;
+  if (list != &held_) return ended;
+  if (ended.expected.is_long) --long_ones_;
+  // A query that a later one has overtaken may have been ignored, and such queries would soon fill every place.
+  for (auto left = older; left > 0 && (!policy_.ends_every_query || now - oldest() >= policy_.patience); --left)
+    write_off_oldest();
+  return ended;
+}
+
+time_point hold_list::patience_ends() const noexcept {
+  return held_.empty() ? never : std::max(last_release_, oldest()) + std::min(policy_.patience, longest_wait);
+}
+
+void hold_list::write_off() {
+  if (!has_place(false) && !policy_.ends_every_query) places_ = std::min(2 * places_, most_places_);
+  while (!held_.empty()) write_off_oldest();
+}
+
+void hold_list::write_off_oldest() {
+  if (held_.front().expected.is_long) --long_ones_;
+  written_off_.push_back(held_.front());
+  held_.pop_front();
+}
+
+}  // namespace madbind::txn::admission
