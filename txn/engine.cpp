@@ -81,7 +81,10 @@ void engine::submit(operation& op, time_point now) {
   detail::message_access::tries(op.message) = 0;
   detail::message_access::ending(op.message) = wire::rmpp_status::normal;
   detail::message_access::limit(op.message) = nullptr;
-  if (op.kind == operation_kind::reply) release(op.message, now);
+  if (op.kind == operation_kind::reply && op.message.mgmt_class() == mgmt_class::subnet_admin) {
+    const auto key = transaction_key::started_by(op.message.peer(), op.message.header());
+    responder_.release({.key = key, .is_success = op.message.status() == mad_status::ok}, now);
+  }
   const auto owner = agents_.find(op.agent);
   if (const errc refusal = owner == agents_.end() ? errc::unbound : check(op); refusal != errc{}) {
     ++shared_.counters.refused;
@@ -253,8 +256,8 @@ bool engine::poll_received(agent_id id, message& into, time_point now) {
   return owner != agents_.end() && responder_.take_received(owner->second, into, now);
 }
 
-void engine::release(const message& query, time_point now) {
-  if (query.mgmt_class() == mgmt_class::subnet_admin) responder_.release(query.peer(), query.header(), now);
+void engine::release(const message& query, time_point received, time_point now) {
+  responder_.release({transaction_key::started_by(query.peer(), query.header()), received}, now);
 }
 
 }  // namespace madbind::txn

@@ -57,8 +57,8 @@ public:
   [[nodiscard]] bool poll_received(agent_id id, message& into, time_point now);
   /// For any agent.
   [[nodiscard]] bool has_received() const noexcept { return responder_.has_received(); }
-  /// The program is done with a query that it has received. A reply says so too.
-  void release(const message& query, time_point now);
+  /// The program is done with a query that it has had since `received`. A reply says so too.
+  void release(const message& query, time_point received, time_point now);
 
   /// The admission of each agent that has one.
   [[nodiscard]] std::span<admission::controller* const> admissions() const noexcept { return responder_.admissions(); }

@@ -299,8 +299,8 @@ void responder::admit_queries(agent& owner, const admission::policy& chosen) {
   admissions_.push_back(owner.queries.get());
 }
 
-void responder::release(const address& peer, const wire::mad_header& header, time_point now) {
-  for (admission::controller* next : admissions_) next->release(transaction_key::started_by(peer, header), now);
+void responder::release(const admission::ending& of, time_point now) {
+  for (admission::controller* next : admissions_) next->release(of, now);
 }
 
 time_point responder::next_deadline(time_point known) noexcept {

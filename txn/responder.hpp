@@ -39,8 +39,7 @@ public:
   [[nodiscard]] time_point next_deadline(time_point known) noexcept;
 
   void admit_queries(agent& owner, const admission::policy& chosen);
-  /// `header` is that of a query or of its reply.
-  void release(const address& peer, const wire::mad_header& header, time_point now);
+  void release(const admission::ending& of, time_point now);
   [[nodiscard]] std::span<admission::controller* const> admissions() const noexcept { return admissions_; }
   [[nodiscard]] const request_counts& sa_requests() const noexcept { return sa_requests_; }
 

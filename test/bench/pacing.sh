@@ -130,21 +130,42 @@ part_default_sweep() {
   by_default hung 648 1 "$slow; madbind fault silence spine3; for host in \$(seq 35 35 648); do madbind fault silence host\$host; done"
 }
 
-# The calibrated devices beside the two measurements of real ones. The walk's times are multiplied by 8.
+# The measured fabric had 1,158 hosts on 281 switches. This tree of 24-port switches has 277.
+measured_tree() {
+  awk 'function cable(one, port, other, other_port) {
+      ends[one] = ends[one] "[" port "] \"" other "\"[" other_port "]\n"
+      ends[other] = ends[other] "[" other_port "] \"" one "\"[" port "]\n"
+    }
+    BEGIN {
+      for (n = 0; n < 1158; n++) cable("host" n, 1, "leaf" int(n / 12), n % 12 + 1)
+      for (n = 0; n < 97; n++) for (up = 0; up < 12; up++) cable("leaf" n, 13 + up, "spine" int(n / 12) * 12 + up, n % 12 + 1)
+      for (n = 0; n < 108; n++) for (up = 0; up < 12; up++) cable("spine" n, 13 + up, "core" n % 12 * 6 + up % 6, int(n / 12) * 2 + int(up / 6) + 1)
+      for (name in ends) print (name ~ /^host/ ? "Hca 1" : "Switch 24"), "\"" name "\"\n" ends[name]
+    }'
+}
+
+# timed_walk IN-FLIGHT HOST-MICROSECONDS: prints its seconds. The times are 8 times as long, so that our host's matters less.
+timed_walk() {
+  # shellcheck disable=SC2016 # For the inner shell.
+  madbind run --fabric measured.topo --node host0 -- bash -ec "$(calibrated 32 8); madbind fault reply-buffer $(($2 * 8))us 32"'
+    start=$EPOCHREALTIME
+    ibnetdiscover --outstanding_smps "$1" >walked
+    awk "BEGIN { print ($EPOCHREALTIME - $start) / 8 }"' - "$1"
+  same "the nodes" "$(grep -cE '^(Ca|Switch)' walked)" $((1158 + 277))
+}
+
+# The calibrated devices beside the two measurements of real ones.
 part_calibration() {
-  local modelled measured window
+  local modelled measured window alone
   near() { row "$1: error of the model" "$(awk "BEGIN { error = $2 / $3 - 1; print error < 0 ? -error : error }")" '<=' 0.25 "$2 / $3 $4"; }
   exits 0 "$MADBIND_BUILD/test/test_vendor" --run_test='timed_devices/the_calibrated*' --log_level=message --color_output=no
   while read -r _ modelled measured; do near "tables for 17 switches" "$modelled" "$measured" ms; done < <(grep ^tables out)
-  # shellcheck disable=SC2016 # For the inner shell.
+  measured_tree >measured.topo
   for measured in 1=2.38 2=1.41 5=0.64 17=0.43; do
     window=${measured%=*}
-    exits 0 madbind run --fabric fat-tree:1158,radix=24 -- bash -ec "$(calibrated 32 8)"'
-      start=$EPOCHREALTIME
-      ibnetdiscover --outstanding_smps "$1" >walked
-      awk "BEGIN { print ($EPOCHREALTIME - $start) / 8 }"' - "$window"
-    same "the hosts" "$(grep -c ^Ca walked)" 1158
-    near "a walk of $(grep -c ^Switch walked) switches, $window in flight" "$(<out)" "${measured#*=}" s
+    alone=$(timed_walk "$window" 0)
+    # The real walk's host spent 0.40 s of CPU time, which is 26 us for each of these 15,600 SMPs.
+    near "a walk with $window in flight" "$(timed_walk "$window" 26)" "${measured#*=}" "s; $alone s with a host that takes no time"
   done
 }
 

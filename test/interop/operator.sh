@@ -59,7 +59,7 @@ case_a_host_that_floods_the_sa_is_named_and_shuts_nobody_out() {
   mkdir textfiles
   ln -s textfiles/opensm.prom opensm.prom
   LD_PRELOAD="$MADBIND_BUILD/test/libslow_sa.so ${LD_PRELOAD:-}" SA_THREADS=3 SA_CAPACITY=10000 SA_STALLS=tables \
-    MADBIND_METRICS=textfiles/opensm.prom start_opensm -s 1
+    MADBIND_METRICS=textfiles/opensm.prom start_opensm
   prometheus-node-exporter --collector.disable-defaults --collector.textfile --collector.textfile.directory textfiles \
     --web.listen-address 127.0.0.1:0 2>exporter.log &
   eventually has_swept 1
@@ -90,7 +90,6 @@ case_a_host_that_floods_the_sa_is_named_and_shuts_nobody_out() {
   rm stall
   eventually grep -qE "overload has ended after .* [1-9][0-9]* repeats folded" sm.log
   same "the overloads" "$(grep -c 'the SA is overloaded' sm.log)" 1
-  eventually metric_is 'last_sweep_smps.kind="light"' 1
   lacks sm.log 'ERR '
 }
 
@@ -117,6 +116,13 @@ case_metrics_have_the_sweep_and_its_slow_and_lossy_devices() {
   same "its SMPs" "$(metric last_sweep_smps)" "$(metric requests_total)"
   awk "BEGIN { exit !($(metric last_sweep_duration_seconds) > 0.2) }" || fail "the sweep is quicker than its slow switch"
   same "the slow devices" "$(grep -c ^madbind_slow_device opensm.prom)" 5
+}
+
+case_light_sweeps_are_told_from_heavy_ones() {
+  on_fabric --fabric fat-tree:36
+  MADBIND_METRICS=opensm.prom start_opensm -s 2
+  eventually metric_is 'last_sweep_smps.kind="light"' 12
+  (($(metric 'last_sweep_smps.kind="heavy"') > 500)) || fail "the heavy sweep is lost: $(grep sweep opensm.prom)"
 }
 
 case_a_full_disk_keeps_the_old_metrics_and_harms_nothing() {

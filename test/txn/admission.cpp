@@ -32,7 +32,11 @@ struct busy_sa : station {
     return taken;
   }
   void finish_oldest() {
-    engine.release(held.front(), now);
+    message answer = make_reply(held.front());
+    answer.set_rmpp(false);
+    reply(std::move(answer));
+    sent();
+    finished();
     held.pop_front();
   }
   /// Works on one query at a time until none comes.
@@ -77,8 +81,82 @@ BOOST_AUTO_TEST_CASE(the_program_holds_no_more_than_its_places_and_a_reply_frees
   BOOST_TEST(sa.take() == tids({1, 2, 3}));
   sa.reply(make_reply(sa.held[1]));
   BOOST_TEST(sa.take() == tids({4}));
-  sa.engine.release(sa.held[1], sa.now);
+  sa.engine.release(sa.held[0], t0, sa.now);
+  BOOST_TEST(sa.take() == tids({5}));
+}
+
+BOOST_AUTO_TEST_CASE(freeing_a_query_that_has_been_answered_does_not_end_its_repeat) {
+  busy_sa sa;
+  sa.send(1, 1);
+  sa.take();
+  sa.reply(make_reply(sa.held[0]));
+  sa.pass(1ms);
+  sa.send(1, 1);
+  sa.send(1, 2);
+  BOOST_TEST(sa.take() == tids({1}));
+  sa.engine.release(sa.held[0], t0, sa.now);
   BOOST_TEST(sa.take().empty());
+}
+
+BOOST_AUTO_TEST_CASE(a_table_that_was_discarded_or_refused_has_not_proved_quick) {
+  busy_sa sa{{{2, 30s}, 32, true}};
+  for (std::uint64_t number = 1; number <= 9; ++number) sa.send(1, number, method::get_table, all_paths);
+  sa.take();
+  sa.engine.release(sa.held[0], t0, sa.now);
+  BOOST_TEST(sa.take() == tids({2}));
+  sa.reply(make_reply(sa.held[1], mad_status::busy));
+  BOOST_TEST(sa.take() == tids({3}));
+}
+
+BOOST_AUTO_TEST_CASE(a_short_table_passes_any_number_of_long_ones) {
+  busy_sa sa{like_opensm(2)};
+  sa.send(1, 1, method::get_table);
+  sa.serve_all(1ms);
+  for (std::uint16_t peer = 100; peer < 200; ++peer) sa.send(peer, peer, method::get_table, all_paths);
+  BOOST_TEST(sa.take().size() == 1U);
+  sa.pass(200ms);
+  sa.send(1, 2, method::get_table);
+  sa.send(1, 3, method::get_table, all_paths);
+  BOOST_TEST(sa.take() == tids({2}));
+}
+
+BOOST_AUTO_TEST_CASE(gets_pass_a_long_table_in_their_order_and_do_not_free_its_place) {
+  busy_sa sa{{{.places = 2}}};
+  sa.send(1, 1, method::get_table, all_paths);
+  sa.send(1, 2, method::get_table, all_paths);
+  for (std::uint64_t number = 3; number <= 5; ++number) sa.send(2, number);
+  BOOST_TEST(sa.take() == tids({1, 3}));
+  for (const std::uint64_t next : tids{4, 5}) {
+    sa.pass(1ms);
+    sa.reply(make_reply(sa.held.back()));
+    BOOST_TEST(sa.take() == tids({next}));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_long_table_gets_its_turn_among_slow_gets_that_always_overlap) {
+  busy_sa sa{like_opensm(8)};
+  sa.sweep_one_smp();
+  std::deque<time_point> ends;
+  for (std::uint64_t step = 1; std::ranges::count(sa.held, method::get_table, &message::method) == 0; ++step) {
+    BOOST_TEST_REQUIRE(step < 1600U);
+    if (step % 10 == 0) sa.send(1, step);
+    if (step == 1001) sa.send(2, step, method::get_table, all_paths);
+    for (; !ends.empty() && ends.front() <= sa.now; ends.pop_front()) sa.finish_oldest();
+    ends.insert(ends.end(), sa.take().size(), sa.now + 130ms);
+    sa.pass(1ms);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(after_a_slow_handler_the_port_has_a_round_first_and_is_woken_for_it) {
+  busy_sa sa;
+  sa.send(1, 1);
+  sa.send(1, 2);
+  sa.take();
+  sa.engine.release(sa.held[0], t0, t0 + 5ms);
+  BOOST_TEST(sa.take().empty());
+  BOOST_TEST((sa.engine.next_deadline() == t0 + 5ms));
+  sa.pass(5ms);
+  BOOST_TEST(sa.take() == tids({2}));
 }
 
 BOOST_AUTO_TEST_CASE(an_sa_that_keeps_up_gets_everything_in_the_order_of_arrival) {

@@ -124,7 +124,7 @@ BOOST_FIXTURE_TEST_CASE(admission_is_bounded_with_every_lid_asking_and_more_gids
     port.hear(query, from);
     port.pass(10us);
     if (message next; count % 4 == 0 && port.engine.poll_received(only_agent, next, port.now))
-      port.engine.release(next, port.now);
+      port.engine.release(next, port.now, port.now);
   }
   const txn::admission::report state = port.engine.admissions().front()->describe(port.now);
   BOOST_TEST(state.waiting == defaults.receive_backlog);

@@ -48,7 +48,8 @@ void controller::offer(message&& request, std::uint64_t ahead, time_point now) {
     return update();
   }
   peer& from = peers_.find_or_add(request.peer());
-  peer_table::note_query(from, kind, std::max(costs_.of(kind).cost, smallest_charge), now_);
+  const cost_table::estimate expected = costs_.of(kind);
+  peer_table::note_query(from, kind, std::max(expected.cost, smallest_charge), now_);
   if (is_full() && !request.is_rmpp()) {
     is_behind_ = true;
     ++totals_.overflowed;
@@ -57,7 +58,7 @@ void controller::offer(message&& request, std::uint64_t ahead, time_point now) {
     if (victim == nullptr) return update();
     drop(*victim);
   }
-  query& added = waiting_.push(from, key, kind, now_);
+  query& added = waiting_.push(from, key, kind, expected.is_long, now_);
   added.request = std::move(request);
   added.ahead = ahead;
   shared_.unsolicited_bytes += bytes_charged_for(added.request.bytes().size());
@@ -84,12 +85,12 @@ void controller::drop(query& gone) noexcept {
   waiting_.erase(gone);
 }
 
-void controller::release(const transaction_key& key, time_point now) {
-  const std::optional<hold> ended = held_.release(key, std::max(now_, now));
+void controller::release(const ending& of, time_point now) {
+  const std::optional<hold> ended = held_.release(of, std::max(now_, now));
   if (!ended) return;
   now_ = std::max(now_, now);
-  costs_.note(ended->kind, ended->began, now_);
-  if (peer* const from = peers_.find(key.peer)) {
+  if (of.is_success) costs_.note(ended->kind, ended->began, now_);
+  if (peer* const from = peers_.find(of.key.peer)) {
     waiting_.charge(*from, charge_for(now_ - ended->began) - charge_for(ended->expected.cost));
     peer_table::note_service(*from, now_ - ended->began, now_);
   }
@@ -98,6 +99,7 @@ void controller::release(const transaction_key& key, time_point now) {
 
 void controller::handle_time(time_point now) {
   now_ = std::max(now_, now);
+  is_input_old_ = false;
   drop_stale();
   update();
 }
@@ -117,7 +119,7 @@ void controller::drop_stale() {
 }
 
 time_point controller::next_deadline(time_point known) noexcept {
-  known = std::min(known, watch_.next_deadline());
+  known = std::min({known, watch_.next_deadline(), is_input_old_ ? now_ : never});
   const query* const oldest = waiting_.oldest();
   if (oldest == nullptr) return known;
   known = std::min({known, gate_.next_deadline(), oldest->arrived + (is_behind_ ? longest_life : longest_wait_in_order),
@@ -126,7 +128,8 @@ time_point controller::next_deadline(time_point known) noexcept {
 }
 
 bool controller::take(message& into, time_point now) {
-  if (next_ == nullptr || now + oldest_input < now_) return false;
+  is_input_old_ = now + oldest_input < now_;
+  if (next_ == nullptr || is_input_old_) return false;
   now_ = std::max(now_, now);
   query& taken = *next_;
   peer& from = *taken.from;
@@ -167,7 +170,7 @@ void controller::update() {
   };
   decide();
   if (oldest != nullptr && next_ == nullptr && now_ >= held_.patience_ends()) {
-    held_.write_off();
+    held_.write_off_all();
     decide();
   }
   if (!was_behind && !is_behind_ && !watch_.is_overloaded()) return;
@@ -182,12 +185,12 @@ query* controller::choose() noexcept {
   if (!gate_.is_open() || !held_.has_place(true)) return nullptr;
   const bool may_start_long = gate_.is_open_to_long() && held_.has_place_for_long();
   const auto may_start = [&](const query& next) { return may_start_long || !costs_.of(next.kind).is_long; };
-  query* next = is_behind_ ? waiting_.patient() : waiting_.oldest();
+  query* next = is_behind_ ? waiting_.patient() : waiting_.oldest(may_start);
   if (is_behind_) {
     is_next_patient_ =
         owed_to_patient_ >= duration{} && next != nullptr && now_ - next->arrived >= patient_after && may_start(*next);
+    if (!is_next_patient_) next = waiting_.fairest(may_start);
   }
-  if (is_behind_ ? !is_next_patient_ : !may_start(*next)) next = waiting_.fairest(may_start);
   return next != nullptr && held_.has_place(costs_.of(next->kind).is_quick) ? next : nullptr;
 }
 

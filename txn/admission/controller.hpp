@@ -34,7 +34,7 @@ public:
   /// `ahead` is kept for next().
   void offer(message&& request, std::uint64_t ahead, time_point now);
   /// The program has answered that query, or will not.
-  void release(const transaction_key& key, time_point now);
+  void release(const ending& of, time_point now);
   void handle_time(time_point now);
   [[nodiscard]] time_point next_deadline(time_point known) noexcept;
 
@@ -71,6 +71,7 @@ private:
   query* next_ = nullptr;
   bool is_next_patient_ = false;
   bool is_behind_ = false;
+  bool is_input_old_ = false;
   duration owed_to_patient_{};  ///< Service time. It is their turn when this is not negative.
 };
 

@@ -9,7 +9,7 @@ namespace {
 // Enough to take a burst without allocating.
 constexpr std::size_t most_spares = 128;
 
-flow& flow_of(peer& from, bool is_table) noexcept { return from.flows[is_table ? 1 : 0]; }
+flow& flow_of(peer& from, weight which) noexcept { return from.flows[raw(which)]; }
 
 /// The sender of a transfer has been told that it arrived, so it stays.
 query* longest_unheard(peer& of) noexcept {
@@ -30,7 +30,7 @@ query* fair_queue::find(const transaction_key& key) const noexcept {
   return found == by_key_.end() ? nullptr : found->second;
 }
 
-query& fair_queue::push(peer& from, const transaction_key& key, const query_kind& kind, time_point now) {
+query& fair_queue::push(peer& from, const transaction_key& key, const query_kind& kind, bool is_long, time_point now) {
   if (spares_.empty()) spares_.emplace_back();
   query& added = spares_.front();
   by_key_[key] = &added;
@@ -38,17 +38,19 @@ query& fair_queue::push(peer& from, const transaction_key& key, const query_kind
   arrivals_.splice(arrivals_.end(), spares_, added.place);
   added.key = key;
   added.kind = kind;
+  added.weight = kind.is_table() ? weight::table : weight::get;
+  if (is_long) added.weight = weight::long_table;
   added.from = &from;
   added.arrived = added.heard = now;
   added.longest_gap = {};
-  flow_of(from, kind.is_table()).unrepeated.push_back(added);
+  flow_of(from, added.weight).unrepeated.push_back(added);
 
   if (from.waiting++ == 0) {
     from.service = std::max(from.service, clock_);
     peers_.update_idleness(from);
   }
   if (greediest_ == nullptr || from.waiting > greediest_->waiting) greediest_ = &from;
-  reorder(from, kind.is_table());
+  reorder(from, added.weight);
   return added;
 }
 
@@ -56,8 +58,8 @@ void fair_queue::hear_again(query& repeated, time_point now) noexcept {
   repeated.longest_gap = std::max(repeated.longest_gap, now - repeated.heard);
   repeated.heard = now;
   repeated.flow_hook.unlink();
-  flow_of(*repeated.from, repeated.kind.is_table()).repeated.push_back(repeated);
-  reorder(*repeated.from, repeated.kind.is_table());
+  flow_of(*repeated.from, repeated.weight).repeated.push_back(repeated);
+  reorder(*repeated.from, repeated.weight);
 }
 
 void fair_queue::erase(query& gone) noexcept {
@@ -66,7 +68,7 @@ void fair_queue::erase(query& gone) noexcept {
   gone.flow_hook.unlink();
   gone.timer_hook.unlink();
   peer& from = *gone.from;
-  reorder(from, gone.kind.is_table());
+  reorder(from, gone.weight);
   if (--from.waiting == 0) {
     peers_.update_idleness(from);
     if (greediest_ == &from) greediest_ = nullptr;
@@ -78,8 +80,7 @@ void fair_queue::erase(query& gone) noexcept {
 void fair_queue::charge(peer& served, duration service) noexcept {
   served.service += service;
   if (served.waiting == 0) return;
-  reorder(served, false);
-  reorder(served, true);
+  for (const weight which : all_weights) reorder(served, which);
 }
 
 void fair_queue::pass_patient() noexcept {
@@ -97,8 +98,8 @@ query* fair_queue::last_heard(flow& of) noexcept {
   return is_repeat ? &of.repeated.back() : &of.unrepeated.back();
 }
 
-void fair_queue::reorder(peer& of, bool is_table) noexcept {
-  flow& moved = flow_of(of, is_table);
+void fair_queue::reorder(peer& of, weight which) noexcept {
+  flow& moved = flow_of(of, which);
   if (moved.unrepeated.empty()) moved.patient_hook.unlink();
   if (!moved.unrepeated.empty() && !moved.patient_hook.is_linked()) patient_.push_back(moved);
   moved.order_hook.unlink();
@@ -106,7 +107,7 @@ void fair_queue::reorder(peer& of, bool is_table) noexcept {
   if (next == nullptr) return;
   moved.service = of.service;
   moved.heard = next->heard;
-  orders_[is_table ? 1 : 0].insert(moved);
+  orders_[raw(which)].insert(moved);
 }
 
 }  // namespace madbind::txn::admission

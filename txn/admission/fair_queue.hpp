@@ -21,7 +21,7 @@ public:
   [[nodiscard]] query* find(const transaction_key& key) const noexcept;
 
   /// The caller fills in its request.
-  query& push(peer& from, const transaction_key& key, const query_kind& kind, time_point now);
+  query& push(peer& from, const transaction_key& key, const query_kind& kind, bool is_long, time_point now);
   /// Its peer has sent it again.
   void hear_again(query& repeated, time_point now) noexcept;
   void erase(query& gone) noexcept;
@@ -33,6 +33,9 @@ public:
   /// Each of these is null if there is none.
   [[nodiscard]] query* oldest() noexcept { return arrivals_.empty() ? nullptr : &arrivals_.front(); }
   [[nodiscard]] const query* oldest() const noexcept { return arrivals_.empty() ? nullptr : &arrivals_.front(); }
+  /// These two pass over only so many that may not start.
+  template <class Predicate>
+  [[nodiscard]] query* oldest(Predicate may_start) noexcept;
   template <class Predicate>
   [[nodiscard]] query* fairest(Predicate may_start) noexcept;
   /// The oldest query that has not been repeated, from another peer after each pass_patient().
@@ -52,28 +55,40 @@ private:
                                  boost::intrusive::member_hook<flow, decltype(flow::order_hook), &flow::order_hook>,
                                  boost::intrusive::compare<served_less>, boost::intrusive::constant_time_size<false>>;
 
+  static constexpr unsigned most_passed_over = 16;
+
   static query* last_heard(flow& of) noexcept;
-  void reorder(peer& of, bool is_table) noexcept;
+  void reorder(peer& of, weight which) noexcept;
 
   peer_table& peers_;
   std::list<query> arrivals_;
   std::list<query> spares_;
   boost::unordered_flat_map<transaction_key, query*> by_key_;
-  /// Tables are apart, so that Gets need not be searched for among those that cannot start.
-  std::array<flow_order, 2> orders_;
+  std::array<flow_order, all_weights.size()> orders_;
   hooked_list<flow, &flow::patient_hook> patient_;
   peer* greediest_ = nullptr;  ///< Of those that have lately asked, it has most queries waiting.
   duration clock_{};
 };
 
 template <class Predicate>
-query* fair_queue::fairest(Predicate may_start) noexcept {
-  constexpr unsigned most_passed_over = 16;
-  flow* best = orders_[0].empty() ? nullptr : &*orders_[0].begin();
+query* fair_queue::oldest(Predicate may_start) noexcept {
   unsigned passed_over = 0;
-  for (flow& tables : orders_[1]) {
-    if (passed_over++ == most_passed_over || (best != nullptr && !served_less{}(tables, *best))) break;
-    if (query* const next = last_heard(tables); may_start(*next)) return next;
+  for (query& next : arrivals_) {
+    if (may_start(next)) return &next;
+    if (++passed_over == most_passed_over) return fairest(may_start);
+  }
+  return nullptr;
+}
+
+template <class Predicate>
+query* fair_queue::fairest(Predicate may_start) noexcept {
+  flow* best = nullptr;
+  for (flow_order& order : orders_) {
+    unsigned passed_over = 0;
+    for (flow& next : order) {
+      if (passed_over++ == most_passed_over || (best != nullptr && !served_less{}(next, *best))) break;
+      if (may_start(*last_heard(next))) best = &next;
+    }
   }
   return best == nullptr ? nullptr : last_heard(*best);
 }

@@ -1,6 +1,7 @@
 #include "txn/admission/hold_list.hpp"
 
 #include <algorithm>
+#include <iterator>
 
 #include "txn/operation.hpp"
 
@@ -19,13 +20,14 @@ void hold_list::add(const hold& next) {
   if (next.expected.is_long) ++long_ones_;
 }
 
-std::optional<hold> hold_list::release(const transaction_key& key, time_point now) {
+std::optional<hold> hold_list::release(const ending& of, time_point now) {
+  const auto is_ended = [&of](const hold& next) { return next.key == of.key && next.began <= of.received; };
   // If the program has a query twice, it is likely to answer the older first.
   auto* list = &written_off_;
-  auto found = std::ranges::find(written_off_, key, &hold::key);
+  auto found = std::ranges::find_if(written_off_, is_ended);
   if (found == written_off_.end()) {
     list = &held_;
-    found = std::ranges::find(held_, key, &hold::key);
+    found = std::ranges::find_if(held_, is_ended);
     if (found == held_.end()) return std::nullopt;
   }
   const hold ended = *found;
@@ -36,8 +38,11 @@ std::optional<hold> hold_list::release(const transaction_key& key, time_point no
   if (list != &held_) return ended;
   if (ended.expected.is_long) --long_ones_;
   // A query that a later one has overtaken may have been ignored, and such queries would soon fill every place.
-  for (auto left = older; left > 0 && (!policy_.ends_every_query || now - oldest() >= policy_.patience); --left)
-    write_off_oldest();
+  auto next = held_.begin();
+  for (auto left = older; left > 0; --left) {
+    const bool is_under_way = policy_.ends_every_query || next->expected.is_long;
+    next = is_under_way && now - next->began < policy_.patience ? std::next(next) : write_off(next);
+  }
   return ended;
 }
 
@@ -45,15 +50,17 @@ time_point hold_list::patience_ends() const noexcept {
   return held_.empty() ? never : std::max(last_release_, oldest()) + std::min(policy_.patience, longest_wait);
 }
 
-void hold_list::write_off() {
+void hold_list::write_off_all() {
   if (!has_place(false) && !policy_.ends_every_query) places_ = std::min(2 * places_, most_places_);
-  while (!held_.empty()) write_off_oldest();
+  while (!held_.empty()) write_off(held_.begin());
 }
 
-void hold_list::write_off_oldest() {
-  if (held_.front().expected.is_long) --long_ones_;
-  written_off_.push_back(held_.front());
-  held_.pop_front();
+boost::circular_buffer<hold>::iterator hold_list::write_off(boost::circular_buffer<hold>::iterator held) {
+  if (held->expected.is_long) --long_ones_;
+  written_off_.push_back(*held);
+  const auto index = held - held_.begin();
+  held_.rerase(held);
+  return held_.begin() + index;
 }
 
 }  // namespace madbind::txn::admission

@@ -18,6 +18,15 @@ struct hold {
   cost_table::estimate expected;
 };
 
+/// How the program has ended a query.
+struct ending {
+  transaction_key key;
+  /// A hold that began after this is of a repeat, which the program has still to end.
+  time_point received = never;
+  /// Only then has the program done the query's work. OpenSM discards every query until its first sweep is over.
+  bool is_success = false;
+};
+
 /// The queries that the program holds, oldest first, and the places that it has for them.
 class hold_list {
 public:
@@ -33,20 +42,21 @@ public:
 
   void add(const hold& next);
   /// The hold that this has ended, if any.
-  std::optional<hold> release(const transaction_key& key, time_point now);
+  std::optional<hold> release(const ending& of, time_point now);
 
   /// When the program will have gone for all its patience without ending a query.
   [[nodiscard]] time_point patience_ends() const noexcept;
   /// Takes it that the program keeps its queries. It gets all its places back, and twice as many if they were full.
-  void write_off();
+  void write_off_all();
 
   [[nodiscard]] std::size_t size() const noexcept { return held_.size(); }
+  [[nodiscard]] bool has_long() const noexcept { return long_ones_ != 0; }
   /// Both are `never` if nothing is held.
   [[nodiscard]] time_point oldest() const noexcept { return held_.empty() ? never : held_.front().began; }
   [[nodiscard]] time_point newest() const noexcept { return held_.empty() ? never : held_.back().began; }
 
 private:
-  void write_off_oldest();
+  boost::circular_buffer<hold>::iterator write_off(boost::circular_buffer<hold>::iterator held);
 
   policy policy_;
   std::size_t most_places_;

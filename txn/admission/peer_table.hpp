@@ -15,11 +15,16 @@ namespace madbind::txn::admission {
 
 struct peer;
 
+/// Queries wait apart by this, so that those which can start need not be searched for among those which cannot.
+enum class weight : std::uint8_t { get, table, long_table };
+inline constexpr std::array all_weights{weight::get, weight::table, weight::long_table};
+
 /// A query that waits. Its timer is for when its sender will have given up.
 struct query : timer {
   message request;
   transaction_key key;
   query_kind kind;
+  admission::weight weight{};  ///< As it was estimated on arrival.
   peer* from = nullptr;
   time_point arrived{};
   time_point heard{};       ///< When it came, or was last repeated.
@@ -29,7 +34,7 @@ struct query : timer {
   std::list<query>::iterator place;
 };
 
-/// One peer's waiting Gets, or its waiting requests for tables. Both lists are in the order of `heard`.
+/// One peer's waiting queries of one weight. Both lists are in the order of `heard`.
 struct flow {
   using queries = hooked_list<query, &query::flow_hook>;
 
@@ -55,7 +60,7 @@ struct peer {
   /// The service time that it has had, on the fair queue's clock.
   duration service{};
   std::size_t waiting = 0;
-  std::array<flow, 2> flows;  ///< By query_kind::is_table().
+  std::array<flow, all_weights.size()> flows;
   auto_hook idle_hook;
 
   std::int64_t period = 0;

@@ -37,9 +37,11 @@ void sweep_gate::update(const hold_list& held, const load& present, time_point n
   const bool yields = all_.stage == phase::yielding || (all_.stage == phase::draining && now >= all_.due);
   if (yields && all_.yield(present.last_smp_reply, now) && present.has_waiting) all_.busy_since = now;
 
-  if (is_open_to_long() && present.is_overloaded && !is_empty && now - held.oldest() >= long_hold)
+  if (is_open_to_long() && present.is_behind && held.has_long() && now - held.oldest() >= long_hold)
     long_ = {.stage = phase::draining, .busy_since = held.oldest()};
-  if (long_.stage == phase::yielding || (long_.stage == phase::draining && is_empty))
+  // Short queries may overlap without end, so the pause that all make is enough once the long ones have gone.
+  const bool has_drained = is_empty || (!held.has_long() && all_.stage == phase::yielding);
+  if (long_.stage == phase::yielding || (long_.stage == phase::draining && has_drained))
     long_.yield(present.last_smp_reply, now);
 }
 

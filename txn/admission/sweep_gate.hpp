@@ -13,7 +13,7 @@ class sweep_gate {
 public:
   struct load {
     bool has_waiting = false;
-    bool is_overloaded = false;
+    bool is_behind = false;
     time_point last_smp_reply{};
   };
 
