@@ -81,7 +81,7 @@ void engine::submit(operation& op, time_point now) {
   detail::message_access::tries(op.message) = 0;
   detail::message_access::ending(op.message) = wire::rmpp_status::normal;
   detail::message_access::limit(op.message) = nullptr;
-  if (op.kind == operation_kind::reply && op.message.mgmt_class() == mgmt_class::subnet_admin) {
+  if (is_reply_to_admitted(op)) {
     const auto key = transaction_key::started_by(op.message.peer(), op.message.header());
     responder_.release({.key = key, .is_success = op.message.status() == mad_status::ok}, now);
   }
@@ -182,7 +182,8 @@ void engine::handle_time(time_point now) {
 }
 
 time_point engine::next_deadline() noexcept {
-  const time_point of_operations = shared_.operation_timers.next_deadline(requester_.pacer().next_deadline());
+  const time_point of_pacer = shared_.pending_smps == 0 ? never : requester_.pacer().next_deadline();
+  const time_point of_operations = shared_.operation_timers.next_deadline(of_pacer);
   return time_waits_.next_deadline(responder_.next_deadline(of_operations));
 }
 
@@ -210,9 +211,10 @@ std::span<const packet> engine::poll_packets(time_point now) {
     count = shared_.batch_begin = 0;
     // Half at most, so that a flood of packets that need answering cannot crowd out everything else.
     while (count < context::batch_size / 2 && shared_.outbox.pop_control(shared_.batch[count])) ++count;
+    const auto pop_smp = [this, now] { return shared_.pending_smps == 0 ? nullptr : requester_.pacer().pop(now); };
     for (bool smps_turn = false; count < context::batch_size; smps_turn = !smps_turn) {
-      operation* next = smps_turn ? requester_.pacer().pop(now) : shared_.outbox.pop();
-      if (next == nullptr) next = smps_turn ? shared_.outbox.pop() : requester_.pacer().pop(now);
+      operation* next = smps_turn ? pop_smp() : shared_.outbox.pop();
+      if (next == nullptr) next = smps_turn ? shared_.outbox.pop() : pop_smp();
       if (next == nullptr) break;
       if (emit(*next, shared_.batch[count], now)) ++count;
     }

@@ -62,6 +62,11 @@ public:
 
   /// The admission of each agent that has one.
   [[nodiscard]] std::span<admission::controller* const> admissions() const noexcept { return responder_.admissions(); }
+  /// Admission measures the program by such a reply, so submit() then needs the exact time.
+  [[nodiscard]] bool is_reply_to_admitted(const operation& op) const noexcept {
+    return op.kind == operation_kind::reply && op.message.mgmt_class() == mgmt_class::subnet_admin &&
+           !admissions().empty();
+  }
   [[nodiscard]] const request_counts& sa_requests() const noexcept { return responder_.sa_requests(); }
   [[nodiscard]] const madbind::counters& counters() const noexcept { return shared_.counters; }
   [[nodiscard]] std::vector<device_counters> devices() const { return requester_.pacer().report(); }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <boost/container_hash/hash.hpp>
 #include <cstddef>
 #include <cstdint>
 
@@ -8,6 +7,9 @@
 #include <madbind/wire/mad.hpp>
 
 namespace madbind::txn {
+
+/// 2^64 over the golden ratio. The tables mix a hash themselves, so it need only keep a key's fields apart.
+inline constexpr std::uint64_t spread = 0x9e37'79b9'7f4a'7c15U;
 
 /// A peer's port: its GID if there is a GRH, else its LID.
 struct peer_key {
@@ -19,11 +21,7 @@ struct peer_key {
   }
 
   friend bool operator==(const peer_key&, const peer_key&) = default;
-  friend std::size_t hash_value(const peer_key& key) noexcept {
-    std::size_t seed = key.prefix;
-    boost::hash_combine(seed, key.id);
-    return seed;
-  }
+  friend std::size_t hash_value(const peer_key& key) noexcept { return (key.prefix * spread) + key.id; }
 };
 
 /// Class and lower TID half of a transaction that we started. We keep those unique on a port; the upper half is
@@ -49,10 +47,8 @@ struct transaction_key {
 
   friend bool operator==(const transaction_key&, const transaction_key&) = default;
   friend std::size_t hash_value(const transaction_key& key) noexcept {
-    std::size_t seed = hash_value(key.peer);
-    boost::hash_combine(seed, key.tid);
-    boost::hash_combine(seed, std::uint64_t{raw(key.qp)} << 8 | raw(key.mgmt_class));
-    return seed;
+    const std::uint64_t service = std::uint64_t{raw(key.qp)} << 8 | raw(key.mgmt_class);
+    return (((hash_value(key.peer) * spread) + service) * spread) + key.tid;
   }
 };
 

@@ -100,6 +100,7 @@ void controller::release(const ending& of, time_point now) {
 void controller::handle_time(time_point now) {
   now_ = std::max(now_, now);
   is_input_old_ = false;
+  if (is_at_rest()) return;
   drop_stale();
   update();
 }
@@ -119,6 +120,7 @@ void controller::drop_stale() {
 }
 
 time_point controller::next_deadline(time_point known) noexcept {
+  if (is_at_rest()) return known;
   known = std::min({known, watch_.next_deadline(), is_input_old_ ? now_ : never});
   const query* const oldest = waiting_.oldest();
   if (oldest == nullptr) return known;

@@ -48,6 +48,7 @@ public:
   [[nodiscard]] report describe(time_point now) const;
 
 private:
+  [[nodiscard]] bool is_at_rest() const noexcept { return waiting_.size() == 0 && !watch_.is_overloaded(); }
   bool fold(const message& request, const transaction_key& key, const query_kind& kind);
   void drop(query& gone) noexcept;
   void drop_stale();

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <boost/container_hash/hash.hpp>
 #include <chrono>
 #include <cstdint>
 
@@ -64,9 +63,9 @@ private:
   };
 
   static std::size_t place_of(const query_kind& kind) noexcept {
-    std::size_t seed = kind.component_mask;
-    boost::hash_combine(seed, unsigned{raw(kind.attribute)} << 8 | raw(kind.method));
-    return seed % size;
+    return (kind.component_mask + (std::uint64_t{raw(kind.attribute)} << 48) +
+            (std::uint64_t{raw(kind.method)} << 40)) %
+           size;
   }
 
   std::array<entry, size> entries_{};

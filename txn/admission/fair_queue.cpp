@@ -26,6 +26,7 @@ query* longest_unheard(peer& of) noexcept {
 }  // namespace
 
 query* fair_queue::find(const transaction_key& key) const noexcept {
+  if (arrivals_.empty()) return nullptr;
   const auto found = by_key_.find(key);
   return found == by_key_.end() ? nullptr : found->second;
 }
