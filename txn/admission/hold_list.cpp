@@ -55,7 +55,7 @@ void hold_list::write_off_all() {
   while (!held_.empty()) write_off(held_.begin());
 }
 
-boost::circular_buffer<hold>::iterator hold_list::write_off(boost::circular_buffer<hold>::iterator held) {
+boost::circular_buffer<hold>::iterator hold_list::write_off(const boost::circular_buffer<hold>::iterator& held) {
   if (held->expected.is_long) --long_ones_;
   written_off_.push_back(*held);
   const auto index = held - held_.begin();

@@ -56,7 +56,7 @@ public:
   [[nodiscard]] time_point newest() const noexcept { return held_.empty() ? never : held_.back().began; }
 
 private:
-  boost::circular_buffer<hold>::iterator write_off(boost::circular_buffer<hold>::iterator held);
+  boost::circular_buffer<hold>::iterator write_off(const boost::circular_buffer<hold>::iterator& held);
 
   policy policy_;
   std::size_t most_places_;
