@@ -100,7 +100,7 @@ part_pacing() {
       ratio "$hosts hosts, depth $depth: stock at its best / ours" "best_$name" "ours_$name" '>=' 2 "s $best"
     done
   done
-  row "overruns and ERRs on ours, in all of those" "$(cat figure.ours_*_trouble | awk '{ sum += $1 } END { print sum }')" == 0
+  row "overruns and ERRs on ours, in all of those" "$(cat figure.ours_[0-9]*_trouble | awk '{ sum += $1 } END { print sum }')" == 0
   ROUNDS=1 paced timeless 3888 true
   figure "3,888 hosts, depth 8: ours / with devices that take no time" ours_3888_8 timeless s
   reroute stock
