@@ -57,9 +57,8 @@ case_a_host_that_floods_the_sa_is_named_and_shuts_nobody_out() {
   printf 'Hca 1 "%s"%s\n[1] "leaf"[%s]\n\n' manager '' 1 flooder ' # "gpu\7 {a="b}"' 2 modest '' 3 >>tree
   on_fabric --fabric tree --node manager
   mkdir textfiles
-  ln -s textfiles/opensm.prom opensm.prom
   LD_PRELOAD="$MADBIND_BUILD/test/libslow_sa.so ${LD_PRELOAD:-}" SA_THREADS=3 SA_CAPACITY=10000 SA_STALLS=tables \
-    MADBIND_METRICS=textfiles/opensm.prom start_opensm
+    MADBIND_METRICS=opensm.prom start_opensm
   prometheus-node-exporter --collector.disable-defaults --collector.textfile --collector.textfile.directory textfiles \
     --web.listen-address 127.0.0.1:0 2>exporter.log &
   eventually has_swept 1
@@ -79,9 +78,10 @@ case_a_host_that_floods_the_sa_is_named_and_shuts_nobody_out() {
   same "the queries that it holds" "$(metric sa_queries_held)" 2
 
   eventually grep -qs 'Listening on' exporter.log
+  cp opensm.prom textfiles # A copy, since the series may change between the scrape and the count.
   scrape exporter.log >scraped
   has scraped '^node_textfile_scrape_error 0'
-  same "the series that node_exporter has" "$(grep -c ^madbind_ scraped)" "$(grep -c ^madbind_ opensm.prom)"
+  same "the series that node_exporter has" "$(grep -c ^madbind_ scraped)" "$(grep -c ^madbind_ textfiles/opensm.prom)"
   has scraped "^madbind_sa_top_peer_queries_per_second\{attribute=\"PathRecord\",description=\"gpu.*method=\"GetTable\",peer=\"$flooder\""
   has scraped '^madbind_sa_requests_total\{attribute="PathRecord",method="GetTable".* [1-9]'
   has scraped '^madbind_last_sweep_smps\{kind="heavy"\} [1-9][0-9]'
