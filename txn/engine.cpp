@@ -205,7 +205,7 @@ bool engine::emit(operation& op, packet& out, time_point now) {
   return true;
 }
 
-std::span<const packet> engine::poll_packets(time_point now) {
+[[gnu::flatten]] std::span<const packet> engine::poll_packets(time_point now) {
   if (shared_.batch_begin == shared_.batch_end) {
     std::size_t& count = shared_.batch_end;
     count = shared_.batch_begin = 0;

@@ -75,7 +75,7 @@ private:
   [[nodiscard]] errc check(operation& op) const noexcept;
   [[nodiscard]] const char* limit_in_way(const operation& op) const noexcept;
   bool emit(operation& op, packet& out, time_point now);
-  void end(operation& op, outcome result, errc error, time_point now);
+  [[gnu::noinline]] void end(operation& op, outcome result, errc error, time_point now);
 
   context shared_;
   time_wait_table time_waits_{shared_};

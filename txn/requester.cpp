@@ -113,6 +113,10 @@ duration requester::let_go(operation& op) noexcept {
 void requester::release_tid(operation& op, time_point now) {
   if (!std::exchange(op.state.has_tid, false)) return;
   by_tid_.erase(own_key(op.message.header()));
+  if (op.incoming || op.state.held_for != duration{} || op.policy.keep_tid) guard_released_tid(op, now);
+}
+
+void requester::guard_released_tid(operation& op, time_point now) {
   const auto key = transaction_key::started_by_us(op.message.header());
   const duration timeout = let_go(op);
   if (op.incoming && op.incoming->receiver) {
@@ -285,8 +289,8 @@ bool requester::awaits(agent_id agent, const wire::mad_header& reply) const noex
   return found != by_tid_.end() && found->second->agent == agent;
 }
 
-void requester::handle(agent_id agent, const address& source, std::span<const std::byte> bytes, std::size_t size,
-                       time_point now) {
+[[gnu::flatten]] void requester::handle(agent_id agent, const address& source, std::span<const std::byte> bytes,
+                                        std::size_t size, time_point now) {
   const auto& mad = wire::view<wire::mad>(bytes);
   const auto found = by_tid_.find(own_key(mad.header));
   if (found == by_tid_.end() || found->second->agent != agent) return handle_stray(agent, source, mad, now);

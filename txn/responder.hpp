@@ -27,7 +27,7 @@ public:
 
   void submit(operation& reply);
   /// Writes the reply's next packet. False if it has none after all.
-  bool emit(operation& reply, packet& out, time_point now);
+  [[gnu::noinline]] bool emit(operation& reply, packet& out, time_point now);
   void end(operation& reply, outcome result, errc error, time_point now);
   void handle_timeout(operation& reply, time_point now);
 

@@ -53,6 +53,8 @@ struct port_info {
   bool unreadable = false;
   /// Tells simulated fabrics apart, since they may have the same GUIDs. Zero on any other transport.
   std::uint64_t fabric_id = 0;
+  /// It is on a simulated fabric that has had no SM since it was opened or brought up. Only vendor::ports() sets it.
+  bool is_unmanaged = false;
 
   /// Where the subnet administrator listens.
   [[nodiscard]] MADBIND_API address sm_address() const noexcept;

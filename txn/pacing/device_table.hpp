@@ -95,8 +95,8 @@ public:
 
   /// Both return the device at which the SMP's route ends. If that is another than the route points at, the caller
   /// moves the route and its SMPs there, and then calls leave().
-  device& learn(const operation& smp, const wire::smp& reply);
-  device& look_again(const operation& smp) { return at(smp.message); }
+  [[gnu::noinline]] device& learn(const operation& smp, const wire::smp& reply);
+  [[gnu::noinline]] device& look_again(const operation& smp) { return at(smp.message); }
 
   static void move(route& way, device& to) noexcept;
   /// `old` may be destroyed.

@@ -36,7 +36,7 @@ public:
   void heard(operation& smp, const wire::smp& reply, bool is_to_copy, time_point now);
   /// Its try has timed out. If its route is dead, `doomed` gets those that wait for it in vain, perhaps this one too.
   void expired(operation& smp, operation_queue& doomed, time_point now);
-  void repeat(operation& smp);
+  [[gnu::noinline]] void repeat(operation& smp);
   /// However it has ended.
   void release(operation& smp) noexcept;
 
@@ -66,19 +66,20 @@ private:
   void set_retry_due(operation& smp, bool is_due) noexcept;
   void stop_expecting(operation& smp) noexcept;
   void end_try(operation& smp) noexcept;
-  void mark_overdue(operation& smp) noexcept;
-  void give_up_on(operation& smp) noexcept;
+  // What only loss leads to is kept out of line, since the rest is flattened into the engine's entry points.
+  [[gnu::noinline]] void mark_overdue(operation& smp) noexcept;
+  [[gnu::noinline]] void give_up_on(operation& smp) noexcept;
   void pass_over_earlier(operation& answered) noexcept;
-  void note_loss(operation& smp) noexcept;
-  void note_false_alarm(device& from, const operation& smp, duration round_trip) noexcept;
+  [[gnu::noinline]] void note_loss(operation& smp) noexcept;
+  [[gnu::noinline]] void note_false_alarm(device& from, const operation& smp, duration round_trip) noexcept;
   void time_reply(operation& smp, bool is_to_copy);
   void measure(device& from, const operation& smp, duration round_trip) noexcept;
   [[nodiscard]] time_point blind_deadline() const noexcept;
 
-  void hold(operation& smp) noexcept;
-  void admit_held() noexcept;
-  void end_silence(route& way) noexcept;
-  void redirect(route& way, device& to) noexcept;
+  [[gnu::noinline]] void hold(operation& smp) noexcept;
+  [[gnu::noinline]] void admit_held() noexcept;
+  [[gnu::noinline]] void end_silence(route& way) noexcept;
+  [[gnu::noinline]] void redirect(route& way, device& to) noexcept;
 
   counters& counted_;
   std::size_t device_limit_;
