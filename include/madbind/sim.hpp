@@ -34,6 +34,8 @@ struct fabric_options {
   /// If not empty, a pcap file to which every packet is written as it is sent.
   std::string capture{};
   madbind::limits limits{};
+  /// Dumps of forwarding tables, or folders of them, for a topology file that has none. The fabric then starts up.
+  std::vector<std::string> tables{};
 };
 
 /// A MAD at a node that has a hook. Unless the hook changes something here, it goes on as usual.
@@ -142,9 +144,9 @@ public:
   /// on.
   result<void> set_hook(std::function<void(sighting&)> hook, std::string_view node = {}) const;
 
-  /// Returns once each link that an SM can reach is Active, and each LID there reaches every other. It sends no packet.
-  /// If the time runs out, it fails with errc::timed_out and the first reason. The second form runs `context`
-  /// meanwhile.
+  /// Returns once each link that an SM can reach is Active, one SM is master and its SA answers, and an audit finds
+  /// nothing there that stops traffic. No packet crosses the fabric. If the time runs out, it fails with
+  /// errc::timed_out and the first reason. The second form runs `context` meanwhile.
   result<void> wait(duration timeout = std::chrono::minutes{2}) const;
   result<void> wait(boost::asio::io_context& context, duration timeout = std::chrono::minutes{2}) const;
 

@@ -94,7 +94,7 @@ void agents(input bytes) {
     const wire::mad mad = take_mad<136>(bytes);
     const bool on_qp0 = is_smp(mad.header.mgmt_class);
     fabric.send(sender, on_qp0 ? agent : general_agent, {.lid = to, .qp = queue_pair{on_qp0 ? 0U : 1U}}, mad);
-    (void)fabric.readiness();
+    (void)fabric.readiness(0);
   }
   for (const sim::violation& kind : fabric.violations()) check(!kind.first.empty());
   fabric.detach(sender);
@@ -139,7 +139,7 @@ void topology(input text) {
     const std::string after = sim::saved_text(grown.snapshot());
     check(added ? sim::parse_saved(after, "grown", {}).has_value() : after == before);
     (void)grown.apply(sim::faults::bring_up{});
-    (void)grown.readiness();
+    (void)grown.readiness(0);
   }
   auto layout = sim::parse_topology(std::string{text.rest}, "input", {.topology_nodes = 64});
   if (!layout) return;

@@ -78,6 +78,12 @@ field() { sed -nE "s/^$1:\.*//p" | head -n 1; }
 # records: each line of ibnetdiscover's output after its node's GUID, in an order that does not depend on the walk.
 records() { grep -v '^#' | awk -v RS= -F '\n' '{ match($0, /"[SHR]-[0-9a-f]+"/); for (n = 1; n <= NF; n++) print substr($0, RSTART, RLENGTH), $n }' | sort; }
 
+# same_but_for_the_sm ORIGINAL COPY: two saved fabrics, of which the second has no SM and may be of a later format.
+same_but_for_the_sm() {
+  local without_sm='1d; /^(lacks (sa|multicast_members|paths)|unmanaged)$|^(member|path|end) /d; s/ is_sm( sm_state [a-z]+)?//'
+  diff <(sed -E "$without_sm" "$1") <(sed -E "$without_sm" "$2")
+}
+
 # scrape LOG: the metrics of the node_exporter that writes that log.
 scrape() {
   python3 -c 'import http.client, sys; to = http.client.HTTPConnection(sys.argv[1]); to.request("GET", "/metrics"); print(to.getresponse().read().decode())' \

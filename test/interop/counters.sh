@@ -129,4 +129,37 @@ case_prometheus_has_the_state_rate_and_peer_of_each_link() {
   has out '^madbind_link_info\{.*"leaf1",port="3",state="active",rate="4xEDR",peer_guid="0x[0-9a-f]{16}",peer_description="spine1",peer_port="1"\} 1$'
 }
 
+case_counters_are_read_in_a_partition_that_works_and_no_error_is_made() {
+  echo 'Default=0x7fff : ALL=limited, SELF=full; manage=0x10 : ALL=full;' >partitions
+  exits 0 run --fabric "$small" --sm --sm-arg '-P partitions' --node host3 -- madbind counters
+  has err 'no port has errors'
+  echo 'Default=0x7fff : ALL=limited, ALL_SWITCHES=full, SELF=full;' >partitions
+  exits 1 run --fabric "$small" --sm --sm-arg '-P partitions' --node host3 -- sh -c 'madbind counters; madbind counters --json'
+  has err '"host4" .* shares no partition with "host3"'
+  same "the ports with errors" "$(jq length out)" 0
+}
+
+case_a_reply_may_come_back_on_another_plane() {
+  # host1 gets a second plane, in the place of host4, by which leaf2 replies.
+  run --fabric "$small" --up -- madbind save sound
+  local own='guid 0x0200000001000003 lid 1 sm_lid 1 prefix 0xfe80000000000000'
+  sed -E "/^ca .*\"host4\"/,/^\$/d; s/peer 0x0200000001000008 1/peer 0x0200000001000002 2/; s/^end .*/end edited/
+    /^switch .*\"leaf2\"/,/^\$/s/routes 0 255 [0-9]/routes 0 255 2/
+    s/^ca .*\"host2\"/  port 2 active peer 0x0200000002000002 2 rate 4xEDR $own\\n&/" sound >planes
+  exits 0 run --fabric planes -- madbind counters --all
+  has out ' leaf2 +2 .* host1 +2'
+}
+
+case_a_port_that_is_down_has_its_last_peer() {
+  on_fabric --fabric "$small" --sm
+  madbind discover >before
+  eventually grep -qs 0x0200000001000009 "$MADBIND_FOLDER/neighbors"
+  kill -STOP "$(sm_pid)"
+  madbind fault unlink leaf2 2
+  exits 0 madbind counters --last-seen before
+  has out ' leaf2 +2 .* was host4 +1 +link_downed=1$'
+  exits 0 madbind counters --json
+  same "what opensm remembers" "$(jq -c 'map([.is_down, .peer_guid])' out)" '[[true,"0x0200000001000009"]]'
+}
+
 run_case "$1"

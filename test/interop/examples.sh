@@ -83,7 +83,7 @@ case_the_subnet_manager_suits_devices_that_differ() {
   on_fabric --fabric fat-tree:8
   madbind fault device leaf1 --mtu 1024 --vls 2
   "$examples/subnet_manager" --once
-  exits 0 madbind audit
+  exits 0 madbind audit --ignore no_master
 }
 
 case_pytest() {

@@ -85,7 +85,11 @@ case_audit_agrees_with_ibdmchk_on_credit_loops() {
   agrees_with_ibdmchk torus:5x5 updn none --sm-arg "-a $PWD/roots"
   agrees_with_ibdmchk fat-tree:72 minhop none
   agrees_with_ibdmchk fat-tree:16,radix=4,levels=3 ftree none
-  [[ -z $real ]] || agrees_with_ibdmchk "$real/topograph-example.topo" minhop loops
+  [[ -n $real ]] || return 0
+  # ibdmchk takes aggregation nodes for hosts, and only their traffic closes a loop here.
+  exits 0 run --fabric "$real/topograph-example.topo" --sm -- madbind audit
+  sed 's/Aggregation Node/Host/; s/^devid=0xcf09/devid=0x101b/' "$real/topograph-example.topo" >as-hosts
+  agrees_with_ibdmchk as-hosts minhop loops
 }
 
 case_audit_finds_the_loop_when_dfsssps_levels_share_one_lane() {
@@ -118,9 +122,11 @@ case_audit_is_clean_on_sound_fabrics() {
   echo 'Default=0x7fff : ALL=limited, SELF=full; a=0x1 : 0x0200000001000005=full, 0x0200000001000007=limited;' >partitions
   printf 'qos TRUE\nmax_op_vls 2\nqos_sl2vl 0,1,15,15,15,15,15,15,15,15,15,15,15,15,15,15\n' >opensm.conf
   exits 0 run --sm --sm-arg '-P partitions' --sm-arg '-F opensm.conf' --node host2 -- madbind audit
-  for file in "$own/mixed.topo" ${real:+"$real/ufm-small.topo" "$real/loginoff.topo"}; do
+  for file in ${real:+"$real/ufm-small.topo" "$real/loginoff.topo"}; do
     exits 0 run --fabric "$file" --sm -- madbind audit
   done
+  exits 1 run --fabric "$own/mixed.topo" --sm -- madbind audit --json
+  same "the findings, where one link has one lane" "$(jq -c '.findings | map([.kind, .ports])' out)" '[["slow_link",[5,2]]]'
 }
 
 case_audit_follows_the_multicast_trees_of_opensm() {
@@ -145,7 +151,7 @@ case_one_dead_link_is_one_finding_for_each_direction() {
   madbind fault unlink leaf2 13
   exits 1 madbind audit --json
   same "the findings" "$(jq -c '.findings | map([.kind, .descriptions[0], .routes > 100]) | sort' out)" \
-    '[["unreachable","leaf2",true],["unreachable","spine1",true]]'
+    '[["no_master","host1",false],["unreachable","leaf2",true],["unreachable","spine1",true]]'
 }
 
 # By LID, so that the tables are used as well as read.
@@ -155,9 +161,6 @@ tables() {
   records <found
   sed -nE 's/^Switch.* lid ([0-9]+) lmc.*/\1/p' found | sort -n | while read -r lid; do ibroute -n "$lid"; done
 }
-
-# same_but_for_the_sm ORIGINAL COPY
-same_but_for_the_sm() { cmp <(sed 's/ is_sm//; $d' "$1") <(sed '$d' "$2"); }
 
 # keeps_its_tables FABRIC
 keeps_its_tables() {
@@ -188,6 +191,16 @@ case_a_file_of_format_1_opens_whole() {
   has <(ibroute -M 5) '^0xc00'
 }
 
+case_a_file_of_format_2_opens_whole() {
+  local file=$own/format-2.fabric
+  madbind save --saved "$file" again
+  cmp "$file" again
+  exits 1 madbind audit --saved "$file"
+  same "the findings" "$(cut -d : -f 1 out)" no_sa
+  exits 0 run --fabric "$file" -- madbind save copy
+  diff <(grep -E '^  (routes|group|  pkeys)' "$file") <(grep -E '^  (routes|group|  pkeys)' copy)
+}
+
 case_a_saved_fabric_survives_editors_and_says_when_it_is_damaged() {
   local file
   madbind audit --saved "$kept" --json >clean
@@ -205,7 +218,7 @@ case_a_saved_fabric_survives_editors_and_says_when_it_is_damaged() {
     exits 1 run --fabric bad -- true
     has err "$2"
   }
-  refused '1s/1/2/' 'format 2.*newer madbind'
+  refused '1s/1/3/' 'format 3.*newer madbind'
   refused 30q 'cut short'
   refused 's/routes 0 255/routes 0 254/' 'damaged'
   refused '0,/mtu 4096/s//mtu many/' 'bad:[0-9]+: .*MTU'
@@ -244,6 +257,27 @@ case_every_walk_takes_an_m_key_and_no_file_or_message_shows_it() {
   has err 'guid2mkey:1:'
   cat today err >>said
   lacks said "5ec2e7c0ffee|$((0x5ec2e7c0ffee))"
+}
+
+case_a_walk_finds_the_key_of_each_port_by_opensms_neighbors() {
+  printf 'm_key 0x5ec2e7c0ffee\nm_key_protection_level 2\nm_key_lease_period 0\n' >opensm.conf
+  on_fabric --fabric fat-tree:24 --sm --sm-log sm.log --sm-arg '-F opensm.conf'
+  local port lid number
+  eventually test -s "$MADBIND_FOLDER/neighbors"
+  cp "$MADBIND_FOLDER/neighbors" .
+  madbind sa nodes --json | jq -r '.[] | "\(.port_guid) \(.lid) \(if .type == "switch" then 0 else 1 end)"' >ports
+  kill -STOP "$(sm_pid)"
+  while read -r port lid number; do
+    ibportstate -y 0x5ec2e7c0ffee "$lid" "$number" mkey $((7000 + lid)) >/dev/null 2>&1 || true
+    printf '%s 0x%x\n\n' "$port" $((7000 + lid))
+  done <ports >guid2mkey
+  same "the drops" "$(madbind status --json | jq .drops.wrong_mkey)" 0
+  exits 0 madbind discover --m-key-file guid2mkey --json
+  same "the nodes" "$(jq '.nodes | length' out)" "$(wc -l <ports)"
+  same "the wrong keys" "$(madbind status --json | jq .drops.wrong_mkey)" 0
+  rm neighbors
+  exits 1 madbind discover --m-key-file guid2mkey --retries 0
+  has err "OpenSM's neighbors is not beside it"
 }
 
 case_save_writes_to_a_descriptor_through_a_link_and_after_a_save_that_was_killed() {

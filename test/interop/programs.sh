@@ -101,16 +101,16 @@ case_ibutils() {
   ibswitches >switches
   dump_fts >tables
   madbind discover --json >found.json
-  printf 'rack #,U height,#Fields:StartPort,StartDevice,EndPort,EndDevice\n,,Port 1,a,Port 2,b\n' >cables.csv
+  exits 0 madbind discover --diff ibdiagnet.lst
+  exits 0 madbind audit --saved ibdiagnet.lst --tables ibdiagnet.fdbs --tables ibdiagnet.mcfdbs
+  lacks err 'not checked: .*routes'
   local file format
   while read -r file format; do
     exits 1 madbind run --fabric "$file" -- true
     has err "^madbind: $file:1: .*$format.* instead"
   done <<'CASES'
 links iblinkinfo
-ibdiagnet.lst \.lst
 plan.topo an ibdm topology
-cables.csv an NDT table
 cache a cache of ibnetdiscover
 switches ibswitches
 tables forwarding tables

@@ -43,8 +43,7 @@ case_a_fabric_that_was_saved_opens_whole() {
   for file in "${files[@]}"; do
     exits 0 madbind run --fabric "$file" -- madbind save again.fabric
     same "the warnings" "$(cat err)" ""
-    # The copy has no SM, and so another checksum.
-    diff <(sed -E 's/ is_sm//; /^end /d' "$file") <(sed '/^end /d' again.fabric)
+    same_but_for_the_sm "$file" again.fabric
   done
 }
 

@@ -163,7 +163,7 @@ case_up_gives_routes_that_a_fault_can_bend() {
   same "the way" "$(madbind trace host1 host36 --json | jq -r '.[1].description')" spine3
   madbind fault route spine3 "$(lid_of host36)" 1
   exits 1 madbind wait --timeout 0
-  has err "the route to LID $(lid_of host36) comes back to "
+  has err "packets go round by .* to LID $(lid_of host36),"
 }
 
 case_status_tells_what_a_stock_tool_has_done_wrong() {

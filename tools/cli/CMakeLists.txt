@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 
 madbind_layer(cli
-  SOURCES command.cpp common_options.cpp event_loop.cpp json.cpp node_names.cpp output.cpp progress.cpp record_text.cpp
+  SOURCES command.cpp common_options.cpp event_loop.cpp json.cpp key_files.cpp node_names.cpp output.cpp progress.cpp record_text.cpp
           roff.cpp walking.cpp
   USES madbind madbind_ib)
 target_link_libraries(madbind_cli PRIVATE CLI11::CLI11)

@@ -79,6 +79,13 @@ void say_warnings(log_level level, std::string_view text) {
   if (level == log_level::error) say_failure(text);
 }
 
+option add_tables(command& to, std::vector<std::string>& into) {
+  return to.texts(
+      "--tables", "FILE",
+      "Forwarding tables for that file, from ibroute, dump_fts, OpenSM or ibdiagnet; may be repeated, or name a folder",
+      into);
+}
+
 option add_attach(command& to, std::string& into) {
   return to.text("--attach", "NAME", "The fabric of madbind sim --name. Default: that of the enclosing run", into);
 }

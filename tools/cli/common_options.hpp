@@ -40,6 +40,8 @@ std::optional<duration> parse_time(std::string_view text, duration usual_unit);
 /// Puts the library's warnings on stderr.
 void say_warnings(log_level level, std::string_view text);
 
+option add_tables(command& to, std::vector<std::string>& into);
+
 option add_attach(command& to, std::string& into);
 /// The fabric that --attach names, or else that of the enclosing run.
 sim::fabric running_fabric(const std::string& attach);

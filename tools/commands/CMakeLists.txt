@@ -1,7 +1,7 @@
 # The subcommands that open ports use the public API alone. `run` and `sim` also host a fabric.
 madbind_layer(commands WITH_SUBFOLDERS
   SOURCES acm/acm.cpp acm/protocol.cpp acm/server.cpp audit.cpp bench/bench.cpp bench/benchmarks.cpp
-          counters/counters.cpp counters/prometheus.cpp counters/readings.cpp counters/thresholds.cpp
+          counters/counters.cpp counters/peers.cpp counters/prometheus.cpp counters/readings.cpp counters/thresholds.cpp
           discover/discover.cpp discover/picture.cpp discover/subnets.cpp discover/topology_file.cpp echo.cpp events.cpp fault.cpp ports.cpp
           resolve.cpp run.cpp sa.cpp save.cpp sim.cpp status.cpp trace.cpp wait.cpp
   USES madbind_launch madbind_services)

@@ -25,6 +25,8 @@ void add_save(command& top) {
                         "madbind save today.fabric\nmadbind run --fabric today.fabric -- ibroute 2");
   auto& given = own.performs<save_arguments>(save_fabric);
   own.text("FILE", "", "It is replaced whole, or not at all", given.file).required();
+  add_saved(own, given);
+  add_sa_key(own, given);
   add_walk_options(own, given);
 }
 

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <array>
 #include <utility>
@@ -40,36 +40,50 @@ lid destination_named(const inspect::snapshot& fabric, const std::string& text) 
 
 int trace_route(trace_arguments given) {
   const node_names names{std::exchange(given.names, {})};
-  inspect::snapshot fabric = walk_or_load(given, inspect::depth::routes);
+  inspect::snapshot fabric = walk_or_load(given, inspect::depth::routes, {inspect::aspect::multicast_routes});
   // A node's own description still finds it after it is renamed.
   for (std::string* end : {&given.from, &given.to}) {
     const result<inspect::port_ref> port = fabric.find(*end);
     if (port && fabric.nodes[port->node].description == *end) *end = names.name_of(fabric.nodes[port->node].guid, *end);
   }
   names.rename(fabric);
+  if (!fabric.has(inspect::aspect::routes))
+    throw std::runtime_error{given.saved + " has no forwarding tables; give them with --tables"};
   const inspect::port_ref from = end_named(fabric, given.from);
   const lid to = destination_named(fabric, given.to);
   const inspect::route way = trace(fabric, from, to);
 
-  constexpr std::array<column, 5> columns{{{"node_guid", "SWITCH GUID"},
+  constexpr std::array<column, 6> columns{{{"node_guid", "SWITCH GUID"},
                                            {"description", "DESCRIPTION"},
                                            {"lid", "LID"},
                                            {"in_port", "IN"},
-                                           {"out_port", "OUT"}}};
+                                           {"out_port", "OUT"},
+                                           {"adaptive_routing", ""}}};
   const auto row = [&](std::size_t index) -> std::vector<cell> {
     const inspect::route::hop& hop = way.hops[index];
     const inspect::snapshot::node& node = fabric.nodes[hop.node];
-    return {shown(node.guid), node.description, shown(node.ports[0].lid), shown(hop.in_port),
-            hop.out_port == smp::no_route ? cell{} : shown(hop.out_port)};
+    return {shown(node.guid),
+            node.description,
+            shown(node.ports[0].lid),
+            shown(hop.in_port),
+            hop.out_port == smp::no_route ? cell{} : shown(hop.out_port),
+            hop.may_adapt};
   };
   if (given.json) {
     print_json_array(columns, way.hops.size(), row);
   } else {
-    print_text(fmt::format("from {}, LID {}\n", fabric.name_of(from), raw(fabric.at(from).lid)));
+    print_text(fmt::format("from {}, LID {}\n", fabric.name_of(way.start), raw(fabric.at(from).lid)));
     if (!way.hops.empty()) print_table(columns, way.hops.size(), row);
     if (way.problem.empty()) print_text(fmt::format("to {}, LID {}\n", fabric.name_of(way.end), raw(to)));
   }
   finish_output();
+  std::vector<std::string> adaptive;
+  for (const inspect::route::hop& hop : way.hops) {
+    if (hop.may_adapt) adaptive.push_back(base::quote(fabric.nodes[hop.node].description));
+  }
+  if (!adaptive.empty())
+    say(fmt::format("not checked: adaptive_routing. If {} use it, this is one path of many",
+                    fmt::join(adaptive, ", ")));
   if (!way.problem.empty()) {
     say_gaps(fabric);
     say(fmt::format("the route to LID {} fails: {}", raw(to), way.problem));

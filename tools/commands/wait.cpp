@@ -14,8 +14,9 @@ struct wait_arguments {
 }  // namespace
 
 void add_wait(command& top) {
-  command own = top.add("wait", "Wait until a simulated fabric's links are active, and its routes lead everywhere",
-                        "madbind run --sm -- sh -c 'madbind fault unlink spine1; madbind wait; madbind audit'");
+  command own = top.add(
+      "wait", "Wait until a simulated fabric's links are active, its routes lead everywhere, and one SM is master",
+      "madbind run --sm -- sh -c 'madbind fault unlink spine1; madbind wait; madbind audit'");
   auto& given = own.performs<wait_arguments>([](const wait_arguments& chosen) {
     running_fabric(chosen.attach).wait(chosen.timeout).value();
     return 0;

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <sstream>
 
+#include "tools/cli/common_options.hpp"
 #include "tools/cli/output.hpp"
 #include "transport/base/environment.hpp"
 #include "transport/sim/served/connection.hpp"
@@ -72,6 +73,18 @@ std::string spec_to_embed(const std::string& spec) {
   return fs::canonical(spec);
 }
 
+std::string tables_to_embed(const std::vector<std::string>& tables) {
+  std::string lines;
+  for (const std::string& path : tables) {
+    if (!fs::is_regular_file(path) && !fs::is_directory(path))
+      throw usage_error{"--embedded reads the tables twice, so they must be regular files"};
+    lines += fs::canonical(path).native() + '\n';
+  }
+  if (lines.size() > sizeof(sim::protocol::embedding::tables))
+    throw usage_error{"with --embedded, so many tables must be given as a folder"};
+  return lines;
+}
+
 // It would take opensm many minutes to find that out.
 void warn_of_too_many_ports(const sim::topology& layout) {
   if (layout.nodes.size() * sim::most_ports <= sim::last_unicast_lid) return;
@@ -114,10 +127,12 @@ void speed_up(variables& environment, const base::time_scale& clock) {
 }  // namespace
 
 void add_fabric_options(command& to, fabric_arguments& into) {
-  to.text("--fabric", "SPEC",
-          "A topology file, or a generator such as fat-tree:648. Default: the enclosing run's fabric, if any, else a "
-          "small fat tree",
-          into.spec);
+  const option fabric = to.text(
+      "--fabric", "SPEC",
+      "A topology file, or a generator such as fat-tree:648. Default: the enclosing run's fabric, if any, else a "
+      "small fat tree",
+      into.spec);
+  add_tables(to, into.tables).needs(fabric);
   const option sm =
       to.flag("--sm", "First start opensm at the default node, and wait until the subnet is up", into.sm.wanted);
   to.text("--sm-log", "FILE", "Keep opensm's log", into.sm.log).needs(sm);
@@ -136,8 +151,10 @@ fabric_host::fabric_host(const fabric_arguments& given, const std::string& name,
     : given_{given} {
   const limits bounds = base::effective_limits({}).value();
   const std::string spec = given.spec.empty() ? std::string{small_fabric} : given.spec;
-  sim::topology layout = sim::load_topology(spec, bounds).value();
+  sim::topology layout = sim::load_fabric(spec, given.tables, bounds).value();
   for (const std::string& warning : sim::warnings_for(layout)) say("warning: " + warning);
+  if (layout.depth == inspect::depth::links && !given.sm.wanted && !given.starts_up)
+    say("warning: the file has no forwarding tables, so only directed routes work; give --tables, --up or --sm");
   if (given.sm.wanted) warn_of_too_many_ports(layout);
   if (std::error_code missing; fs::equivalent(spec, given.capture, missing)) {
     throw usage_error{"--capture would overwrite the topology; give it another file"};
@@ -147,6 +164,7 @@ fabric_host::fabric_host(const fabric_arguments& given, const std::string& name,
                                 .seed = given.seed.value_or(1),
                                 .most_clients = bounds.fabric_clients,
                                 .embed_spec = given.embedded ? spec_to_embed(spec) : "",
+                                .embed_tables = given.embedded ? tables_to_embed(given.tables) : "",
                                 .capture = given.capture.empty() ? "" : fs::absolute(given.capture).native(),
                                 .starts_up = given.starts_up,
                                 .checks_loops = given.checks_loops,

@@ -15,6 +15,7 @@ namespace madbind::tools {
 
 struct fabric_arguments {
   std::string spec;
+  std::vector<std::string> tables;
   std::optional<double> loss;
   std::optional<std::uint64_t> seed;
   std::string capture;

@@ -120,6 +120,12 @@ std::string shell_word(std::string_view text) {
   return word + '\'';
 }
 
+std::string in_lower_case(std::string_view text) {
+  std::string lower{text};
+  std::ranges::transform(lower, lower.begin(), lower_case);
+  return lower;
+}
+
 std::string quote(std::string_view text) {
   constexpr std::size_t longest = 100;
   return '"' + printable(text.substr(0, longest)) + (text.size() > longest ? "...\"" : "\"");

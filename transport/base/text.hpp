@@ -77,4 +77,7 @@ std::string shell_word(std::string_view text);
 /// printable, in quotes, and cut short if it is long.
 std::string quote(std::string_view text);
 
+/// Only ASCII letters change, whatever the locale.
+std::string in_lower_case(std::string_view text);
+
 }  // namespace madbind::base

@@ -64,5 +64,15 @@ link_rate supported_rate_in(const wire::port_info& info) noexcept {
                       speed_ext2_supported.in(info));
 }
 
+std::optional<link_rate> limit_in(const wire::port_info& info) noexcept {
+  using namespace wire::port_bits;
+  if (info.width_enabled == 0) return std::nullopt;  // A port with a link has some width enabled, if it tells at all.
+  const link_rate enabled =
+      best_rate_in(info, info.width_enabled & info.width_supported, speed_enabled.in(info)&speed_supported.in(info),
+                   speed_ext_enabled.in(info)&speed_ext_supported.in(info),
+                   speed_ext2_enabled.in(info)&speed_ext2_supported.in(info));
+  return enabled == supported_rate_in(info) ? std::nullopt : std::optional{enabled};
+}
+
 }  // namespace ib
 }  // namespace madbind

@@ -32,6 +32,8 @@ std::uint8_t widest_in(unsigned widths) noexcept;
 /// The external ports of a switch have none, and are believed unless they are given those of port 0.
 link_rate active_rate_in(const wire::port_info& info) noexcept;
 link_rate supported_rate_in(const wire::port_info& info) noexcept;
+/// The best that is enabled, if that is less than what is supported.
+std::optional<link_rate> limit_in(const wire::port_info& info) noexcept;
 
 /// For PortInfo's codes of virtual lanes; 0 for one that is not assigned.
 constexpr std::uint8_t data_lanes_in(unsigned code) noexcept {

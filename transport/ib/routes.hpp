@@ -22,12 +22,6 @@ struct route_step {
   inspect::port_ref entry{};  ///< Where it gets to, if anywhere.
 };
 
-/// A *plain* switch has no SM. Up/down routing leaves some of those with no way to each other, and they have nothing
-/// to say to each other.
-constexpr bool needs_route(bool from_plain_switch, bool to_plain_switch) noexcept {
-  return !from_plain_switch || !to_plain_switch;
-}
-
 /// The routes from every switch to one LID. They join up, so each switch is looked at once.
 /// `Tables` has `route_step cross(node_index a_switch, lid to) const`.
 template <class Tables>

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -34,8 +35,27 @@ enum class depth : std::uint8_t {
   cables,      ///< What a topology file has: nodes, cables, and perhaps rates and LIDs.
   links,       ///< The state and settings of each port.
   routes,      ///< The forwarding tables.
-  everything,  ///< P_Key and SL-to-VL tables, and the service levels of paths if credit loops depend on them.
+  everything,  ///< P_Key and SL-to-VL tables, the SMs' states, and what the SA says of groups and paths.
 };
+
+/// A side of a fabric that a snapshot may not show, and that an audit then cannot check.
+enum class aspect : std::uint8_t {
+  link_states,
+  port_settings,  ///< MTUs, virtual lanes, the SM's LID and the subnet prefix.
+  routes,
+  multicast_routes,
+  partitions,
+  virtual_lanes,  ///< The SL-to-VL tables.
+  subnet_manager,
+  sa,
+  multicast_members,
+  paths,  ///< The MTUs and rates that the SA promises.
+  supported_rates,
+  adaptive_routing,
+};
+
+/// The enumerator's name. Empty for a value that is none.
+[[nodiscard]] MADBIND_API std::string_view to_string(aspect side) noexcept;
 
 /// Something that could not be read.
 struct gap {
@@ -46,6 +66,7 @@ struct gap {
     routes,
     tables,  ///< The node's P_Key or SL-to-VL tables.
     service_levels,
+    sa,  ///< The members of groups, or paths.
   };
 
   port_ref at{};
@@ -68,7 +89,10 @@ struct snapshot {
     std::uint8_t data_lanes = 0;           ///< How many virtual lanes are in operation.
     bool enforces_inbound = false;         ///< A switch checks the P_Keys of what comes in.
     bool enforces_outbound = false;        ///< It checks those of what goes out.
-    std::vector<pkey> pkeys{};             ///< Up to the last that is in use.
+    /// The best that this end may train to, if an administrator has enabled less than it supports.
+    std::optional<link_rate> enabled_rate{};
+    /// Up to the last that is in use. A table with none in use has one entry of zero, and an unread one is empty.
+    std::vector<pkey> pkeys{};
     /// For packets that leave here, by the port at which they came in. One alone stands for all.
     std::vector<lane_map> lanes{};
 
@@ -79,6 +103,7 @@ struct snapshot {
     madbind::lid sm_lid{};
     std::uint64_t subnet_prefix = 0;
     bool is_sm = false;
+    std::optional<smp::sm_state> sm_state{};  ///< None if its SM was not asked, or did not answer.
     /// By destination LID, a bit for each service level that the SA gives to paths from here.
     std::vector<std::uint16_t> service_levels{};
     /// The directed route by which a walk reached it. It is not saved.
@@ -104,9 +129,37 @@ struct snapshot {
     std::vector<std::uint8_t> routes{};                 ///< The exit for each LID up to the table's top; 255 is none.
     std::map<lid, std::vector<std::uint8_t>> groups{};  ///< The exits for each multicast LID that has any.
     lid multicast_top{};
+    bool routes_adaptively = false;  ///< Its file says so. A walk cannot tell.
+
+    /// Its file gave it no GUID, so that of the node and those of its ports stand for nothing real.
+    bool guid_is_invented = false;
 
     [[nodiscard]] bool is_switch() const noexcept { return type == node_type::switch_node; }
     [[nodiscard]] unsigned port_count() const noexcept { return static_cast<unsigned>(ports.size() - 1); }
+    /// The adapter for SHARP that is built into a switch of NVIDIA's. It is a part of that switch, and no host.
+    [[nodiscard]] bool is_aggregation_node() const noexcept {
+      return type == node_type::channel_adapter && ports.size() == 2 &&
+             (device_id == 0xcf09 || description == "Mellanox Technologies Aggregation Node");
+    }
+  };
+
+  /// A port that the SA has in a multicast group.
+  struct member {
+    lid group{};
+    port_ref port{};
+    bool receives = true;
+
+    friend auto operator<=>(const member&, const member&) = default;
+  };
+
+  /// What the SA promises for the way from a port to a LID.
+  struct path {
+    port_ref from{};
+    lid to{};
+    std::uint16_t mtu = 0;       ///< In bytes.
+    std::uint32_t megabits = 0;  ///< The nominal rate.
+
+    friend auto operator<=>(const path&, const path&) = default;
   };
 
   std::vector<node> nodes{};  ///< From a walk: the switches and then the rest, each by GUID.
@@ -115,6 +168,15 @@ struct snapshot {
   std::vector<gap> gaps{};
   /// What was skipped or settled while a topology file was read.
   std::vector<std::string> warnings{};
+
+  /// What its source does not tell, although its depth would allow it.
+  std::set<aspect> lacks{};
+  bool is_unmanaged = false;  ///< It is a simulated fabric that is meant to have no SM.
+  std::string sa_failure{};   ///< Why the SA gave no answer. Empty if it gave one, or was not asked.
+  std::vector<member> members{};
+  std::vector<path> paths{};  ///< A sample, which crosses each link that is narrower or slower than the best.
+
+  [[nodiscard]] MADBIND_API bool has(aspect side) const;
 
   [[nodiscard]] const port& at(port_ref place) const { return nodes.at(place.node).ports.at(place.number); }
   /// The port whose GUID, LID and route stand for that one.
@@ -131,8 +193,9 @@ struct snapshot {
 /// Where it is, and why.
 [[nodiscard]] MADBIND_API std::string explain(const snapshot& fabric, const gap& missing);
 
-/// `spec` is a saved fabric, a topology file, or a generator such as "fat-tree:648".
-[[nodiscard]] MADBIND_API result<snapshot> load(std::string_view spec);
+/// `spec` is a saved fabric, a topology file, or a generator such as "fat-tree:648". `tables` are dumps of forwarding
+/// tables, or folders of them, for a file that has none.
+[[nodiscard]] MADBIND_API result<snapshot> load(std::string_view spec, const std::vector<std::string>& tables = {});
 /// Writes the file whole, or leaves it as it was. sim::fabric::open starts such a file in the state that it has.
 MADBIND_API result<void> save(const snapshot& fabric, const std::string& path);
 

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -25,6 +27,15 @@ struct walk_options {
   request_options requests{};
   /// Called often, with the nodes found and the questions that are known to be left.
   std::function<void(std::size_t nodes, std::size_t questions)> on_progress{};
+  /// What to leave out, to save time: any of multicast_routes, partitions, virtual_lanes, subnet_manager, sa,
+  /// multicast_members and paths. Each of the last four also leaves out what needs it.
+  std::set<aspect> skipped{};
+  /// The SA's key. Without it, the SA does not tell who is in a multicast group.
+  std::uint64_t sm_key = 0;
+  /// By port GUID, the M_Key to try first. It is tried for the local port, and for one that `neighbors` expects.
+  std::map<guid, std::uint64_t> port_m_keys{};
+  /// By port GUID and port number, the port GUID that was last seen at the other end of the cable.
+  std::map<std::pair<guid, std::uint8_t>, guid> neighbors{};
 };
 
 }  // namespace madbind::inspect

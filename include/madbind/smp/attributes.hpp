@@ -118,7 +118,6 @@ struct switch_info {
   wire::switch_info as_read{};
 };
 
-enum class sm_state : std::uint8_t { not_active, discovering, standby, master };
 /// What one SM tells another in a Set.
 enum class sm_control : std::uint8_t { none, handover, acknowledge, disable, standby, discover };
 

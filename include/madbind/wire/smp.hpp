@@ -29,6 +29,10 @@ inline constexpr attribute sm_info{0x0020};
 enum class node_type : std::uint8_t { channel_adapter = 1, switch_node = 2, router = 3 };
 enum class port_state : std::uint8_t { down = 1, init = 2, armed = 3, active = 4 };
 
+namespace smp {
+enum class sm_state : std::uint8_t { not_active, discovering, standby, master };
+}
+
 namespace wire {
 
 inline constexpr std::size_t smp_data_size = 64;

@@ -8,6 +8,7 @@
 #include "tools/cli/node_names.hpp"
 #include "tools/cli/record_text.hpp"
 #include "tools/cli/walking.hpp"
+#include "tools/commands/counters/peers.hpp"
 #include "tools/commands/counters/prometheus.hpp"
 #include "tools/commands/counters/thresholds.hpp"
 #include "tools/commands/subcommands.hpp"
@@ -23,6 +24,7 @@ struct counters_arguments : walk_arguments {
   std::optional<duration> interval;
   std::vector<std::string> thresholds;
   std::string threshold_file;
+  std::string last_seen;
 
   [[nodiscard]] bool has_thresholds() const { return !thresholds.empty() || !threshold_file.empty(); }
 };
@@ -33,23 +35,25 @@ double per_second(const reading& port, std::size_t kind) {
   return static_cast<double>(port.increases.at(kind)) * (counts_data(kind) ? 4 : 1) / seconds_of(port);
 }
 
-constexpr std::array<column, 7> place_columns{{{"node_guid", "NODE GUID"},
+constexpr std::array<column, 8> place_columns{{{"node_guid", "NODE GUID"},
                                                {"description", "DESCRIPTION"},
                                                {"port", "PORT"},
                                                {"lid", "LID"},
                                                {"peer_guid", ""},
                                                {"peer_description", "PEER"},
-                                               {"peer_port", "PEER PORT"}}};
+                                               {"peer_port", "PEER PORT"},
+                                               {"is_down", ""}}};
 
-std::vector<cell> place_cells(const inspect::snapshot& fabric, inspect::port_ref port) {
+std::vector<cell> place_cells(const inspect::snapshot& fabric, const peers& others, inspect::port_ref port) {
   std::vector<cell> row = port_cells(fabric, port);
   row.push_back(shown(fabric.end_port(port).lid));
-  if (fabric.at(port).linked()) std::ranges::move(port_cells(fabric, fabric.at(port).peer), std::back_inserter(row));
-  row.resize(place_columns.size());
+  std::ranges::move(others.cells_for(fabric, port), std::back_inserter(row));
+  row.emplace_back(port.number != 0 && fabric.at(port).state == port_state::down);
   return row;
 }
 
-void print_readings_as_json(const inspect::snapshot& fabric, const std::vector<reading>& readings, bool with_rates) {
+void print_readings_as_json(const inspect::snapshot& fabric, const peers& others, const std::vector<reading>& readings,
+                            bool with_rates) {
   std::vector<column> columns{place_columns.begin(), place_columns.end()};
   std::array<std::string, counter_kinds> rate_keys;
   for (std::size_t kind = 0; kind < counter_kinds; ++kind) columns.push_back({counter_name(kind), ""});
@@ -61,7 +65,7 @@ void print_readings_as_json(const inspect::snapshot& fabric, const std::vector<r
   }
   print_json_array(columns, readings.size(), [&](std::size_t index) {
     const reading& next = readings[index];
-    std::vector<cell> row = place_cells(fabric, next.port);
+    std::vector<cell> row = place_cells(fabric, others, next.port);
     row.insert(row.end(), next.values.begin(), next.values.end());
     std::vector<std::string> saturated;
     for (std::size_t kind = 0; kind < counter_kinds; ++kind) {
@@ -89,7 +93,8 @@ std::vector<std::string> errors_of(const reading& port) {
   return errors;
 }
 
-void print_readings_as_table(const inspect::snapshot& fabric, const std::vector<reading>& readings, bool with_rates) {
+void print_readings_as_table(const inspect::snapshot& fabric, const peers& others, const std::vector<reading>& readings,
+                             bool with_rates) {
   constexpr std::array<std::pair<port_counter, double>, 3> rates{
       {{port_counter::xmit_data, 1e6}, {port_counter::rcv_data, 1e6}, {port_counter::xmit_wait, 1}}};
   std::vector<column> columns{place_columns.begin(), place_columns.end()};
@@ -97,7 +102,11 @@ void print_readings_as_table(const inspect::snapshot& fabric, const std::vector<
   columns.push_back({"", "ERRORS"});
   print_table(columns, readings.size(), [&](std::size_t index) {
     const reading& next = readings[index];
-    std::vector<cell> row = place_cells(fabric, next.port);
+    std::vector<cell> row = place_cells(fabric, others, next.port);
+    constexpr std::size_t description = 5;
+    const cell& peer = row[std::holds_alternative<std::string>(row[description]) ? description : description - 1];
+    if (std::holds_alternative<std::string>(peer) && !fabric.at(next.port).linked())
+      row[description] = "was " + std::get<std::string>(peer);
     for (const auto& [counter, unit] : std::span{rates}.first(with_rates ? rates.size() : 0))
       row.push_back(next.saturated[raw(counter)] ? cell{}
                                                  : std::round(per_second(next, raw(counter)) / unit * 10) / 10);
@@ -115,13 +124,17 @@ std::string nothing_to_show(const counters_arguments& given, bool is_complete) {
 
 int sweep_counters(const counters_arguments& given) {
   const thresholds most{given.threshold_file, given.thresholds};
+  peers others{given.last_seen, given};
   const local_ports ports{given.port};
   if (ports.port().state != port_state::active) {
     throw std::runtime_error{
         "the local port is not active, and counters are read by LID; start a subnet manager, or add "
         "--sm to madbind run"};
   }
-  inspect::snapshot fabric = walk_fabric(ports, given, inspect::depth::links);
+  using enum inspect::aspect;
+  inspect::snapshot fabric =
+      walk_fabric(ports, given, inspect::depth::everything, {multicast_routes, virtual_lanes, subnet_manager});
+  others.fit_to(fabric);
   // As in the walk: among so many requests some are unlucky.
   const request_options requests{.timeout = given.port.requests.timeout.value_or(std::chrono::milliseconds{25}),
                                  .retries = given.port.requests.retries.value_or(6)};
@@ -137,9 +150,9 @@ int sweep_counters(const counters_arguments& given) {
   if (given.prometheus) {
     print_prometheus(fabric, chosen);
   } else if (given.json) {
-    print_readings_as_json(fabric, chosen, given.interval.has_value());
+    print_readings_as_json(fabric, others, chosen, given.interval.has_value());
   } else if (!chosen.empty()) {
-    print_readings_as_table(fabric, chosen, given.interval.has_value());
+    print_readings_as_table(fabric, others, chosen, given.interval.has_value());
   }
   finish_output();  // Nothing is reset that could not be shown.
   if (given.reset) reader.reset(std::move(readings));
@@ -172,6 +185,8 @@ void add_counters(command& top) {
             "Pass over up to N of that counter, and exit with 1 if any is over; may be repeated", given.thresholds);
   own.text("--threshold-file", "FILE", "The same, from a file of ibqueryerrors", given.threshold_file);
   own.flag("--reset", "Afterwards, set all counters of all ports to zero", given.reset);
+  own.text("--last-seen", "FILE", "A topology or saved fabric, which tells the peer of a port that is down",
+           given.last_seen);
   add_node_name_map(own, given.names);
   add_walk_options(own, given);
 }

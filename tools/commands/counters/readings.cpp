@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include <madbind/inspect/checks.hpp>
 #include <madbind/wire/performance.hpp>
 
 #include "tools/cli/progress.hpp"
@@ -87,11 +88,8 @@ public:
     readings_ = std::move(ports);
     complete_.resize(readings_.size());
     for (std::size_t index = 0; index < readings_.size(); ++index) {
-      if (readings_[index].has_wide_errors) {
-        ask_counters(index);
-      } else if (index == 0 || !shares_agent(index - 1, index)) {
-        ask({index, attribute::class_port_info});
-      }
+      if (index != 0 && shares_agent(index - 1, index)) continue;
+      readings_[index].has_wide_errors ? turns_.push_back(index) : ask({index, attribute::class_port_info});
     }
     std::optional<result<void>> outcome;
     start([&outcome](result<void> ended) { outcome = std::move(ended); });
@@ -118,9 +116,16 @@ private:
   }
 
   void ask_agents_ports(std::size_t first, bool has_wide_errors) {
-    for (std::size_t index = first; index < readings_.size() && shares_agent(first, index); ++index) {
+    for (std::size_t index = first; index < readings_.size() && shares_agent(first, index); ++index)
       readings_[index].has_wide_errors = has_wide_errors;
+    turns_.push_back(first);
+  }
+
+  // An agent serves one request at a time, so each gets one in turn.
+  void ask_more() override {
+    for (const std::size_t index : std::exchange(turns_, {})) {
       ask_counters(index);
+      if (index + 1 < readings_.size() && shares_agent(index, index + 1)) turns_.push_back(index + 1);
     }
   }
 
@@ -129,7 +134,7 @@ private:
     complete_[question.reading] = false;
     if (given_up_[port.node]) return std::nullopt;
     message request{mgmt_class::performance, asking_, question.about};
-    const address agent{.lid = fabric_.end_port(port).lid};
+    const address agent{.lid = fabric_.end_port(port).lid, .pkey_index = readings_[question.reading].pkey_index};
     if (question.about == attribute::class_port_info) return asking{agent, std::move(request)};
     auto& data = request.data_as<wire::port_counters>();  // Both attributes start alike.
     data.port = port.number;
@@ -183,37 +188,45 @@ private:
   method asking_;
   std::function<bool(const reading&)> wants_traffic_;
   std::vector<reading> readings_;
-  std::vector<bool> complete_;  ///< By reading.
-  std::vector<bool> given_up_;  ///< By node.
+  std::vector<std::size_t> turns_;  ///< The next reading of each agent that has any left.
+  std::vector<bool> complete_;      ///< By reading.
+  std::vector<bool> given_up_;      ///< By node.
 };
 
-/// Whoever the tables lead to would answer for both of two ports with one LID.
-std::vector<reading> ports_with_own_lids(inspect::snapshot& fabric) {
+/// A request that cannot arrive would itself be counted as an error on the way. And whoever the tables lead to would
+/// answer for both of two ports with one LID.
+std::vector<reading> ports_to_read(inspect::snapshot& fabric) {
+  const std::vector<inspect::contact> contacts = contacts_of(fabric, fabric.vantage);
+  // Those tables were read only for this.
+  std::erase_if(fabric.gaps, [](const inspect::gap& next) {
+    return next.what == inspect::gap::subject::routes || next.what == inspect::gap::subject::tables;
+  });
   std::vector<unsigned> owners(std::size_t{UINT16_MAX} + 1);
-  for (const inspect::snapshot::node& node : fabric.nodes) {
-    for (const inspect::snapshot::port& end : node.ports) {
-      for (unsigned path = 0; path < 1U << end.lmc; ++path) ++owners[raw(end.lid) ^ path];
-    }
+  for (const inspect::contact& next : contacts) {
+    for (unsigned path = 0; path < 1U << fabric.at(next.to).lmc; ++path) ++owners[raw(fabric.at(next.to).lid) ^ path];
   }
+  const std::vector<pkey>& own_keys = fabric.end_port(fabric.vantage).pkeys;
   std::vector<reading> ports;
-  for (inspect::node_index index = 0; index < fabric.nodes.size(); ++index) {
-    const inspect::snapshot::node& node = fabric.nodes[index];
-    // A switch's port that is down has still counted how it got there.
-    for (unsigned number = node.is_switch() ? 0 : 1; number <= node.port_count(); ++number) {
-      const inspect::port_ref port{index, static_cast<std::uint8_t>(number)};
-      if (!node.is_switch() && !fabric.at(port).linked()) continue;
-      const lid own = fabric.end_port(port).lid;
-      if (is_unicast(own) && owners[raw(own)] == 1) {
-        ports.push_back({port});
-        continue;
-      }
+  for (const inspect::contact& next : contacts) {
+    const inspect::snapshot::port& end = fabric.at(next.to);
+    const bool is_shared = is_unicast(end.lid) && owners[raw(end.lid)] != 1;
+    if (is_shared || !next.problem.empty()) {
       fabric.gaps.push_back(
-          {port, inspect::gap::subject::port,
-           is_unicast(own) ? fmt::format("another port has LID {} too, so its counters cannot be told apart", raw(own))
-                           : "it has no LID"});
-      if (node.is_switch()) break;
+          {next.to, inspect::gap::subject::port,
+           is_shared ? fmt::format("another port has LID {} too, so its counters cannot be told apart", raw(end.lid))
+                     : next.problem});
+      continue;
+    }
+    const auto index = static_cast<std::uint16_t>(std::ranges::find(own_keys, next.partition) - own_keys.begin());
+    const inspect::snapshot::node& node = fabric.nodes[next.to.node];
+    for (unsigned number = next.to.number; number <= node.port_count(); ++number) {
+      const inspect::snapshot::port& other = node.ports[number];
+      // A switch's port that is down has still counted how it got there.
+      if (node.is_switch() || (other.linked() && other.guid == end.guid && other.lid == end.lid))
+        ports.push_back({{next.to.node, static_cast<std::uint8_t>(number)}, index});
     }
   }
+  std::ranges::sort(ports, {}, &reading::port);
   return ports;
 }
 
@@ -226,7 +239,7 @@ counter_reader::counter_reader(bind_handle agents, std::size_t window, inspect::
 
 std::vector<reading> counter_reader::read_all(const std::function<bool(const reading&)>& wants_traffic) {
   return std::make_shared<counter_sweep>(agents_, window_, fabric_, method::get, wants_traffic)
-      ->run(ports_with_own_lids(fabric_));
+      ->run(ports_to_read(fabric_));
 }
 
 std::vector<reading> counter_reader::read_again(std::vector<reading> earlier, duration after) {

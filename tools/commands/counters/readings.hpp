@@ -31,6 +31,7 @@ using counter_values = std::array<std::uint64_t, counter_kinds>;
 
 struct reading {
   inspect::port_ref port;
+  std::uint16_t pkey_index = 0;  ///< Of a partition in which its agent can be asked.
   time_point time{};
   counter_values values{};
   std::bitset<counter_kinds> saturated{};  ///< It has stopped at its highest value.
@@ -45,7 +46,8 @@ class counter_reader {
 public:
   counter_reader(bind_handle agents, std::size_t window, inspect::snapshot& fabric);
 
-  /// Every port that can be reached by a LID of its own. `wants_traffic` says which get their 64-bit counters read.
+  /// Every port that can be reached by a LID of its own, and can reply. `wants_traffic` says which get their 64-bit
+  /// counters read.
   std::vector<reading> read_all(const std::function<bool(const reading&)>& wants_traffic);
   std::vector<reading> read_again(std::vector<reading> earlier, duration after);
   void reset(std::vector<reading> ports);

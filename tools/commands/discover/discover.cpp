@@ -6,6 +6,7 @@
 #include <utility>
 
 #include <madbind/inspect/checks.hpp>
+#include <madbind/text.hpp>
 
 #include "tools/cli/json.hpp"
 #include "tools/cli/node_names.hpp"
@@ -47,7 +48,8 @@ void print_json(const snapshot& fabric) {
   constexpr auto gap_columns = json_columns("node_guid", "description", "port", "beyond", "cause");
 
   json_document out;
-  out.value("vantage", shown(fabric.nodes[fabric.vantage.node].guid));
+  out.value("vantage",
+            fabric.vantage.node == inspect::no_node ? cell{} : shown(fabric.nodes[fabric.vantage.node].guid));
   out.array("nodes", node_columns, fabric.nodes.size(), [&](std::size_t index) -> std::vector<cell> {
     const snapshot::node& node = fabric.nodes[index];
     const auto addressed =
@@ -83,17 +85,35 @@ std::vector<cell> cable_cells(const snapshot& fabric, const std::optional<cable>
   return one_row(port_cells(fabric, link->one), port_cells(fabric, link->other), std::vector<cell>{rate_text(*link)});
 }
 
-cell cable_text(const snapshot& fabric, const std::optional<cable>& link) {
-  if (!link) return {};
-  return fmt::format("{}[{}] - {}[{}] {}", fabric.nodes[link->one.node].description, link->one.number,
-                     fabric.nodes[link->other.node].description, link->other.number, rate_text(*link));
-}
+/// A name that several nodes have tells nothing without the GUID.
+class cable_texts {
+public:
+  explicit cable_texts(const snapshot& fabric) : fabric_{fabric} {
+    for (const snapshot::node& node : fabric.nodes) ++uses_[node.description];
+  }
+
+  [[nodiscard]] cell of(const std::optional<cable>& link, bool with_guids) const {
+    if (!link) return {};
+    return fmt::format("{} - {} {}", end_text(link->one, with_guids), end_text(link->other, with_guids),
+                       rate_text(*link));
+  }
+
+private:
+  [[nodiscard]] std::string end_text(inspect::port_ref end, bool with_guid) const {
+    const snapshot::node& node = fabric_.nodes[end.node];
+    const bool shows_guid = !node.guid_is_invented && (with_guid || uses_.at(node.description) > 1);
+    return fmt::format("{}{}[{}]", node.description, shows_guid ? " (" + to_string(node.guid) + ")" : "", end.number);
+  }
+
+  const snapshot& fabric_;
+  std::map<std::string_view, std::size_t> uses_;
+};
 
 /// Returns whether the fabric has every link that was expected.
 bool print_differences(const snapshot& expected, const snapshot& found, std::span<const port_info> local, bool json) {
   std::vector<difference> changes = compare(expected, found);
   const std::vector<std::vector<cable>> unwalked =
-      take_other_subnets(expected, changes, local_ports_down(expected, found, local));
+      take_other_subnets(expected, found, changes, local_ports_down(expected, found, local));
   for (const std::vector<cable>& subnet : unwalked) {
     const cable& link = subnet.front();
     const snapshot::node& example =
@@ -117,15 +137,24 @@ bool print_differences(const snapshot& expected, const snapshot& found, std::spa
         : unwalked.empty()  ? "every link is as expected"
                             : "in this subnet, every link is as expected");
   } else {
+    const cable_texts in_plan{expected};
+    const cable_texts in_fabric{found};
     print_table(for_people, changes.size(), [&](std::size_t index) -> std::vector<cell> {
       const difference& next = changes[index];
-      const guid first =
-          next.expected ? expected.nodes[next.expected->one.node].guid : found.nodes[next.found->one.node].guid;
-      return {std::string{to_string(next.kind)}, shown(first), cable_text(expected, next.expected),
-              cable_text(found, next.found)};
+      const bool is_planned =
+          next.expected && (!next.found || !expected.nodes[next.expected->one.node].guid_is_invented);
+      const snapshot::node& first =
+          is_planned ? expected.nodes[next.expected->one.node] : found.nodes[next.found->one.node];
+      const bool with_guids = next.kind == difference::change::replaced ||
+                              in_plan.of(next.expected, false) == in_fabric.of(next.found, false);
+      const bool differs_in_node = next.kind == difference::change::replaced || next.kind == difference::change::moved;
+      return {std::string{to_string(next.kind)}, guid_cell(first),
+              in_plan.of(next.expected, with_guids && differs_in_node),
+              in_fabric.of(next.found, with_guids && differs_in_node)};
     });
   }
-  return std::ranges::none_of(changes, [](const difference& next) { return next.expected.has_value(); });
+  return std::ranges::none_of(
+      changes, [](const difference& next) { return next.expected && next.kind != difference::change::unidentified; });
 }
 
 /// A plan with no GUIDs may call a node by its own description, or by its name in the map.
@@ -133,7 +162,8 @@ void rename_plan(snapshot& plan, const node_names& names, const snapshot& unname
   std::multimap<std::string_view, guid> described;
   for (const snapshot::node& node : unnamed.nodes) described.emplace(node.description, node.guid);
   for (snapshot::node& node : plan.nodes) {
-    const guid known = described.count(node.description) == 1 ? described.find(node.description)->second : node.guid;
+    const guid own = node.guid_is_invented ? guid{} : node.guid;
+    const guid known = described.count(node.description) == 1 ? described.find(node.description)->second : own;
     node.description = names.name_of(known, node.description);
   }
 }
@@ -143,12 +173,16 @@ int check_against_plan(discover_arguments given) {
   snapshot plan = inspect::load(given.expected).value();
   std::ranges::for_each(plan.warnings, say);
   if (!plan.gaps.empty()) say(given.expected + " was saved from an incomplete walk, so it may lack links");
-  const local_ports ports{given.port};
-  snapshot found = walk_fabric(ports, given, inspect::depth::links);
+  std::optional<local_ports> ports;
+  snapshot found = given.saved.empty() ? walk_fabric(ports.emplace(given.port), given, inspect::depth::links)
+                                       : walk_or_load(given, inspect::depth::links);
   rename_plan(plan, names, found);
   names.rename(found);
   const bool is_complete = say_gaps(found);
-  return print_differences(plan, found, ports.ports().value(), given.json) && is_complete ? 0 : 1;
+  return print_differences(plan, found, ports ? ports->ports().value() : std::vector<port_info>{}, given.json) &&
+                 is_complete
+             ? 0
+             : 1;
 }
 
 int discover(const discover_arguments& given) {
@@ -175,9 +209,10 @@ void add_discover(command& top) {
   const option json = own.flag("--json", "Print one object; with --diff, one array", given.json);
   const option dot = own.flag("--dot", "Print a picture for Graphviz", given.dot).excludes(json);
   own.text("--diff", "FILE",
-           "List the links that differ from this topology; exit with 1 if one is missing, moved, degraded or inactive",
+           "List the links that differ from this topology or CSV table of cables; exit with 1 if one is not as it says",
            given.expected)
       .excludes(dot);
+  add_saved(own, given);
   add_node_name_map(own, given.names);
   add_walk_options(own, given);
 }

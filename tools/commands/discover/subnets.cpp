@@ -8,6 +8,7 @@
 namespace madbind::tools {
 
 std::vector<std::vector<inspect::cable>> take_other_subnets(const inspect::snapshot& plan,
+                                                            const inspect::snapshot& found,
                                                             std::vector<inspect::difference>& changes,
                                                             std::span<const inspect::port_ref> down) {
   using inspect::cable;
@@ -33,7 +34,12 @@ std::vector<std::vector<inspect::cable>> take_other_subnets(const inspect::snaps
     if (const auto link = missing_cable(next)) ++missing[subnet_of(*link)];
   }
   const auto was_seen = [&missing](const auto& subnet) { return missing[subnet.first] < subnet.second.size(); };
-  if (std::erase_if(subnets, was_seen) == 0) return {};
+  if (std::erase_if(subnets, was_seen) != 1) return {};
+  // A plan of the hosts' cables alone would have a subnet for each leaf.
+  const auto joins_switches = [&](const cable& link) { return is_switch(link.one) && is_switch(link.other); };
+  if (std::ranges::none_of(cables, joins_switches) &&
+      std::ranges::count_if(found.nodes, &inspect::snapshot::node::is_switch) > 1)
+    return {};
   for (const cable& link : cables) {
     if (std::ranges::count(down, link.one) + std::ranges::count(down, link.other) != 0) subnets.erase(subnet_of(link));
   }
@@ -50,6 +56,7 @@ std::vector<std::vector<inspect::cable>> take_other_subnets(const inspect::snaps
 
 std::vector<inspect::port_ref> local_ports_down(const inspect::snapshot& plan, const inspect::snapshot& found,
                                                 std::span<const port_info> local) {
+  if (local.empty()) return {};
   const inspect::snapshot::node& own = found.nodes[found.vantage.node];
   std::vector<inspect::port_ref> down;
   for (const port_info& port : local) {

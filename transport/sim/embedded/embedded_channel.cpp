@@ -103,6 +103,8 @@ private:
     return true;
   }
 
+  [[nodiscard]] bool has_unread_packets() const noexcept override { return !waiting_.packets.empty(); }
+
   void port_changed(bool reregister) override {
     if (waiting_.changes.size() == most_waiting_changes) {
       reregister = reregister || waiting_.changes.back().reregister;

@@ -66,7 +66,7 @@ public:
   result<void> set_hook(std::string_view node, packet_hook hook) override;
   result<statistics> stats() override;
   result<std::vector<violation>> violations() override { return lock()->violations(); }
-  result<sim::readiness> readiness() override { return lock()->readiness(); }
+  result<sim::readiness> readiness(std::uint32_t round) override { return lock()->readiness(round); }
   result<std::vector<client_info>> clients() override { return lock()->agents().describe_clients(); }
   result<inspect::snapshot> snapshot() override { return lock()->snapshot(); }
   [[nodiscard]] std::shared_ptr<time_source> time() const override { return options_.time; }

@@ -61,7 +61,7 @@ public:
   virtual result<void> set_hook(std::string_view node, packet_hook hook) = 0;
   virtual result<statistics> stats() = 0;
   virtual result<std::vector<violation>> violations() = 0;
-  virtual result<sim::readiness> readiness() = 0;
+  virtual result<sim::readiness> readiness(std::uint32_t round) = 0;
   virtual result<std::vector<client_info>> clients() = 0;
   virtual result<inspect::snapshot> snapshot() = 0;
 

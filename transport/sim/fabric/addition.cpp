@@ -38,12 +38,12 @@ public:
   }
 
   /// A file that gives no GUIDs counts from the same start as any other.
-  void replace_guesses(node& fresh, const node_notes& notes) const {
+  void replace_guesses(node& fresh, const topology::node& listed, const node_notes& notes) const {
     const auto find_unused = [this](guid& id) {
       while (id == guid{} || owners_.contains(id)) id = guid{raw(id) + (std::uint64_t{1} << 32)};
     };
     const bool is_own_system = fresh.system_guid == fresh.guid;
-    if (notes.guid_is_guess) find_unused(fresh.guid);
+    if (listed.guid_is_invented) find_unused(fresh.guid);
     if (is_own_system) fresh.system_guid = fresh.guid;
     for (std::size_t number = 0; number < fresh.ports.size(); ++number) {
       if (notes.ports[number].guid_is_guess) find_unused(fresh.ports[number].guid);
@@ -97,10 +97,10 @@ private:
   /// The node of the fabric that `listed` describes again, if any.
   [[nodiscard]] node_index twin_of(const topology::node& listed, const node_notes& notes) const {
     if (const node_index namesake = look_up(by_name_, notes.name); namesake != no_node) {
-      if (notes.guid_is_guess || listed.guid == fabric_.nodes[namesake].guid) return namesake;
+      if (listed.guid_is_invented || listed.guid == fabric_.nodes[namesake].guid) return namesake;
       refuse(errc::in_use, "the fabric has a node {} already, with another GUID", quote(notes.name));
     }
-    if (notes.guid_is_guess) return look_up(by_description_, notes.name);
+    if (listed.guid_is_invented) return look_up(by_description_, notes.name);
     const node_index same = look_up(by_guid_, listed.guid);
     return same != no_node && fabric_.nodes[same].description == listed.description ? same : no_node;
   }
@@ -124,7 +124,7 @@ private:
     node& fresh = made_.nodes.emplace_back(make_node(part_, index));
     for (std::size_t number = 0; number < fresh.ports.size(); ++number)
       fresh.ports[number].has_own_rate = listed.ports[number].linked() && !notes.ports[number].rate_is_guess;
-    guids_.replace_guesses(fresh, notes);
+    guids_.replace_guesses(fresh, listed, notes);
     guids_.require_unused(fresh);
     guids_.add(fresh);
   }

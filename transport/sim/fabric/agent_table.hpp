@@ -45,6 +45,8 @@ public:
   /// False if there is no room for it.
   virtual bool deliver(agent_id agent, const address& source, const wire::mad& mad) = 0;
   virtual void port_changed(bool reregister) = 0;
+  /// Only a client in the fabric's own process tells.
+  [[nodiscard]] virtual bool has_unread_packets() const noexcept { return false; }
 
   /// The fabric's record of the client.
   struct tenancy {
@@ -58,6 +60,7 @@ public:
     std::uint64_t received = 0;
     std::uint64_t dropped = 0;
     grh_requests with_grh{};
+    bool leaves_on_purpose = false;
   } seat;
 
 protected:

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "transport/sim/fabric/port_control.hpp"
@@ -20,6 +21,14 @@ bool leads_to_switch(const port& exit) noexcept {
   return exit.peer != nullptr && exit.is_up() && exit.peer->node->is_switch();
 }
 
+/// The plane whose LID the others take: one that has a LID, or else the first that is up.
+const port& first_plane(const port& end) noexcept {
+  if (end.node->is_switch()) return end.node->ports[end.number];
+  return *std::ranges::max_element(end.node->ports, {}, [&end](const port& other) {
+    return std::tuple{other.is_plane_of(end), other.info.lid != 0, other.is_up()};
+  });
+}
+
 /// Returns the highest LID in use.
 result<std::uint16_t> assign_lids(node_list& nodes) {
   std::vector<bool> taken(last_unicast_lid + 1);
@@ -27,7 +36,7 @@ result<std::uint16_t> assign_lids(node_list& nodes) {
   unsigned highest = 0;
   for (node& owner : nodes) {
     for (port& end : owner.ports) {
-      if (end.is_end_port() && end.is_up() && end.info.lid == 0) lacking.push_back(&end);
+      if (end.is_end_port() && end.is_up() && end.info.lid == 0 && &first_plane(end) == &end) lacking.push_back(&end);
       if (end.info.lid == 0) continue;
       std::fill_n(taken.begin() + end.first_lid(), end.lid_count(), true);
       highest = std::max(highest, end.first_lid() + end.lid_count() - 1);
@@ -98,7 +107,9 @@ result<void> bring_up(node_list& nodes, const port& sm, consequences& after) {
     for (port& end : owner.ports) {
       if (end.is_up()) activate(end);
       if (!end.is_end_port()) continue;
+      if (end.info.lid == 0) end.info.lid = first_plane(end).info.lid;
       end.info.sm_lid = sm.info.lid;
+      end.sm_has_died = false;
       after.changed_ports.push_back({&end, false});
     }
   }

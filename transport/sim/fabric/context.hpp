@@ -55,7 +55,9 @@ struct context {
   consequences after;
   violation_log log;
   lid_register lids{hardware.nodes};
-  std::optional<sim::readiness> readiness;  ///< Kept until something changes.
+  std::optional<hardware_verdict> readiness;  ///< Kept until something changes.
+  sim::roll_call roll_call;
+  bool is_unmanaged = true;  ///< No SM has run since the fabric was opened or brought up.
 
   time_point now{};
   boost::circular_buffer_space_optimized<in_transit> departures{{std::size_t{1} << 24, 16}};

@@ -261,6 +261,11 @@ std::optional<address> delivery::admit(port& end, packet& traveller, std::option
 /// False if no agent claims it.
 bool delivery::hand_over(const port& end, queue_pair qp, const address& source, const wire::mad& mad) {
   const agent_table::agent* recipient = shared_.agents.recipient(end, qp, mad);
+  // The planes of a port have one QP1 between them.
+  for (const port& plane : end.node->ports) {
+    if (recipient != nullptr || qp == queue_pair{0} || end.number == 0) break;
+    if (plane.is_plane_of(end)) recipient = shared_.agents.recipient(plane, qp, mad);
+  }
   if (recipient == nullptr) return false;
   client& owner = *recipient->owner;
   if (wire::is_response(mad.header) && !owner.seat.as.private_partition &&

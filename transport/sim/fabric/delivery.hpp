@@ -22,16 +22,16 @@ public:
   agent_verdict ask_agent(port& end, lid source, wire::mad& mad);
 
 private:
-  bool passes_hook(port& entry, packet& traveller);
+  [[gnu::noinline]] bool passes_hook(port& entry, packet& traveller);
   void serve_in_turn(port& entry, packet& traveller);
   void arrive_at_qp0(port& entry, packet& traveller);
   /// Nothing if no answer is due.
-  std::optional<mad_status> serve_in_firmware(port& entry, wire::mad& mad);
+  [[gnu::noinline]] std::optional<mad_status> serve_in_firmware(port& entry, wire::mad& mad);
   /// Nothing if no answer is due.
   std::optional<mad_status> serve_in_agent(port& entry, packet& traveller);
-  void arrive_at_host(port& end, packet& traveller);
-  void arrive_at_group(port& end, packet& traveller);
-  void cross_router(port& entry, packet& traveller);
+  [[gnu::noinline]] void arrive_at_host(port& end, packet& traveller);
+  [[gnu::noinline]] void arrive_at_group(port& end, packet& traveller);
+  [[gnu::noinline]] void cross_router(port& entry, packet& traveller);
   std::optional<address> admit(port& end, packet& traveller, std::optional<pkey> qp_partition);
   bool hand_over(const port& end, queue_pair qp, const address& source, const wire::mad& mad);
   void answer(port& end, packet& request, mad_status status);

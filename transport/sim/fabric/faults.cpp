@@ -193,6 +193,8 @@ void apply(const faults::bring_up& wanted, context& fabric) {
   const port& sm = fabric.hardware.at(fabric.hardware.find(wanted.sm_node).value());
   fabric.lids.lids_changed();
   bring_up(fabric.hardware.nodes, sm, fabric.after).value();
+  fabric.is_unmanaged = std::ranges::none_of(
+      fabric.hardware.nodes, [](const node& owner) { return std::ranges::any_of(owner.ports, &port::is_sm); });
 }
 
 void apply(const faults::check_loops& wanted, context& fabric) { fabric.after.checks_loops = wanted.on; }

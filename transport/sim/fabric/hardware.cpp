@@ -147,7 +147,8 @@ void restore_lids(std::deque<listed_port>::const_iterator next, node_list& nodes
       const std::uint8_t lmc = raw(saved.lid) % (1U << saved.lmc) == 0 ? saved.lmc : 0;
       const auto first = taken.begin() + raw(saved.lid);
       const auto last = first + (1 << lmc);
-      if (std::find(first, last, true) != last) continue;
+      const auto has_it_too = [&](const port& plane) { return plane.is_plane_of(end) && plane.lid() == saved.lid; };
+      if (std::find(first, last, true) != last && std::ranges::none_of(owner.ports, has_it_too)) continue;
       std::fill(first, last, true);
       end.info.lid = raw(saved.lid);
       port_bits::lmc.set(end.info, lmc);
@@ -156,6 +157,18 @@ void restore_lids(std::deque<listed_port>::const_iterator next, node_list& nodes
 }
 
 }  // namespace
+
+void enable_up_to(link_rate most, port& end) noexcept {
+  wire::port_info& info = end.info;
+  const auto narrow = [&](wire::bits<wire::port_info> enabled, link_speed first, unsigned count) {
+    enabled.set(info, static_cast<std::uint8_t>(enabled.in(info)&speeds_up_to(most.speed, first, count)));
+  };
+  info.width_enabled &= widths_up_to(most.lanes, true);
+  narrow(port_bits::speed_enabled, link_speed::sdr, 3);
+  narrow(port_bits::speed_ext_enabled, link_speed::fdr, 4);
+  narrow(port_bits::speed_ext2_enabled, link_speed::xdr, 1);
+  end.fdr10_enabled = most.speed >= link_speed::fdr10;
+}
 
 bool train(port& end) noexcept {
   wire::port_info& own = end.info;
@@ -201,6 +214,7 @@ node make_node(const topology& layout, node_index index) {
     port& end = made.ports[number];
     end.rate = notes.ports[number].ability;
     end.data_lanes = notes.ports[number].data_lanes;
+    if (notes.ports[number].has_slow_cable) end.cable.at_most = from.ports[number].rate;
     if (made.is_switch() && number != 0) continue;
     // A walk learns nothing of a port that it cannot reach. Its number goes where no vendor counts.
     const guid made_up = std::max(guid{raw(from.guid) ^ std::uint64_t{number} << 32}, guid{1});

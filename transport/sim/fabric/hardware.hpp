@@ -59,6 +59,7 @@ struct port {
   bool has_own_rate = false;
   std::uint8_t data_lanes = 0;  ///< If it differs from its node in that.
   bool state_is_news = false;   ///< Its link has changed since its PortInfo was last asked for.
+  bool sm_has_died = false;     ///< Its last SM has gone without giving up the IsSM bit.
   cable_fault cable{};
   std::optional<std::uint32_t> state_tid{};  ///< Of the last Set that named a state, by which a retry is known.
   time_point m_key_lease_ends = never;
@@ -92,6 +93,10 @@ struct port {
   [[nodiscard]] link_rate active_rate() const noexcept;
   /// A CA's or router's port, or port 0 of a switch: one with a LID and agents.
   [[nodiscard]] bool is_end_port() const noexcept { return guid != madbind::guid{}; }
+  /// The planes of an adapter's port are ports of one node that share a GUID, and make up one end port.
+  [[nodiscard]] bool is_plane_of(const port& other) const noexcept {
+    return node == other.node && is_end_port() && guid == other.guid;
+  }
   [[nodiscard]] bool is_up() const noexcept { return physical() == physical_state::link_up; }
   [[nodiscard]] bool is_sm() const noexcept { return (info.capabilities & capability::is_sm) != 0; }
   [[nodiscard]] unsigned lanes_in_use() const noexcept {
@@ -164,6 +169,9 @@ void recable(port& end, port* peer, link_rate own) noexcept;
 
 /// Has the node forget all that it was told. Its links are down until they are trained again.
 void power_cycle(node& target);
+
+/// As an administrator would limit the port. Its link is left as it is.
+void enable_up_to(link_rate most, port& end) noexcept;
 
 /// Sets a port's active width and speed from what both ends have enabled. False if they have nothing in common.
 bool train(port& end) noexcept;

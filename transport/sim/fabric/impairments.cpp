@@ -61,6 +61,20 @@ void impairments::clear() noexcept {
   of_nodes_.clear();
 }
 
+bool impairments::loses_every(const wire::mad_header& like, const node& end) const {
+  const auto is_fatal = [&like](const rule& next) {
+    const auto always = [&next](packet_fault what) {
+      const trigger& own = next.triggers[raw(what)];
+      return own.chance >= 1 && own.skipped >= next.only.skip;
+    };
+    return next.only.count == 0 && matches(next.only, like) &&
+           (always(packet_fault::loss) || always(packet_fault::corruption));
+  };
+  const auto own = of_nodes_.find(&end);
+  return std::ranges::any_of(of_paths_, is_fatal) ||
+         (own != of_nodes_.end() && std::ranges::any_of(own->second, is_fatal));
+}
+
 void impairments::apply_to_link(const port& exit, packet& traveller, fate& so_far) {
   if (const auto found = of_links_.find(key_of(exit)); found != of_links_.end())
     apply(found->second, traveller, so_far);

@@ -35,6 +35,9 @@ public:
   void forget_link(const port& either_end);
   void clear() noexcept;
 
+  /// Whether no such packet can get to that node, for as long as the faults stay as they are.
+  [[nodiscard]] bool loses_every(const wire::mad_header& like, const node& end) const;
+
   /// Each adds to `so_far`, and may flip a bit of the packet.
   void on_path(packet& traveller, fate& so_far) {
     if (!of_paths_.empty()) apply(of_paths_, traveller, so_far);

@@ -61,8 +61,9 @@ void lid_register::given(const port& end, bool is_new, time_point now) {
   enter(end);
   if (is_new) forgive(end, now);
   for (unsigned own = end.first_lid(); own < end.first_lid() + end.lid_count(); ++own) {
-    const auto holder = std::ranges::find_if(
-        holders_[own], [this, &end](const port* other) { return other != &end && share_a_subnet(end, *other); });
+    const auto holder = std::ranges::find_if(holders_[own], [this, &end](const port* other) {
+      return !other->is_plane_of(end) && share_a_subnet(end, *other);
+    });
     if (holder == holders_[own].end()) continue;
     const bool is_known = !is_new && std::ranges::any_of(clashes_, [&end](const clash& next) {
       return next.stands && (next.given == &end || next.holder == &end);

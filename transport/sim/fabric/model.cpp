@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "transport/ib/audit/forwarding.hpp"
 #include "transport/sim/fabric/addition.hpp"
 #include "transport/sim/fabric/snapshots.hpp"
 
@@ -19,6 +20,9 @@ model::model(topology layout, std::uint64_t seed) : shared_{layout, seed} {
 inspect::snapshot model::snapshot() const {
   inspect::snapshot made = take_snapshot(shared_.hardware.nodes);
   made.vantage = shared_.hardware.vantage;
+  made.is_unmanaged = shared_.is_unmanaged;
+  made.lacks = {inspect::aspect::sa, inspect::aspect::multicast_members, inspect::aspect::paths};
+  if (inspect::has_sm(made)) made.lacks.insert(inspect::aspect::subnet_manager);
   if (with_levels_) keep_levels(*with_levels_, made);
   return made;
 }
@@ -30,9 +34,21 @@ std::vector<violation> model::violations() const {
   return so_far.list();
 }
 
-const readiness& model::readiness() {
-  if (shared_.readiness) return *shared_.readiness;
-  return shared_.readiness.emplace(assess(hardware().nodes, hardware().at(hardware().find("").value())));
+readiness model::readiness(std::uint32_t round) {
+  const node_list& nodes = hardware().nodes;
+  if (!shared_.readiness) shared_.readiness = judge_hardware(nodes, hardware().at(hardware().find("").value()));
+  const hardware_verdict& state = *shared_.readiness;
+  if (!state.obstacle.empty()) return {state.obstacle};
+
+  roll_call& managers = shared_.roll_call;
+  const auto ask = [&] { return managers.ask(nodes, shared_.agents, shared_.impairments, shared_.now, round != 0); };
+  sim::readiness found{.has_leftovers = state.has_leftovers, .round = round == 0 ? ask() : round};
+  found.obstacle = judge_managers(nodes, state.subnets, managers, found.round);
+  if (found.obstacle.empty()) return found;
+  found.awaits_answers = managers.awaits_answers(found.round);
+  found.awaits_idle_program = managers.awaits_idle_program(shared_.agents, found.round);
+  found.has_just_asked = round == 0 || ask() != 0;
+  return found;
 }
 
 result<std::vector<port_status>> model::ports_at(std::string_view node_name) const {
@@ -42,6 +58,7 @@ result<std::vector<port_status>> model::ports_at(std::string_view node_name) con
   for (const port& end : shared_.hardware.nodes[usual->node].ports) {
     if (end.is_end_port()) ports.insert(end.number == usual->number ? ports.begin() : ports.end(), status_of(end));
   }
+  for (port_status& next : ports) next.info.is_unmanaged = shared_.is_unmanaged;
   return ports;
 }
 
@@ -55,7 +72,9 @@ result<void> model::attach(client& joining, std::string_view node_name, std::uin
 }
 
 void model::detach(client& leaving) {
-  if (shared_.agents.detach(leaving)) change_sm_bit(*leaving.seat.end, false);
+  if (!shared_.agents.detach(leaving)) return;
+  change_sm_bit(*leaving.seat.end, false);
+  leaving.seat.end->sm_has_died = !leaving.seat.leaves_on_purpose;
 }
 
 result<void> model::set_sm(client& asking, bool is_sm) {
@@ -67,6 +86,8 @@ result<void> model::set_sm(client& asking, bool is_sm) {
 
 void model::change_sm_bit(port& end, bool is_sm) {
   shared_.readiness.reset();
+  shared_.is_unmanaged = false;
+  end.sm_has_died = false;
   end.info.capabilities =
       is_sm ? end.info.capabilities | capability::is_sm : end.info.capabilities & ~capability::is_sm;
   // A master that is leaving has nobody to tell.
@@ -78,6 +99,10 @@ bool model::send(client& sender, agent_id agent, const address& to, const wire::
   const agent_table::agent* from = shared_.agents.find(agent);
   if (from == nullptr || from->owner != &sender) return false;
   port& origin = *sender.seat.end;
+  if (roll_call::is_answer(mad.header)) {
+    shared_.roll_call.take_answer(origin, mad);
+    return true;
+  }
   packet traveller = make_packet(origin, to, mad, is_smp(mad.header.mgmt_class));
   if (const auto& partition = sender.seat.as.private_partition) {
     if (traveller.is_smp()) return false;
@@ -100,6 +125,7 @@ void model::set_host(port& end, raw_host* host) {
 }
 
 void model::send_raw(port& origin, queue_pair own, const address& to, const wire::mad& mad) {
+  if (roll_call::is_answer(mad.header)) return shared_.roll_call.take_answer(origin, mad);
   packet traveller = make_packet(origin, to, mad, own == queue_pair{0});
   traveller.source_qp = own;
   traveller.destination_qp = to.qp;

@@ -25,7 +25,8 @@ public:
   [[nodiscard]] const statistics& stats() const noexcept { return shared_.stats; }
   [[nodiscard]] inspect::snapshot snapshot() const;
   [[nodiscard]] std::vector<violation> violations() const;
-  [[nodiscard]] const sim::readiness& readiness();
+  /// It asks the SMs, whose answers take time. So pass the `round` of the last result, or 0 at first.
+  [[nodiscard]] sim::readiness readiness(std::uint32_t round);
   /// The ports that a client at that node can open, the usual one first.
   [[nodiscard]] result<std::vector<port_status>> ports_at(std::string_view node_name) const;
 

@@ -21,6 +21,11 @@ struct consequences {
     bool is_new;
   };
 
+  [[nodiscard]] bool empty() const noexcept {
+    return changed_ports.empty() && links_to_retrain.empty() && switches_to_report.empty() && given_lids.empty() &&
+           changed_routes.empty();
+  }
+
   std::vector<port_change> changed_ports;  ///< End ports, whose clients are to be told.
   std::vector<port*> links_to_retrain;
   std::vector<node*> switches_to_report;  ///< They owe the SM a trap 128.

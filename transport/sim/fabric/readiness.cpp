@@ -4,183 +4,140 @@
 #include <utility>
 #include <vector>
 
+#include "transport/ib/audit/audit.hpp"
 #include "transport/ib/routes.hpp"
+#include "transport/sim/fabric/snapshots.hpp"
 
 namespace madbind::sim {
 namespace {
 
-/// The hardware's forwarding tables, for ib::routes_to.
+/// The hardware's forwarding tables, for ib::routes_to. A link counts as soon as it is up.
 struct live_tables {
   [[nodiscard]] ib::route_step cross(node_index a_switch, lid to) const {
     const node& here = nodes[a_switch];
     const std::uint8_t number = here.route_to(to);
     if (number == no_route || number >= here.ports.size()) return {ib::fate::no_route, {a_switch, 0}};
     const port& exit = here.ports[number];
-    if (number != 0 && (exit.state() < usable || exit.peer->state() < usable))
-      return {ib::fate::link_inactive, exit.place()};
+    if (!exit.is_up()) return {ib::fate::link_down, exit.place()};
     const port& entry = number == 0 ? exit : *exit.peer;
-    if (!entry.is_end_port()) return {ib::fate::goes_on, exit.place(), entry.place()};
-    return {ib::fate::arrives, exit.place(), entry.place()};
+    return {entry.is_end_port() ? ib::fate::arrives : ib::fate::goes_on, exit.place(), entry.place()};
   }
 
   const node_list& nodes;
-  port_state usable;  ///< The least state in which a link counts.
 };
 
-/// What an SM can reach from one port. Each check gives the first obstacle, or empty text.
-class subnet {
-public:
-  subnet(const node_list& nodes, const port& sm)
-      : tables_{nodes, port_state::active}, routes_{tables_, nodes.size()}, is_reached_(nodes.size()) {
-    add(sm);
-    if (!sm.node->is_switch()) follow(sm);
-    // NOLINTNEXTLINE(modernize-loop-convert): it grows on the way.
-    for (std::size_t next = 0; next < origins_.size(); ++next) {
-      for (const port& exit : origins_[next].at->ports) origins_[next].talks |= follow(exit);
-    }
-  }
-
-  [[nodiscard]] bool has(const port& end) const { return std::ranges::count(ends_, &end) != 0; }
-
-  [[nodiscard]] std::string check() {
-    for (const port* end : links_) {
-      if (end->state() != port_state::active)
-        return fmt::format("{} is {}", end->name(), detail::text_of(end->state()));
-    }
-    std::string obstacle = check_lids();
-    if (obstacle.empty()) obstacle = check_sm_lids();
-    for (std::size_t to = 1; obstacle.empty() && to < owners_.size(); ++to) {
-      if (owners_[to] != nullptr) obstacle = check_routes(static_cast<lid>(to));
-    }
-    return obstacle;
-  }
-
-  [[nodiscard]] bool has_leftovers() const {
-    return std::ranges::any_of(origins_, [](const origin& next) { return leads_into_down_link(*next.at); });
-  }
-
-private:
-  struct origin {
-    const node* at;
-    bool talks;  ///< It has hosts, or is an SM.
-  };
-
-  static bool leads_into_down_link(const node& here) {
-    std::bitset<256> down;
-    for (const port& exit : here.ports) down[exit.number] = !exit.is_up() && exit.number != no_route;
-    const std::size_t size = std::min<std::size_t>(here.linear_table.size(), here.switch_info.linear_top + 1U);
-    if (std::ranges::any_of(std::span{here.linear_table}.first(size).subspan(std::min<std::size_t>(size, 1)),
-                            [&down](std::uint8_t exit) { return down[exit]; }))
-      return true;
-    const auto first = here.tables.lower_bound(table_key(smp_attribute::multicast_forwarding_table, 0, 0));
-    const auto last = here.tables.upper_bound(table_key(smp_attribute::multicast_forwarding_table, 255, 0));
-    return std::any_of(first, last, [&down](const auto& block) {
-      const std::size_t position = block.first >> 32 & 0xffU;
-      return std::ranges::any_of(wire::view<group_masks>(std::span{block.second}), [&](wire::be16 mask) {
-        return (std::bitset<256>{mask.value()} << (position * 16) & down).any();
-      });
+bool leads_into_down_link(const node& here) {
+  std::bitset<256> down;
+  for (const port& exit : here.ports) down[exit.number] = !exit.is_up() && exit.number != no_route;
+  const std::size_t size = std::min<std::size_t>(here.linear_table.size(), here.switch_info.linear_top + 1U);
+  if (std::ranges::any_of(std::span{here.linear_table}.first(size).subspan(std::min<std::size_t>(size, 1)),
+                          [&down](std::uint8_t exit) { return down[exit]; }))
+    return true;
+  const auto first = here.tables.lower_bound(table_key(smp_attribute::multicast_forwarding_table, 0, 0));
+  const auto last = here.tables.upper_bound(table_key(smp_attribute::multicast_forwarding_table, 255, 0));
+  return std::any_of(first, last, [&down](const auto& block) {
+    const std::size_t position = block.first >> 32 & 0xffU;
+    return std::ranges::any_of(wire::view<group_masks>(std::span{block.second}), [&](wire::be16 mask) {
+      return (std::bitset<256>{mask.value()} << (position * 16) & down).any();
     });
-  }
+  });
+}
 
-  void add(const port& entry) {
-    const node& owner = *entry.node;
-    if (!owner.is_switch()) {
-      if (ends_.empty() || ends_.front() != &entry) ends_.push_back(&entry);
-    } else if (!is_reached_[owner.index]) {
-      is_reached_[owner.index] = true;
-      ends_.push_back(owner.ports.data());
-      links_.push_back(owner.ports.data());
-      origins_.push_back({&owner, owner.ports[0].is_sm()});
-    }
+/// The ports that an SM can reach from that one: both ends of each link, and each switch's own.
+std::vector<const port*> ports_around(const node_list& nodes, const port& root) {
+  std::vector<const port*> ports;
+  std::vector<const port*> exits{&root};
+  std::vector<bool> is_reached(nodes.size());
+  const auto enter = [&](const port& entry) {
+    if (!entry.node->is_switch()) return ports.push_back(&entry);
+    if (is_reached[entry.node->index]) return;
+    is_reached[entry.node->index] = true;
+    ports.push_back(entry.node->ports.data());
+    for (const port& exit : entry.node->ports) exits.push_back(&exit);
+  };
+  if (root.number == 0) enter(root);
+  for (const port& plane : root.node->ports) {
+    if (&plane != &root && plane.is_plane_of(root)) exits.push_back(&plane);
   }
-
-  /// Whether it leads to a host.
-  bool follow(const port& exit) {
-    if (exit.peer == nullptr || !exit.is_up() || exit.peer->node->silent) return false;
-    links_.insert(links_.end(), {&exit, exit.peer});
-    add(*exit.peer);
-    return !exit.peer->node->is_switch();
+  // NOLINTNEXTLINE(modernize-loop-convert): it grows on the way.
+  for (std::size_t next = 0; next < exits.size(); ++next) {
+    const port& exit = *exits[next];
+    if (exit.peer == nullptr || !exit.is_up() || exit.peer->node->silent) continue;
+    ports.push_back(&exit);
+    enter(*exit.peer);
   }
+  if (ports.empty()) ports.push_back(&root);
+  return ports;
+}
 
-  std::string check_lids() {
-    for (const port* end : ends_) {
-      if (!is_unicast(end->lid())) return end->name() + " has no LID";
-      const unsigned past_last = end->first_lid() + end->lid_count();
-      owners_.resize(std::max<std::size_t>(owners_.size(), past_last));
-      for (unsigned own = end->first_lid(); own < past_last; ++own) {
-        if (const port* other = std::exchange(owners_[own], end))
-          return fmt::format("{} and {} both have LID {}", other->name(), end->name(), own);
-      }
-    }
-    return {};
-  }
+/// Its SM has died, and no other has taken the port over.
+bool is_orphaned(const port& end) noexcept {
+  return end.sm_has_died && (end.owns(end.sm_lid()) || end.sm_lid() == lid{});
+}
 
-  /// A standby has not taken over until the hosts know of it.
-  [[nodiscard]] std::string check_sm_lids() const {
-    if (std::ranges::none_of(ends_, &port::is_sm)) return {};
-    for (const port* end : ends_) {
-      const std::uint16_t sm = end->info.sm_lid;
-      if (end->node->is_switch() || (sm < owners_.size() && owners_[sm] != nullptr && owners_[sm]->is_sm())) continue;
-      return fmt::format("{} takes the SM to be at LID {}, where there is none", end->name(), sm);
-    }
-    return {};
-  }
-
-  std::string check_routes(lid to) {
-    const port& owner = *owners_[raw(to)];
-    const auto name = [this](port_ref place) { return tables_.nodes[place.node].ports[place.number].name(); };
-    routes_.aim_at(to);
-    for (const origin& from : origins_) {
-      const ib::route_step& last = routes_.end_from(from.at->index);
-      if (last.fate == ib::fate::arrives && last.entry != owner.place())
-        return fmt::format("the route to LID {} ends at {}, which does not have it", raw(to), name(last.entry));
-      if (last.fate == ib::fate::link_inactive)
-        return fmt::format("the route to LID {} leaves by {}, whose link is not active", raw(to), name(last.exit));
-      if (last.fate == ib::fate::loops)
-        return fmt::format("the route to LID {} comes back to {}", raw(to), name({routes_.start_of_loop(), 0}));
-      if (last.fate == ib::fate::no_route && ib::needs_route(!from.talks, owner.number == 0 && !owner.is_sm()))
-        return fmt::format("{} has no route to LID {}, that of {}", name(last.exit), raw(to), owner.name());
-    }
-    return {};
-  }
-
-  live_tables tables_;
-  ib::routes_to<live_tables> routes_;
-  std::vector<bool> is_reached_;  ///< By node.
-  std::vector<origin> origins_;
-  std::vector<const port*> links_;
-  std::vector<const port*> ends_;
-  std::vector<const port*> owners_;  ///< By LID.
-};
+std::string judge_subnet(const node_list& nodes, std::span<const port* const> ports) {
+  // While an SM is at work this is the answer, and spares a snapshot.
+  const auto waiting = std::ranges::find_if(ports, [](const port* end) { return end->state() != port_state::active; });
+  if (waiting != ports.end()) return fmt::format("{} is {}", (*waiting)->name(), detail::text_of((*waiting)->state()));
+  const inspect::snapshot subnet = snapshot_of(nodes, ports, inspect::depth::routes);
+  std::vector<inspect::finding> found;
+  audit_traffic(inspect::forwarding{subnet}, inspect::cut_off_parts::do_not_count, found);
+  return found.empty() ? std::string{} : found.front().text;
+}
 
 }  // namespace
 
-readiness assess(const node_list& nodes, const port& vantage) {
+hardware_verdict judge_hardware(const node_list& nodes, const port& vantage) {
   std::vector<const port*> roots;
   for (const node& owner : nodes) {
     for (const port& end : owner.ports) {
-      if (end.is_sm()) roots.push_back(&end);
+      // They are taken from the back, and a running SM speaks for its subnet before a dead one.
+      if (end.is_sm() || is_orphaned(end)) roots.insert(end.is_sm() ? roots.end() : roots.begin(), &end);
     }
   }
-  const bool has_sm = !roots.empty();
-  if (!has_sm) roots.push_back(&vantage);
-  const port& first = *roots.front();
+  const bool has_sm = std::ranges::any_of(roots, &port::is_sm);
+  if (roots.empty()) roots.push_back(&vantage);
+  const port& first = *roots.back();
   std::erase_if(roots, [](const port* end) { return !end->is_up() || end->node->silent; });
   if (roots.empty()) return {first.name() + (first.node->silent ? " is hung" : " has no link")};
 
-  readiness found;
+  hardware_verdict found;
   while (!roots.empty()) {
-    subnet reached{nodes, *roots.front()};
-    if (std::string obstacle = reached.check(); !obstacle.empty())
+    const port* root = found.subnets.emplace_back(roots.back());
+    const std::vector<const port*> ports = ports_around(nodes, *root);
+    if (std::string obstacle = judge_subnet(nodes, ports); !obstacle.empty())
       return {has_sm ? std::move(obstacle) : obstacle + ", and no SM is running"};
-    found.has_leftovers = found.has_leftovers || (has_sm && reached.has_leftovers());
-    std::erase_if(roots, [&reached](const port* end) { return reached.has(*end); });
+    const auto has_leftovers = [](const port* end) { return end->number == 0 && leads_into_down_link(*end->node); };
+    found.has_leftovers = found.has_leftovers || (has_sm && std::ranges::any_of(ports, has_leftovers));
+    std::erase_if(roots, [&](const port* end) { return end == root || std::ranges::count(ports, end) != 0; });
   }
   return found;
 }
 
+std::string judge_managers(const node_list& nodes, std::span<const port* const> subnets, const roll_call& answers,
+                           std::uint32_t since) {
+  for (const port* root : subnets) {
+    const std::vector<const port*> ports = ports_around(nodes, *root);
+    inspect::snapshot subnet = snapshot_of(nodes, ports, inspect::depth::links);
+    subnet.is_unmanaged = !root->is_sm() && !is_orphaned(*root);
+    subnet.lacks.insert(inspect::aspect::sa);
+    for (const port* end : ports) {
+      if (!end->is_sm()) continue;
+      const roll_call::answers said = answers.of(*end, since);
+      const auto same = std::ranges::find(subnet.nodes, end->node->guid, &inspect::snapshot::node::guid);
+      same->ports[end->number].sm_state = said.state;
+      if (said.state == smp::sm_state::master && !said.has_sa)
+        subnet.sa_failure = "a query for its own NodeRecord has had no reply";
+    }
+    std::vector<inspect::finding> found;
+    audit_managers(inspect::forwarding{subnet}, found);
+    if (!found.empty()) return found.front().text;
+  }
+  return {};
+}
+
 void check_for_loops(const node_list& nodes, std::span<const std::pair<const node*, lid>> changed, violation_log& log) {
-  const live_tables tables{nodes, port_state::init};
+  const live_tables tables{nodes};
   ib::routes_to routes{tables, nodes.size()};
   for (const auto& [start, to] : changed) {
     routes.aim_at(to);

@@ -40,16 +40,34 @@ void describe_port(const port& end, snapshot::port& into) {
   }
   if (end.state() == port_state::down) return;
   into.pkeys = end.pkeys.empty() ? std::vector{default_pkey} : end.pkeys;
-  while (!into.pkeys.empty() && into.pkeys.back() == pkey{0}) into.pkeys.pop_back();
+  while (into.pkeys.size() > 1 && into.pkeys.back() == pkey{0}) into.pkeys.pop_back();
   if (end.number == 0) return;
   into.peer = end.peer->place();
   into.rate = end.active_rate();
   into.best_rate = end.rate;
+  into.enabled_rate = ib::limit_in(end.info);
+  if (end.rate.speed == link_speed::fdr10) {
+    const link_rate standard = into.enabled_rate.value_or(link_rate{end.rate.lanes, link_speed::qdr});
+    const link_rate own = end.fdr10_enabled && standard.speed == link_speed::qdr
+                              ? link_rate{standard.lanes, link_speed::fdr10}
+                              : standard;
+    into.enabled_rate = own == end.rate ? std::nullopt : std::optional{own};
+  }
   into.mtu = static_cast<std::uint16_t>(bytes_in(mtu{port_bits::neighbor_mtu.in(end.info)}));
   into.data_lanes = static_cast<std::uint8_t>(end.lanes_in_use());
   into.enforces_inbound = port_bits::enforces_inbound.in(end.info);
   into.enforces_outbound = port_bits::enforces_outbound.in(end.info);
-  into.lanes = all_lanes_at(end);
+}
+
+snapshot::node without_ports(const node& from) {
+  return {.type = from.type,
+          .guid = from.guid,
+          .system_guid = from.system_guid,
+          .vendor_id = from.vendor_id,
+          .device_id = from.device_id,
+          .description = from.description,
+          .ports = std::vector<snapshot::port>(from.ports.size()),
+          .enhanced_port0 = from.enhanced_port0};
 }
 
 void describe_switch(const node& from, snapshot::node& into) {
@@ -83,9 +101,11 @@ void restore_lanes(const std::vector<lane_map>& tables, port& exit) {
   }
 }
 
-void restore_link(const snapshot::port& from, port& end) {
-  if (from.rate && *from.rate != end.rate && end.peer->rate == end.rate)
+void restore_link(const snapshot::port& from, const snapshot::port& far, port& end) {
+  const link_rate allowed = ib::shared_rate(from.enabled_rate.value_or(end.rate), far.enabled_rate.value_or(end.rate));
+  if (from.rate && *from.rate != ib::shared_rate(allowed, end.rate) && end.peer->rate == end.rate)
     end.cable.at_most = end.peer->cable.at_most = from.rate;
+  if (from.enabled_rate) enable_up_to(*from.enabled_rate, end);
   if (const auto code = mtu_of(from.mtu)) port_bits::neighbor_mtu.set(end.info, raw(*code));
   for (std::uint8_t code = 1; ib::data_lanes_in(code) != 0; ++code) {
     if (ib::data_lanes_in(code) != from.data_lanes) continue;
@@ -98,7 +118,6 @@ void restore_link(const snapshot::port& from, port& end) {
 }
 
 void restore_port(const snapshot::port& from, port& end) {
-  if (end.peer != nullptr) restore_link(from, end);
   if (from.state > port_state::init && end.state() == port_state::init) end.set_state(from.state);
   end.disabled = from.disabled && end.state() == port_state::down;
   if (end.disabled) end.set_physical(physical_state::disabled);
@@ -109,6 +128,17 @@ void restore_port(const snapshot::port& from, port& end) {
   port_bits::lmc.set(end.info, from.lmc);
   end.info.sm_lid = is_unicast(from.sm_lid) ? raw(from.sm_lid) : std::uint16_t{0};
   if (from.subnet_prefix != 0) end.info.subnet_prefix = from.subnet_prefix;
+}
+
+/// For a file that does not say which SM its ports follow.
+lid likeliest_sm_lid(const snapshot& saved) {
+  for (const snapshot::node& owner : saved.nodes) {
+    const auto manager = std::ranges::find_if(owner.ports, &snapshot::port::is_sm);
+    if (manager != owner.ports.end() && is_unicast(manager->lid)) return manager->lid;
+  }
+  const std::vector<snapshot::port>& home = saved.nodes[default_node_of(saved)].ports;
+  const auto addressed = std::ranges::find_if(home, is_unicast, &snapshot::port::lid);
+  return addressed == home.end() ? lid{} : addressed->lid;
 }
 
 void restore_switch(const snapshot::node& from, node& into) {
@@ -134,19 +164,36 @@ snapshot take_snapshot(const node_list& nodes) {
   snapshot made{.depth = inspect::depth::everything};
   made.nodes.reserve(nodes.size());
   for (const node& from : nodes) {
-    snapshot::node& into =
-        made.nodes.emplace_back(snapshot::node{.type = from.type,
-                                               .guid = from.guid,
-                                               .system_guid = from.system_guid,
-                                               .vendor_id = from.vendor_id,
-                                               .device_id = from.device_id,
-                                               .description = from.description,
-                                               .ports = std::vector<snapshot::port>(from.ports.size()),
-                                               .enhanced_port0 = from.enhanced_port0});
-    for (std::size_t number = from.is_switch() ? 0 : 1; number < from.ports.size(); ++number) {
-      describe_port(from.ports[number], into.ports[number]);
+    snapshot::node& into = made.nodes.emplace_back(without_ports(from));
+    for (const port& end : std::span{from.ports}.subspan(from.is_switch() ? 0 : 1)) {
+      snapshot::port& own = into.ports[end.number];
+      describe_port(end, own);
+      if (own.linked()) own.lanes = all_lanes_at(end);
     }
     if (from.is_switch()) describe_switch(from, into);
+  }
+  return made;
+}
+
+snapshot snapshot_of(const node_list& nodes, std::span<const port* const> ports, inspect::depth how_deep) {
+  snapshot made{.depth = how_deep};
+  std::vector<node_index> places(nodes.size(), no_node);
+  for (const port* end : ports) {
+    const node& from = *end->node;
+    if (places[from.index] != no_node) continue;
+    places[from.index] = static_cast<node_index>(made.nodes.size());
+    snapshot::node& into = made.nodes.emplace_back(without_ports(from));
+    for (const port& any : std::span{from.ports}.subspan(1)) {
+      into.ports[any.number].state = from.is_switch() ? any.state() : port_state::down;
+      if (from.is_switch() && any.is_up() && any.peer->node->silent)
+        made.gaps.push_back({{places[from.index], any.number}, inspect::gap::subject::neighbor, "it is hung"});
+    }
+    if (from.is_switch() && how_deep >= inspect::depth::routes) describe_switch(from, into);
+  }
+  for (const port* end : ports) {
+    snapshot::port& own = made.nodes[places[end->node->index]].ports[end->number];
+    describe_port(*end, own);
+    if (own.linked()) own.peer.node = places[own.peer.node];
   }
   return made;
 }
@@ -166,13 +213,18 @@ void restore_snapshot(const snapshot& saved, node_list& nodes) {
   if (saved.depth == inspect::depth::cables) return;
   for (node& into : nodes) {
     const snapshot::node& from = saved.nodes[into.index];
-    for (std::size_t number = into.is_switch() ? 0 : 1; number < into.ports.size(); ++number)
-      restore_port(from.ports[number], into.ports[number]);
+    for (std::size_t number = into.is_switch() ? 0 : 1; number < into.ports.size(); ++number) {
+      const snapshot::port& end = from.ports[number];
+      if (end.linked()) restore_link(end, saved.at(end.peer), into.ports[number]);
+      restore_port(end, into.ports[number]);
+    }
     if (into.is_switch()) restore_switch(from, into);
   }
+  const lid sm_lid = likeliest_sm_lid(saved);
   for (node& owner : nodes) {
     for (port& end : owner.ports) {
-      if (end.cable.at_most) train(end);
+      if (end.peer != nullptr) train(end);
+      if (end.is_end_port() && !saved.has(inspect::aspect::port_settings)) end.info.sm_lid = raw(sm_lid);
     }
   }
 }

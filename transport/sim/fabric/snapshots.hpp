@@ -1,11 +1,15 @@
 // The state of a simulated fabric, out of a snapshot and into one.
 #pragma once
 
+#include <span>
+
 #include "transport/sim/fabric/hardware.hpp"
 
 namespace madbind::sim {
 
 inspect::snapshot take_snapshot(const node_list& nodes);
+/// Of those ports alone, and with no SL-to-VL tables. A link to a hung node is a gap.
+inspect::snapshot snapshot_of(const node_list& nodes, std::span<const port* const> ports, inspect::depth how_deep);
 
 /// Only an SA knows the service levels of paths. `now` gets the saved ones, unless the routes have been changed.
 void keep_levels(const inspect::snapshot& saved, inspect::snapshot& now);

@@ -63,7 +63,7 @@ void transit::run() {
       shared_.departures.pop_front();
       carry(*next.at, next.traveller, next.is_past_hook, next.delay);
     }
-    shared_.act_on_consequences();
+    if (!shared_.after.empty()) shared_.act_on_consequences();
   } while (!shared_.departures.empty());
 }
 

@@ -33,7 +33,7 @@ struct call_handler::answers {
     return fabric.agents().describe_clients();
   }
   std::vector<violation> operator()(protocol::list_violations /*call*/) const { return fabric.violations(); }
-  readiness operator()(protocol::assess /*call*/) const { return fabric.readiness(); }
+  readiness operator()(protocol::assess call) const { return fabric.readiness(call.round); }
   std::string operator()(protocol::take_snapshot /*call*/) const { return saved_text(fabric.snapshot()); }
 
   port_info operator()(const protocol::open& call) const { return from.open(call, attached).value(); }

@@ -47,7 +47,8 @@ frame receive_frame(int socket, std::size_t longest_body) {
   bool lost_attached = false;
   const auto size = receive_message(socket, std::as_writable_bytes(std::span{bytes}), &made.attached, &lost_attached);
   if (!size) return made;
-  made.what = *size == 0 ? frame::kind::hang_up : *size == 1 ? frame::kind::doorbell : frame::kind::message;
+  constexpr std::array by_size{frame::kind::hang_up, frame::kind::doorbell, frame::kind::farewell};
+  made.what = *size < by_size.size() ? by_size.at(*size) : frame::kind::message;
   if (made.what != frame::kind::message) return made;
   header head{};
   std::string_view text;

@@ -17,7 +17,7 @@
 namespace madbind::sim::protocol {
 
 /// Raise it with any change to a call, to a type in one, or to ring.hpp.
-inline constexpr std::uint32_t version = 7;
+inline constexpr std::uint32_t version = 8;
 
 /// Only checks the name, and does not count as attaching.
 struct find_node {
@@ -53,6 +53,7 @@ struct list_violations {
 };
 struct assess {
   using reply = readiness;
+  std::uint32_t round;
 };
 /// As a saved fabric.
 struct take_snapshot {
@@ -103,6 +104,7 @@ struct embedding {
   bool starts_up;
   bool checks_loops;
   base::fixed_text<4096> spec;
+  base::fixed_text<65536> tables;  ///< A path on each line.
   base::fixed_text<4096> capture;
 };
 

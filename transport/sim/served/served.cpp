@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "transport/base/environment.hpp"
+#include "transport/base/line_cursor.hpp"
 #include "transport/base/process.hpp"
 #include "transport/sim/embedded/embedded_fabric.hpp"
 #include "transport/sim/served/connection.hpp"
@@ -44,7 +45,7 @@ public:
   }
 
   result<std::vector<violation>> violations() override { return ask(protocol::list_violations{}); }
-  result<sim::readiness> readiness() override { return ask(protocol::assess{}); }
+  result<sim::readiness> readiness(std::uint32_t round) override { return ask(protocol::assess{round}); }
   result<std::vector<client_info>> clients() override { return ask(protocol::list_clients{}); }
 
   result<inspect::snapshot> snapshot() override {
@@ -85,7 +86,10 @@ result<std::shared_ptr<fabric_access>> embed(std::string_view name, int plan_mem
 
   const std::shared_ptr<protocol::embedding> plan = base::map_shared<protocol::embedding>(plan_memory);
   if (!plan) return base::errno_error("cannot map the plan of the embedded fabric");
-  auto layout = load_topology(plan->spec.view(), bounds);
+  std::vector<std::string> tables;
+  base::for_each_line(plan->tables.view(), {},
+                      [&tables](const base::line_cursor& line) { tables.emplace_back(line.whole()); });
+  auto layout = load_fabric(plan->spec.view(), tables, bounds);
   if (!layout) return layout.error();
   embedding_options options{.seed = plan->seed, .mirror = {plan, &plan->report}};
   if (!plan->capture.view().empty()) {

@@ -103,6 +103,7 @@ result<void> server::prepare(const server_options& options) {
   embedding_->starts_up = options.starts_up;
   embedding_->checks_loops = options.checks_loops;
   embedding_->spec.assign(options.embed_spec);
+  embedding_->tables.assign(options.embed_tables);
   embedding_->capture.assign(options.capture);
   return {};
 }
@@ -197,6 +198,10 @@ void server::read_socket(session& from) {
   const frame message = protocol::receive_frame(from.socket(), 2 * limits{}.topology_bytes);
   if (message.what == frame::kind::none) return;
   if (message.what == frame::kind::hang_up) return close(from);
+  if (message.what == frame::kind::farewell) {
+    from.seat.leaves_on_purpose = true;
+    return;
+  }
   if (!std::exchange(from.awake, true)) awake_.push_back(&from);
   if (message.what == frame::kind::doorbell) return;
   const auto question = message.body ? protocol::decode<protocol::call>(*message.body) : std::nullopt;

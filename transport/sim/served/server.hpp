@@ -36,7 +36,8 @@ struct server_options {
   std::size_t most_clients = limits{}.fabric_clients;
   /// If not empty, the fabric is not served: the first process to come is told to build it from this spec.
   std::string embed_spec{};
-  std::string capture{};  ///< The absolute path of a pcap file to write, if not empty.
+  std::string embed_tables{};  ///< The files of forwarding tables for that spec, one on each line.
+  std::string capture{};       ///< The absolute path of a pcap file to write, if not empty.
   server_extension* beside = nullptr;
   bool starts_up = false;  ///< With LIDs and routes.
   bool checks_loops = false;

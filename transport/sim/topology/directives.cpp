@@ -22,8 +22,15 @@ std::optional<node_type> type_of_guid_key(std::string_view key) noexcept {
 
 guid read_optional_guid(line_cursor& line, draft& fabric) {
   if (!line.take("(")) return {};
-  const std::string_view text = line.up_to(")");
+  std::string_view text = line.up_to(")");
   line.expect(")");
+  // ibdiagnet2 puts the port's label first: its cage, its PCI address, or a bare number.
+  if (line.rest().starts_with('(')) {
+    line.expect("(");
+    text = line.up_to(")");
+    line.expect(")");
+  }
+  if (text.find('/') != absent) return {};
   const std::optional<std::uint64_t> value = base::parse_guid_digits(text);
   if (!value) fabric.warn(line.where(), fmt::format("{} is left out, as it is not a GUID", base::quote(text)));
   return guid{value.value_or(0)};
@@ -113,14 +120,14 @@ bool directives::read(line_cursor line) {
   return true;
 }
 
-void directives::assign_guid(topology::node& node, node_notes& notes, std::string_view name, const source_line& where) {
+void directives::assign_guid(topology::node& node, std::string_view name, const source_line& where) {
   guid_source& source = guids_.at(raw(node.type) - 1U);
   const guid in_name = guid_in_name(name).value_or(guid{});
   if (in_name != guid{} && !source.stated) {
     node.guid = in_name;
     return;
   }
-  notes.guid_is_guess = !source.stated;
+  node.guid_is_invented = !source.stated;
   node.guid = guid{source.next};
   if (in_name != guid{} && in_name != node.guid && in_name == source.port_guid) {
     if (!std::exchange(has_met_system_first_, true)) {
@@ -142,7 +149,7 @@ void directives::apply_to(topology::node& node, node_notes& notes, std::string_v
   node.vendor_id = std::exchange(vendor_id_, 0);
   node.device_id = device_id_;
   notes.capacities = std::exchange(capacities_, usual_capacities);
-  assign_guid(node, notes, name, where);
+  assign_guid(node, name, where);
   node.system_guid = system_guid_ == guid{} ? node.guid : std::exchange(system_guid_, {});
 }
 

@@ -36,7 +36,7 @@ private:
   void read_guid(line_cursor& line, node_type type);
   bool read_capacity(std::string_view key, line_cursor& line);
   std::uint64_t read_id(line_cursor& line, std::string_view what, unsigned bits);
-  void assign_guid(topology::node& node, node_notes& notes, std::string_view name, const source_line& where);
+  void assign_guid(topology::node& node, std::string_view name, const source_line& where);
 
   draft& fabric_;
   std::array<guid_source, 3> guids_{{{0x100000, 0x100000}, {0x200000, 0x200000}, {0x300000, 0x300000}}};

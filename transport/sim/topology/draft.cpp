@@ -203,6 +203,8 @@ void draft::resolve_port_guids() {
     for (topology::port& end : fabric_.nodes[index].ports) {
       if (end.guid == guid{} || owners.emplace(end.guid, index).second) continue;
       const node_index first = owners.at(end.guid);
+      const auto& earlier = *std::ranges::find(fabric_.nodes[first].ports, end.guid, &topology::port::guid);
+      if (first == index && is_unicast(end.lid) && earlier.lid == end.lid) continue;  // They are planes of one port.
       warn(defined_at_[index], fmt::format("the port GUID {:#018x} is also that of {} on line {}, so this port gets "
                                            "another",
                                            raw(end.guid), quote(fabric_.notes[first].name), defined_at_[first].number));
@@ -233,6 +235,7 @@ void draft::resolve_vantage() {
   if (!vantage_) return;
   const auto node = std::ranges::find(fabric_.nodes, vantage_->node, &topology::node::guid);
   if (node == fabric_.nodes.end()) return warn(vantage_->where, "the vantage point is not among the nodes");
+  if (node->is_aggregation_node()) return;
   auto end = std::ranges::find(node->ports, vantage_->port, &topology::port::guid);
   if (end == node->ports.end() || vantage_->port == guid{})
     end = std::ranges::find_if(node->ports, &topology::port::linked);
@@ -248,6 +251,7 @@ topology draft::finish() {
   resolve_node_guids();
   resolve_port_guids();
   resolve_vantage();
+  if (!is_part_) fit_abilities(fabric_);
   if (warnings_omitted_ != 0) fabric_.warnings.push_back(fmt::format("and {} more warnings", warnings_omitted_));
   return std::move(fabric_);
 }

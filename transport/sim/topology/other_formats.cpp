@@ -18,19 +18,21 @@ struct other_format {
 
 constexpr std::string_view from_fabric = "give the output of ibnetdiscover or madbind discover on that fabric instead";
 constexpr std::string_view from_plan =
-    "write it as an ibsim net file instead, or give the output of ibnetdiscover or madbind discover";
+    "write it as a CSV table of cables or an ibsim net file instead, or give the output of ibnetdiscover or madbind "
+    "discover";
+
+constexpr std::string_view from_ibdiagnet = "give ibdiagnet2.db_csv, .lst or .ibnetdiscover of the same run instead";
+constexpr std::string_view as_tables = "give it with --tables instead, beside a topology of the same time";
 
 constexpr std::array<other_format, 13> other_formats{{
     {{"==(", ")==>"}, "the output of iblinkinfo", from_fabric},
-    {{"ports:", "systemguid:"}, "a subnet list (.lst) of OpenSM or ibdiagnet", from_fabric},
-    {{"startport", "endport"}, "an NDT table of cables", from_plan},
-    {{"startdevice", "enddevice"}, "an NDT table of cables", from_plan},
-    {{"start_nodes", ""}, "a database of ibdiagnet2 (.db_csv)", from_fabric},
+    {{"ib#", "neighbor guid"}, "a net_dump of ibdiagnet2", from_ibdiagnet},
     {{"switchname=", ""}, "Slurm's topology.conf", from_plan},
-    {{"unicast lids", "of switch"},
-     "a dump of forwarding tables",
-     "to keep those, give a file of madbind save instead"},
-    {{"osm_ucast_mgr_dump", ""}, "a dump of forwarding tables", "to keep those, give a file of madbind save instead"},
+    {{"unicast lids", "of switch"}, "a dump of forwarding tables", as_tables},
+    {{"multicast mlids", "of switch"}, "a dump of forwarding tables", as_tables},
+    {{"dump_ucast_routes", ""}, "a dump of forwarding tables", as_tables},
+    {{"lid ", ": out port"}, "a dump of forwarding tables", as_tables},
+    {{"file was automatically generated", "ibdiag"}, "another file of ibdiagnet2", from_ibdiagnet},
     {{": 0x", " ports "}, "a list of ibnodes, ibhosts or ibswitches, which has no cables", from_fabric},
     {{"\"vantage\"", ":"}, "the JSON of madbind discover", "give its output without --json instead"},
     {{"\"node_guid\"", ":"}, "JSON", from_fabric},
@@ -46,9 +48,7 @@ bool has_marks(std::string_view line, const other_format& format) noexcept {
 }  // namespace
 
 std::optional<std::string> explain_other_format(std::string_view text) {
-  constexpr std::size_t enough = std::size_t{1} << 16;
-  std::string start{text.substr(0, enough)};
-  std::ranges::transform(start, start.begin(), base::lower_case);
+  const std::string start = base::in_lower_case(text.substr(0, bytes_that_tell_a_format));
   const auto* found = std::ranges::find_if(other_formats, [&start](const other_format& format) {
     bool fits = false;
     base::for_each_line(start, {}, [&](const base::line_cursor& line) {
@@ -57,7 +57,7 @@ std::optional<std::string> explain_other_format(std::string_view text) {
     return fits;
   });
   if (found == other_formats.end()) return std::nullopt;
-  return fmt::format("this looks like {}, which madbind does not read; {}", found->name, found->remedy);
+  return fmt::format("this looks like {}, which madbind does not read as a topology; {}", found->name, found->remedy);
 }
 
 }  // namespace madbind::sim

@@ -9,6 +9,7 @@
 #include "transport/base/text.hpp"
 #include "transport/base/text_file.hpp"
 #include "transport/sim/topology/draft.hpp"
+#include "transport/sim/topology/dumps.hpp"
 #include "transport/sim/topology/ports_report.hpp"
 #include "transport/sim/topology/record_reader.hpp"
 #include "transport/sim/topology/saved_format.hpp"
@@ -29,27 +30,6 @@ result<std::string> read_file(const std::string& path, std::size_t most_bytes, c
   return error{errc::bad_topology, fmt::format("{}: {}", base::printable(path), cause)};
 }
 
-std::string as_plain_text(std::string bytes, std::string_view file) {
-  bytes = base::plain_text(std::move(bytes));
-  if (bytes.starts_with("\x1f\x8b")) reject({file, 1}, "this is compressed; unpack it first");
-  if (bytes.starts_with("\x2b\x83\xe7\x8f"))
-    reject({file, 1}, "this is a cache of ibnetdiscover; give the output of ibnetdiscover --load-cache on it instead");
-  if (const std::size_t nul = bytes.find('\0'); nul != std::string::npos) {
-    const std::string_view before = std::string_view{bytes}.substr(0, nul);
-    reject({file, static_cast<std::uint32_t>(std::ranges::count(before, '\n')) + 1},
-           "a NUL byte: this is not a text file");
-  }
-  return bytes;
-}
-
-/// Saved with 2>&1, the diags' complaints land wherever their buffered output had got to, even within a word.
-std::size_t start_of_complaint(std::string_view line) noexcept {
-  const std::size_t at = line.find("ibwarn: [");
-  if (at == absent || line.find_first_of("\"'", at) != absent) return absent;
-  const std::string_view before = base::trim(line.substr(0, at));
-  return before.starts_with('#') || before.ends_with('#') ? absent : at;  // Somebody has commented it out.
-}
-
 class loader {
 public:
   loader(const limits& bounds, extent as, const source_log& log)
@@ -60,12 +40,19 @@ public:
     bytes_left_ -= std::min(bytes_left_, text.size());
     text = as_plain_text(std::move(text), name);
     if (is_saved_fabric(text)) return topology_of(parse_saved(text, name, bounds_).value());
+    const std::string_view start = std::string_view{text}.substr(0, bytes_that_tell_a_format);
+    if (is_db_csv(start)) return read_db_csv(text, name, bounds_);
+    if (is_subnet_list(start)) return read_subnet_list(text, name, bounds_);
+    if (is_cable_plan(start)) return read_cable_plan(text, name, bounds_);
     const std::string_view whole = fabric_.keep(std::move(text));
     try {
       read(whole, name);
       report_.finish();
+      records_.add_routers_of_chassis();
       if (fabric_.empty())
-        reject({name, 1}, "no nodes found; expected the output of ibnetdiscover or madbind save, or an ibsim net file");
+        reject({name, 1},
+               "no nodes found; expected the output of ibnetdiscover or madbind save, an ibsim net file, an .lst or "
+               "db_csv, or a table with the columns of a device and a port, twice");
     } catch (const failure&) {
       if (const auto other = fabric_.empty() && report_.empty() ? explain_other_format(whole) : std::nullopt)
         reject({name, 1}, *other);
@@ -126,6 +113,42 @@ private:
 };
 
 }  // namespace
+
+std::string as_plain_text(std::string bytes, std::string_view file) {
+  bytes = base::plain_text(std::move(bytes));
+  if (bytes.starts_with("\x1f\x8b")) reject({file, 1}, "this is compressed; unpack it first");
+  if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("\xd0\xcf\x11\xe0"))
+    reject({file, 1}, "this is a workbook or an archive; save the sheet as CSV, or unpack it, and give that instead");
+  if (bytes.starts_with("\x2b\x83\xe7\x8f"))
+    reject({file, 1}, "this is a cache of ibnetdiscover; give the output of ibnetdiscover --load-cache on it instead");
+  if (const std::size_t nul = bytes.find('\0'); nul != std::string::npos) {
+    const std::string_view before = std::string_view{bytes}.substr(0, nul);
+    reject({file, static_cast<std::uint32_t>(std::ranges::count(before, '\n')) + 1},
+           "a NUL byte: this is not a text file");
+  }
+  return bytes;
+}
+
+std::string without_keys(std::string_view text) {
+  const std::string lower = base::in_lower_case(text);
+  // Where nothing says "key", a short number is a LID, a port or a line.
+  const std::size_t longest_shown = lower.find("key") == absent ? 6 : 0;
+  std::string shown;
+  for (std::size_t at = 0; at < text.size();) {
+    const std::size_t end = std::min(lower.find_first_not_of("0123456789abcdefghijklmnopqrstuvwxyz", at), text.size());
+    const std::string_view word = text.substr(at, std::max<std::size_t>(end - at, 1));
+    shown += word[0] >= '0' && word[0] <= '9' && word.size() > longest_shown ? "..." : word;
+    at += word.size();
+  }
+  return shown;
+}
+
+std::size_t start_of_complaint(std::string_view line) noexcept {
+  const std::size_t at = line.find("ibwarn: [");
+  if (at == absent || line.find_first_of("\"'", at) != absent) return absent;
+  const std::string_view before = base::trim(line.substr(0, at));
+  return before.starts_with('#') || before.ends_with('#') ? absent : at;  // Somebody has commented it out.
+}
 
 result<topology> parse_topology(std::string text, const std::string& name, const limits& bounds, extent as,
                                 const source_log& log) {

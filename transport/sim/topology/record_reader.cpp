@@ -7,6 +7,8 @@
 #include <string>
 #include <utility>
 
+#include "transport/sim/topology/read.hpp"
+
 namespace madbind::sim {
 namespace {
 
@@ -103,9 +105,11 @@ void record_reader::read(line_cursor line) {
     read_header(line);
   } else if (read_command(line) || directives_.read(line) || is_heading(line)) {
     current_ = no_node;
+    if (is_heading(line)) is_in_chassis_ = !line.take("Non-Chassis");
   } else {
     end_record_if_header(line);
-    fabric_.warn(line.where(), fmt::format("skipped, as it is not part of a topology: {}", quote(line.rest())));
+    fabric_.warn(line.where(),
+                 fmt::format("skipped, as it is not part of a topology: {}", quote(without_keys(line.rest()))));
   }
 }
 
@@ -264,6 +268,33 @@ void record_reader::read_port_comment(line_cursor line, link_claim& claim) {
   for (line_cursor words{parts ? parts->after : line.rest(), line.where()}; !words.at_end();)
     options.read(words.word());
   take_rate(options, claim);
+  if (!is_in_chassis_ || !parts || !claim.peer_name.starts_with("R-") || !guid_in_name(claim.peer_name)) return;
+  topology::port peer;
+  read_addresses({parts->after, line.where()}, peer);
+  routers_[claim.peer_name].push_back({claim, parts->description, peer.lid});
+}
+
+void record_reader::add_routers_of_chassis() {
+  for (const auto& [name, ports] : routers_) {
+    if (fabric_.find(name)) continue;
+    const std::size_t count =
+        std::ranges::max(ports, {}, [](const router_port& next) { return next.claim.peer_port; }).claim.peer_port + 1U;
+    const link_claim& first = ports.front().claim;
+    const node_index index = fabric_.add_node({.type = node_type::router,
+                                               .guid = guid_in_name(name).value_or(guid{}),
+                                               .system_guid = fabric_.node(first.near.node).system_guid,
+                                               .description = std::string{ports.front().description},
+                                               .ports = std::vector<topology::port>(count)},
+                                              {std::string{name}, std::vector<port_notes>(count)}, first.where);
+    for (const auto& [claim, description, address] : ports) {
+      fabric_.node(index).ports[claim.peer_port].lid = address;
+      fabric_.add_claim({.where = claim.where,
+                         .near = {index, claim.peer_port},
+                         .peer_name = fabric_.keep(fabric_.notes(claim.near.node).name),
+                         .peer_port = claim.near.number,
+                         .rate = claim.rate});
+    }
+  }
 }
 
 }  // namespace madbind::sim

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string_view>
+#include <vector>
 
 #include "transport/base/line_cursor.hpp"
 #include "transport/sim/topology/directives.hpp"
@@ -19,8 +21,16 @@ public:
   record_reader(draft& fabric, include_function include) noexcept : fabric_{fabric}, include_{std::move(include)} {}
 
   void read(line_cursor line);
+  /// With -g, ibnetdiscover leaves out the record of a router that is built into a chassis. Its switch's lines tell.
+  void add_routers_of_chassis();
 
 private:
+  struct router_port {
+    link_claim claim;  ///< Of the switch.
+    std::string_view description;
+    lid address;
+  };
+
   void read_comment(line_cursor line);
   void read_header(line_cursor line);
   void read_header_comment(line_cursor line, topology::node& node);
@@ -40,6 +50,8 @@ private:
   directives directives_{fabric_};
   node_index current_ = no_node;
   bool follows_blank_line_ = false;
+  bool is_in_chassis_ = false;
+  std::map<std::string_view, std::vector<router_port>> routers_;  ///< By name.
 };
 
 }  // namespace madbind::sim

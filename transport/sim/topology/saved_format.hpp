@@ -18,12 +18,13 @@ namespace madbind::sim {
 namespace saved {
 
 inline constexpr std::string_view magic = "madbind-fabric";
-inline constexpr unsigned version = 1;
+inline constexpr unsigned version = 2;
 
 /// Each by the number of its enumerator.
 inline constexpr std::array<std::string_view, 4> depths{"cables", "links", "routes", "everything"};
-inline constexpr std::array<std::string_view, 6> subjects{"neighbor", "duplicate_guid", "port",
-                                                          "routes",   "tables",         "service_levels"};
+inline constexpr std::array<std::string_view, 7> subjects{"neighbor", "duplicate_guid", "port", "routes",
+                                                          "tables",   "service_levels", "sa"};
+inline constexpr std::array<std::string_view, 4> sm_states{"not_active", "discovering", "standby", "master"};
 
 /// Over the tokens alone, so that it survives other line endings, blanks, comments and capitals.
 class checksum {

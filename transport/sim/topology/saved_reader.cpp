@@ -4,6 +4,7 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <utility>
 
+#include "transport/ib/audit/naming.hpp"
 #include "transport/ib/link_rate.hpp"
 #include "transport/ib/routes.hpp"
 #include "transport/sim/topology/saved_format.hpp"
@@ -85,6 +86,7 @@ public:
                            raw(fabric_.nodes[from.node].guid)));
       }
     }
+    if (version_ == 1) note_what_format_1_lacks();
     return std::move(fabric_);
   }
 
@@ -104,18 +106,34 @@ private:
 
   [[nodiscard]] port_ref resolved(const named_port& port) const {
     const auto found = by_guid_.find(port.first);
-    if (found == by_guid_.end() || port.second > fabric_.nodes[found->second].port_count() ||
+    if (found == by_guid_.end() || port.second >= fabric_.nodes[found->second].ports.size() ||
         (port.second == 0 && !fabric_.nodes[found->second].is_switch()))
       refuse(fmt::format("there is no port {} of a node {:#018x}", port.second, raw(port.first)));
     return {found->second, port.second};
   }
 
-  void read_version(line_cursor& line) const {
+  port_ref take_end_port(line_cursor& line) const {
+    const port_ref port = resolved(take_port(line));
+    if (port.number != 0 && fabric_.nodes[port.node].is_switch()) refuse("of a switch, only port 0 has a LID");
+    return port;
+  }
+
+  static lid take_group(line_cursor& line) {
+    return lid{line.number_token<std::uint16_t>("a multicast LID", raw(first_multicast_lid), raw(permissive_lid) - 1)};
+  }
+
+  void note_what_format_1_lacks() {
+    using enum inspect::aspect;
+    fabric_.lacks.insert({subnet_manager, sa, multicast_members, paths});
+    if (fabric_.depth < inspect::depth::everything) fabric_.lacks.insert(partitions);
+  }
+
+  void read_version(line_cursor& line) {
     if (!line.take_keyword(saved::magic)) line.complain_of_token(saved::magic);
-    const auto version = line.number_token<unsigned>("the format's version", 1);
-    if (version > saved::version) {
-      refuse(fmt::format("the file has format {}, and this madbind reads up to format {}; use a newer madbind", version,
-                         saved::version));
+    version_ = line.number_token<unsigned>("the format's version", 1);
+    if (version_ > saved::version) {
+      refuse(fmt::format("the file has format {}, and this madbind reads up to format {}; use a newer madbind",
+                         version_, saved::version));
     }
   }
 
@@ -124,7 +142,8 @@ private:
     ended_ = true;
     if (!line.take_keyword("edited") && line.number_token<std::uint32_t>("a checksum") != sum_.value())
       refuse(
-          "the checksum does not fit, so the file is damaged; if you have changed it, make this line \"end edited\"");
+          "the checksum does not fit, so the file is damaged; is the file cut short? If you have changed it, make this "
+          "line \"end edited\"");
   }
 
   void read_fact(line_cursor& line) {
@@ -137,6 +156,19 @@ private:
     if (line.take_keyword("sl")) return read_level(line);
     if (line.take_keyword("depth")) {
       fabric_.depth = one_of<inspect::depth>(line, saved::depths);
+    } else if (line.take_keyword("lacks")) {
+      fabric_.lacks.insert(one_of<inspect::aspect>(line, inspect::aspect_names));
+    } else if (line.take_keyword("unmanaged")) {
+      fabric_.is_unmanaged = true;
+    } else if (line.take_keyword("no_sa")) {
+      fabric_.sa_failure = take_text(line);
+    } else if (line.take_keyword("member")) {
+      const port_ref port = take_end_port(line);
+      fabric_.members.push_back({take_group(line), port, !line.take_keyword("send_only")});
+    } else if (line.take_keyword("path")) {
+      fabric_.paths.push_back({take_end_port(line), lid{line.number_token<std::uint16_t>("a LID", 1, last_unicast_lid)},
+                               line.number_token<std::uint16_t>("an MTU", 0, 4096),
+                               line.number_token<std::uint32_t>("a rate in Mb/s")});
     } else if (line.take_keyword("vantage")) {
       fabric_.vantage = resolved(take_port(line));
     } else if (line.take_keyword("unread")) {
@@ -169,6 +201,10 @@ private:
         made.multicast_top = lid{line.number_token<std::uint16_t>("a LID")};
       } else if (made.is_switch() && line.take_keyword("enhanced")) {
         made.enhanced_port0 = true;
+      } else if (made.is_switch() && line.take_keyword("adaptive")) {
+        made.routes_adaptively = true;
+      } else if (line.take_keyword("invented")) {
+        made.guid_is_invented = true;
       } else {
         line.complain_of_token("a field of this kind of node");
       }
@@ -225,6 +261,8 @@ private:
       into.rate = take_rate(line);
     } else if (line.take_keyword("best")) {
       into.best_rate = take_rate(line);
+    } else if (line.take_keyword("enabled")) {
+      into.enabled_rate = take_rate(line);
     } else if (line.take_keyword("mtu")) {
       into.mtu = line.number_token<std::uint16_t>("an MTU", 256, 4096);
     } else if (line.take_keyword("vls")) {
@@ -254,6 +292,8 @@ private:
       into.subnet_prefix = line.number_token<std::uint64_t>("a subnet prefix");
     } else if (line.take_keyword("is_sm")) {
       into.is_sm = true;
+    } else if (line.take_keyword("sm_state")) {
+      into.sm_state = one_of<smp::sm_state>(line, saved::sm_states);
     } else {
       return false;
     }
@@ -270,8 +310,7 @@ private:
 
   void read_group(line_cursor& line) {
     snapshot::node& owner = a_switch();
-    std::vector<std::uint8_t>& exits = owner.groups[lid{
-        line.number_token<std::uint16_t>("a multicast LID", raw(first_multicast_lid), raw(permissive_lid) - 1)}];
+    std::vector<std::uint8_t>& exits = owner.groups[take_group(line)];
     do {
       const auto exit = line.number_token<std::uint8_t>("a port", 0, static_cast<std::uint8_t>(owner.port_count()));
       const auto place = std::ranges::lower_bound(exits, exit);
@@ -320,6 +359,7 @@ private:
   saved::checksum sum_;
   std::size_t level_bytes_ = 0;
   const char* line_end_ = nullptr;
+  unsigned version_ = 0;
   bool begun_ = false;
   bool ended_ = false;
 };

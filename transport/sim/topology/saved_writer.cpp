@@ -29,9 +29,16 @@ public:
   std::string write() && {
     line("{} {}", saved::magic, saved::version);
     line("depth {}", saved::depths.at(raw(fabric_.depth)));
+    for (const inspect::aspect side : fabric_.lacks) line("lacks {}", to_string(side));
+    if (fabric_.is_unmanaged) line("unmanaged");
+    if (!fabric_.sa_failure.empty()) line("no_sa {}", as_word(fabric_.sa_failure));
     for (const snapshot::node& node : fabric_.nodes) write_node(node);
     text_ += '\n';
     if (fabric_.vantage.node != inspect::no_node) line("vantage {}", place(fabric_.vantage));
+    for (const snapshot::member& next : fabric_.members)
+      line("member {} {:#x}{}", place(next.port), raw(next.group), next.receives ? "" : " send_only");
+    for (const snapshot::path& next : fabric_.paths)
+      line("path {} {} {} {}", place(next.from), raw(next.to), next.mtu, next.megabits);
     for (const inspect::gap& missing : fabric_.gaps)
       line("unread {} {} {}", place(missing.at), saved::subjects.at(raw(missing.what)), as_word(missing.cause));
     line("end {:#010x}", sum_.value());
@@ -55,6 +62,8 @@ private:
     text_ += '\n';
     std::string more = node.enhanced_port0 ? " enhanced" : "";
     if (node.multicast_top != lid{0}) more += fmt::format(" multicast_top {:#x}", raw(node.multicast_top));
+    if (node.routes_adaptively) more += " adaptive";
+    if (node.guid_is_invented) more += " invented";
     line("{} {:#018x} {} system {:#018x} vendor {:#x} device {:#x}{}", ib::node_type_names.at(raw(node.type)),
          raw(node.guid), as_word(node.description), raw(node.system_guid), node.vendor_id, node.device_id, more);
     for (std::size_t number = node.is_switch() ? 0 : 1; number < node.ports.size(); ++number)
@@ -73,6 +82,7 @@ private:
     if (end.linked()) fields += " peer " + place(end.peer);
     if (end.rate) fields += " rate " + to_string(*end.rate);
     if (end.best_rate) fields += " best " + to_string(*end.best_rate);
+    if (end.enabled_rate) fields += " enabled " + to_string(*end.enabled_rate);
     if (end.mtu != 0) fields += fmt::format(" mtu {}", end.mtu);
     if (end.data_lanes != 0) fields += fmt::format(" vls {}", end.data_lanes);
     if (end.guid != guid{}) fields += fmt::format(" guid {:#018x}", raw(end.guid));
@@ -81,6 +91,7 @@ private:
     if (end.sm_lid != lid{}) fields += fmt::format(" sm_lid {}", raw(end.sm_lid));
     if (end.subnet_prefix != 0) fields += fmt::format(" prefix {:#x}", end.subnet_prefix);
     if (end.is_sm) fields += " is_sm";
+    if (end.sm_state) fields += fmt::format(" sm_state {}", saved::sm_states.at(raw(*end.sm_state)));
     if (end.disabled) fields += " disabled";
     if (end.enforces_inbound) fields += " enforces_in";
     if (end.enforces_outbound) fields += " enforces_out";

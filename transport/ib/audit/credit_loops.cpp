@@ -1,4 +1,4 @@
-#include "vendor/services/inspect/credit_loops.hpp"
+#include "transport/ib/audit/credit_loops.hpp"
 
 #include <fmt/core.h>
 
@@ -7,9 +7,9 @@
 #include <map>
 #include <utility>
 
-#include "vendor/services/inspect/audit.hpp"
-#include "vendor/services/inspect/naming.hpp"
-#include "vendor/services/inspect/wait_graph.hpp"
+#include "transport/ib/audit/audit.hpp"
+#include "transport/ib/audit/naming.hpp"
+#include "transport/ib/audit/wait_graph.hpp"
 
 namespace madbind::inspect {
 namespace {
@@ -42,31 +42,37 @@ bool has_levels(const snapshot& fabric) {
 /// A channel is one lane of one link.
 class lane_audit {
 public:
-  explicit lane_audit(const forwarding& tables)
+  /// With `counts_pairs` it follows each route to its end, though most join one that it has seen.
+  lane_audit(const forwarding& tables, bool counts_pairs)
       : tables_{tables},
         fabric_{tables.fabric()},
         routes_{tables, tables.fabric().nodes.size()},
-        passed_(fabric_.nodes.size()) {
-    const std::vector<port_ref> hosts = tables.hosts();
+        passed_(fabric_.nodes.size()),
+        counts_pairs_{counts_pairs} {
     for_each_destination(tables, routes_, [&](lid to, port_ref owner) {
-      for (const port_ref from : hosts) {
+      for (const port_ref from : tables.sources()) {
         const forwarding::step& first = tables.leave(from);
-        if (from == owner || first.fate != fate::goes_on || routes_.end_from(first.entry.node).fate != fate::arrives)
+        if (fabric_.at(from).owns(to) || first.fate != fate::goes_on ||
+            routes_.end_from(first.entry.node).fate != fate::arrives)
           continue;
         for (unsigned used = levels_of(from, owner, to); used != 0; used &= used - 1)
-          follow(first, to, static_cast<unsigned>(std::countr_zero(used)));
+          follow(first, to, static_cast<unsigned>(std::countr_zero(used)), to == fabric_.at(owner).lid);
       }
     });
   }
 
+  [[nodiscard]] bool has_drops() const noexcept { return !drops_.empty(); }
+
   void report(std::vector<finding>& found) const {
-    for (const auto& [place, lids] : drops_) {
+    for (const auto& [place, dropped] : drops_) {
+      const std::vector<lid>& lids = dropped.lids;
       found.push_back({finding_kind::unreachable,
                        fmt::format("{} has no working virtual lane for SL {}, which breaks routes to {}",
                                    fabric_.name_of(place.first), place.second, listed(lids)),
                        {place.first},
                        {},
                        lids});
+      found.back().host_pairs = dropped.host_pairs;
     }
     for (const std::vector<std::uint32_t>& cycle : waits_.cycles()) {
       finding& loop = found.emplace_back(
@@ -88,6 +94,11 @@ private:
     std::array<std::uint16_t, levels> lanes{};
   };
 
+  struct drop {
+    std::vector<lid> lids;
+    std::uint64_t host_pairs = 0;
+  };
+
   unsigned levels_of(port_ref from, port_ref owner, lid to) {
     const std::vector<std::uint16_t>& known = fabric_.at(from).service_levels;
     if (raw(to) < known.size() && known[raw(to)] != 0) return known[raw(to)];
@@ -96,7 +107,7 @@ private:
     return 1;
   }
 
-  void follow(forwarding::step link, lid to, unsigned level) {
+  void follow(forwarding::step link, lid to, unsigned level, bool is_first_lid) {
     std::uint8_t lane = lane_at(fabric_.at(link.exit), 0, level);
     for (bool is_first = true; lane != dropping_lane && link.fate == fate::goes_on; is_first = false) {
       const forwarding::step& next = routes_.step_at(link.entry.node);
@@ -105,14 +116,16 @@ private:
         waits_.add((tables_.index_of(link.exit) * levels) + lane, (tables_.index_of(next.exit) * levels) + next_lane);
       passage& here = passed_[link.entry.node];
       if (here.to != to) here = {to};
-      if ((here.lanes[level] >> next_lane & 1) != 0) return;  // The rest of the way is that of an earlier source.
+      // The rest of the way may be that of an earlier source.
+      if (!counts_pairs_ && (here.lanes[level] >> next_lane & 1) != 0) return;
       here.lanes[level] |= static_cast<std::uint16_t>(1U << next_lane);
       link = next;
       lane = next_lane;
     }
     if (lane != dropping_lane) return;
-    std::vector<lid>& lids = drops_[{link.exit, level}];
-    if (lids.empty() || lids.back() != to) lids.push_back(to);
+    drop& same = drops_[{link.exit, level}];
+    if (same.lids.empty() || same.lids.back() != to) same.lids.push_back(to);
+    if (is_first_lid) ++same.host_pairs;
   }
 
   const forwarding& tables_;
@@ -120,7 +133,8 @@ private:
   routes_to routes_;
   std::vector<passage> passed_;  ///< By node.
   wait_graph waits_;
-  std::map<std::pair<port_ref, unsigned>, std::vector<lid>> drops_;
+  std::map<std::pair<port_ref, unsigned>, drop> drops_;
+  bool counts_pairs_;
   bool guessed_ = false;
 };
 
@@ -139,7 +153,7 @@ bool drops_a_level(const snapshot& fabric, unsigned below) {
 
 bool links_wait_in_a_cycle(const forwarding& tables) {
   std::vector<node_index> leaves;
-  for (const port_ref host : tables.hosts()) {
+  for (const port_ref host : tables.sources()) {
     if (tables.leave(host).fate == fate::goes_on) leaves.push_back(tables.leave(host).entry.node);
   }
   std::ranges::sort(leaves);
@@ -163,9 +177,10 @@ bool links_wait_in_a_cycle(const forwarding& tables) {
 }
 
 void audit_lanes(const forwarding& tables, std::vector<finding>& found) {
-  if (tables.fabric().depth < depth::everything) return;
-  if (has_levels(tables.fabric()) || drops_a_level(tables.fabric(), 1) || links_wait_in_a_cycle(tables))
-    lane_audit{tables}.report(found);
+  if (!tables.fabric().has(aspect::routes)) return;
+  if (!has_levels(tables.fabric()) && !drops_a_level(tables.fabric(), 1) && !links_wait_in_a_cycle(tables)) return;
+  const lane_audit quick{tables, false};
+  quick.has_drops() ? lane_audit{tables, true}.report(found) : quick.report(found);
 }
 
 }  // namespace madbind::inspect

@@ -1,7 +1,9 @@
 // A snapshot's parts in sentences.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -10,8 +12,17 @@
 
 namespace madbind::inspect {
 
+/// By the number of the enumerator.
+inline constexpr std::array<std::string_view, 12> aspect_names{
+    "link_states",       "port_settings", "routes",          "multicast_routes",
+    "partitions",        "virtual_lanes", "subnet_manager",  "sa",
+    "multicast_members", "paths",         "supported_rates", "adaptive_routing"};
+
 /// As in: "leaf1" (0x0200000002000001)
 std::string node_name(const snapshot& fabric, node_index index);
+
+/// NAME, if the description is that of a managed switch of NVIDIA's: "MF0;NAME:MQM9700/U1".
+std::optional<std::string_view> name_of_managed_switch(std::string_view description) noexcept;
 
 /// A list names the first few, and counts the rest.
 std::string listed(const snapshot& fabric, std::span<const port_ref> ports);

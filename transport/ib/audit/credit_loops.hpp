@@ -6,7 +6,7 @@
 
 #include <madbind/inspect/checks.hpp>
 
-#include "vendor/services/inspect/forwarding.hpp"
+#include "transport/ib/audit/forwarding.hpp"
 
 namespace madbind::inspect {
 

@@ -1,4 +1,4 @@
-#include "vendor/services/inspect/naming.hpp"
+#include "transport/ib/audit/naming.hpp"
 
 #include <fmt/core.h>
 
@@ -9,10 +9,21 @@
 #include <madbind/text.hpp>
 
 #include "transport/base/text.hpp"
-#include "vendor/services/inspect/forwarding.hpp"
+#include "transport/ib/audit/forwarding.hpp"
 
 namespace madbind::inspect {
 namespace {
+
+/// Each by the number of its enumerator.
+constexpr std::array<std::string_view, 12> finding_names{
+    "unreachable", "routing_loop", "credit_loop",   "duplicate_lid", "duplicate_guid",  "inactive_link",
+    "slow_link",   "unread",       "misconfigured", "no_master",     "several_masters", "no_sa"};
+constexpr std::array<std::string_view, 7> change_names{"missing", "moved",    "degraded",    "inactive",
+                                                       "added",   "replaced", "unidentified"};
+
+std::string_view name_in(std::span<const std::string_view> names, auto value) noexcept {
+  return raw(value) < names.size() ? names[raw(value)] : std::string_view{};
+}
 
 template <class Item, class Name>
 std::string first_few(std::span<const Item> items, std::size_t most, Name name) {
@@ -25,7 +36,15 @@ std::string first_few(std::span<const Item> items, std::size_t most, Name name) 
 
 std::string node_name(const snapshot& fabric, node_index index) {
   const snapshot::node& node = fabric.nodes.at(index);
+  if (node.guid_is_invented) return fmt::format("\"{}\"", base::printable(node.description));
   return fmt::format("\"{}\" ({})", base::printable(node.description), madbind::to_string(node.guid));
+}
+
+std::optional<std::string_view> name_of_managed_switch(std::string_view description) noexcept {
+  constexpr std::string_view mark = "MF0;";
+  description = base::trim(description);
+  if (!description.starts_with(mark)) return std::nullopt;
+  return description.substr(0, description.rfind(':')).substr(mark.size());
 }
 
 std::string snapshot::name_of(port_ref place) const {
@@ -54,6 +73,7 @@ result<port_ref> snapshot::find(std::string_view text) const {
   };
   unless_found_try([&](port_ref end) { return as_lid && at(end).owns(*as_lid); });
   unless_found_try([&](port_ref end) { return base::trim(nodes[end.node].description) == base::trim(text); });
+  unless_found_try([&](port_ref end) { return name_of_managed_switch(nodes[end.node].description) == text; });
   unless_found_try([&](port_ref end) { return at(end).guid == as_guid; });
   unless_found_try([&](port_ref end) { return nodes[end.node].guid == as_guid; });
   if (found.size() == 1) return found.front();
@@ -71,35 +91,22 @@ std::string explain(const snapshot& fabric, const gap& missing) {
     case gap::subject::routes: return fmt::format("the routes of {}: {}", node_name(fabric, missing.at.node), cause);
     case gap::subject::tables: return fmt::format("the tables of {}: {}", fabric.name_of(missing.at), cause);
     case gap::subject::service_levels: return "the service levels of paths, from the SA: " + cause;
+    case gap::subject::sa: return "from the SA: " + cause;
     case gap::subject::port: break;
   }
   return fmt::format("{}: {}", fabric.name_of(missing.at), cause);
 }
 
-std::string_view to_string(finding_kind kind) noexcept {
-  switch (kind) {
-    case finding_kind::unreachable: return "unreachable";
-    case finding_kind::routing_loop: return "routing_loop";
-    case finding_kind::credit_loop: return "credit_loop";
-    case finding_kind::duplicate_lid: return "duplicate_lid";
-    case finding_kind::duplicate_guid: return "duplicate_guid";
-    case finding_kind::inactive_link: return "inactive_link";
-    case finding_kind::slow_link: return "slow_link";
-    case finding_kind::unread: return "unread";
-    case finding_kind::misconfigured: return "misconfigured";
-  }
-  return {};
+std::string_view to_string(finding_kind kind) noexcept { return name_in(finding_names, kind); }
+
+std::optional<finding_kind> parse_finding_kind(std::string_view name) noexcept {
+  const auto* found = std::ranges::find(finding_names, name);
+  return found == finding_names.end() ? std::nullopt
+                                      : std::optional{static_cast<finding_kind>(found - finding_names.begin())};
 }
 
-std::string_view to_string(difference::change kind) noexcept {
-  switch (kind) {
-    case difference::change::missing: return "missing";
-    case difference::change::moved: return "moved";
-    case difference::change::degraded: return "degraded";
-    case difference::change::inactive: return "inactive";
-    case difference::change::added: return "added";
-  }
-  return {};
-}
+std::string_view to_string(aspect side) noexcept { return name_in(aspect_names, side); }
+
+std::string_view to_string(difference::change kind) noexcept { return name_in(change_names, kind); }
 
 }  // namespace madbind::inspect

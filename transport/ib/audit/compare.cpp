@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <set>
-#include <unordered_map>
 
 #include <madbind/inspect/checks.hpp>
 
+#include "transport/ib/audit/counterparts.hpp"
+#include "transport/ib/audit/rate_norms.hpp"
 #include "transport/ib/link_rate.hpp"
-#include "vendor/services/inspect/audit.hpp"
 
 namespace madbind::inspect {
 namespace {
@@ -28,38 +28,8 @@ bool is_inactive(const snapshot& fabric, const cable& link) {
   });
 }
 
-/// For each expected node, the one that was found or no_node. A ports report has each port of a CA as a node.
-std::vector<node_index> counterparts(const snapshot& expected, const snapshot& found) {
-  std::unordered_map<guid, node_index> by_guid;
-  for (node_index index = 0; index < found.nodes.size(); ++index) by_guid.emplace(found.nodes[index].guid, index);
-  for (node_index index = 0; index < found.nodes.size(); ++index) {
-    for (const snapshot::port& end : found.nodes[index].ports) {
-      if (end.guid != guid{}) by_guid.emplace(end.guid, index);
-    }
-  }
-  std::vector<node_index> match;
-  std::vector<bool> taken(found.nodes.size());
-  for (const snapshot::node& node : expected.nodes) {
-    const auto known = by_guid.find(node.guid);
-    match.push_back(known == by_guid.end() ? no_node : known->second);
-    if (known != by_guid.end()) taken[known->second] = true;
-  }
-
-  struct namesakes {
-    std::vector<node_index> expected;
-    std::vector<node_index> found;
-  };
-  std::unordered_map<std::string_view, namesakes> by_description;
-  for (node_index index = 0; index < expected.nodes.size(); ++index)
-    by_description[expected.nodes[index].description].expected.push_back(index);
-  for (node_index index = 0; index < found.nodes.size(); ++index)
-    by_description[found.nodes[index].description].found.push_back(index);
-  for (const auto& [text, both] : by_description) {
-    if (both.expected.size() == 1 && both.found.size() == 1 && match[both.expected[0]] == no_node &&
-        !taken[both.found[0]])
-      match[both.expected[0]] = both.found[0];
-  }
-  return match;
+bool is_within_a_switch(const snapshot& fabric, const cable& link) {
+  return fabric.nodes[link.one.node].is_aggregation_node() || fabric.nodes[link.other.node].is_aggregation_node();
 }
 
 }  // namespace
@@ -75,10 +45,17 @@ std::vector<cable> cables_of(const snapshot& fabric) {
   return cables;
 }
 
+std::vector<node_index> counterparts_of(const snapshot& expected, const snapshot& found) {
+  std::vector<node_index> nodes(expected.nodes.size());
+  std::ranges::transform(counterparts(expected, found), nodes.begin(), &counterpart::node);
+  return nodes;
+}
+
 std::vector<difference> compare(const snapshot& expected, const snapshot& found) {
   using enum difference::change;
-  const std::vector<node_index> match = counterparts(expected, found);
-  const auto in_found = [&](port_ref port) { return port_ref{match[port.node], port.number}; };
+  const std::vector<counterpart> match = counterparts(expected, found);
+  const rate_norms norms{found};
+  const auto in_found = [&](port_ref port) { return port_ref{match[port.node].node, port.number}; };
   const auto linked = [&found](port_ref port) {
     return port.node != no_node && port.number <= found.nodes[port.node].port_count() && found.at(port).linked();
   };
@@ -100,14 +77,17 @@ std::vector<difference> compare(const snapshot& expected, const snapshot& found)
       differences.push_back({moved, wanted, actual});
       continue;
     }
-    if (wanted.rate ? actual.rate && ib::is_slower(*actual.rate, *wanted.rate)
-                    : rate_missed_by(found, actual).has_value())
+    const counterpart::evidence weakest = std::max(match[wanted.one.node].by, match[wanted.other.node].by);
+    if (weakest != counterpart::evidence::identity)
+      differences.push_back({weakest == counterpart::evidence::place ? unidentified : replaced, wanted, actual});
+    if (wanted.rate ? actual.rate && ib::is_slower(*actual.rate, *wanted.rate) : norms.missed_by(actual).has_value())
       differences.push_back({degraded, wanted, actual});
     if (is_inactive(found, actual) && (is_up || is_active(expected, wanted)))
       differences.push_back({inactive, wanted, actual});
   }
   for (const cable& actual : cables) {
-    if (!explained.contains(actual.one)) differences.push_back({added, {}, actual});
+    if (!explained.contains(actual.one) && !is_within_a_switch(found, actual))
+      differences.push_back({added, {}, actual});
   }
   return differences;
 }

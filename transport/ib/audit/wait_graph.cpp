@@ -1,4 +1,4 @@
-#include "vendor/services/inspect/wait_graph.hpp"
+#include "transport/ib/audit/wait_graph.hpp"
 
 #include <algorithm>
 #include <boost/graph/compressed_sparse_row_graph.hpp>
