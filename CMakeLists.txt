@@ -56,7 +56,8 @@ target_link_libraries(madbind_api INTERFACE Boost::headers)
 # Each folder is one target with one job, and uses only folders that come before it.
 set(folders
   rmpp txn
-  transport/base transport/ib transport/ib/audit transport/capture transport/rdma transport/umad transport/verbs
+  transport/base transport/ib transport/ib/audit transport/ib/traffic
+  transport/capture transport/rdma transport/umad transport/verbs
   transport/sim/topology transport/sim/fabric transport/sim/embedded transport/sim/served
   vendor/core vendor/port vendor/simulator vendor/services vendor/services/sa vendor/services/smp vendor/services/inspect
   vendor/services/resolver vendor/services/link vendor)

@@ -9,6 +9,7 @@
 #include <madbind/host.hpp>
 #include <madbind/inspect/checks.hpp>
 #include <madbind/inspect/snapshot.hpp>
+#include <madbind/inspect/traffic.hpp>
 #include <madbind/inspect/walk.hpp>
 #include <madbind/limits.hpp>
 #include <madbind/link.hpp>

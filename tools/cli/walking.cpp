@@ -1,6 +1,6 @@
 #include "tools/cli/walking.hpp"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>
@@ -115,6 +115,23 @@ inspect::snapshot walk_or_load(const walk_arguments& given, inspect::depth how_d
   std::ranges::for_each(found.warnings, say);
   node_names{given.names}.rename(found);
   return found;
+}
+
+std::set<inspect::aspect> all_but_unicast() {
+  return {inspect::aspect::multicast_routes, inspect::aspect::virtual_lanes, inspect::aspect::subnet_manager};
+}
+
+std::vector<std::string> names_of(std::span<const inspect::aspect> sides) {
+  std::vector<std::string> names;
+  for (const inspect::aspect side : sides) names.emplace_back(to_string(side));
+  return names;
+}
+
+void say_not_checked(std::span<const inspect::aspect> sides) {
+  if (sides.empty()) return;
+  const bool may_adapt = sides.back() == inspect::aspect::adaptive_routing;
+  say(fmt::format("not checked: {}{}", fmt::join(names_of(sides), ", "),
+                  may_adapt ? ". These are the static routes; switches that route adaptively spread the load" : ""));
 }
 
 bool say_gaps(const inspect::snapshot& fabric) {

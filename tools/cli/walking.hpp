@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,12 @@ inspect::snapshot walk_fabric(const vendor& ports, const walk_arguments& given, 
                               const std::set<inspect::aspect>& skipped = {});
 inspect::snapshot walk_or_load(const walk_arguments& given, inspect::depth how_deep,
                                const std::set<inspect::aspect>& skipped = {});
+
+/// What a walk can skip if it is for unicast routes and partitions alone.
+std::set<inspect::aspect> all_but_unicast();
+/// A line on stderr, if there are any.
+void say_not_checked(std::span<const inspect::aspect> sides);
+std::vector<std::string> names_of(std::span<const inspect::aspect> sides);
 
 /// A line on stderr for each. Returns whether there are none.
 bool say_gaps(const inspect::snapshot& fabric);

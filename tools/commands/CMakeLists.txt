@@ -1,9 +1,10 @@
 # The subcommands that open ports use the public API alone. `run` and `sim` also host a fabric.
 madbind_layer(commands WITH_SUBFOLDERS
-  SOURCES acm/acm.cpp acm/protocol.cpp acm/server.cpp audit.cpp bench/bench.cpp bench/benchmarks.cpp
-          counters/counters.cpp counters/peers.cpp counters/prometheus.cpp counters/readings.cpp counters/thresholds.cpp
-          discover/discover.cpp discover/picture.cpp discover/subnets.cpp discover/topology_file.cpp echo.cpp events.cpp fault.cpp ports.cpp
-          resolve.cpp run.cpp sa.cpp save.cpp sim.cpp status.cpp trace.cpp wait.cpp
+  SOURCES acm/acm.cpp acm/protocol.cpp acm/server.cpp audit.cpp bench/bench.cpp bench/benchmarks.cpp compare.cpp
+          counters/counters.cpp counters/link_health.cpp counters/peers.cpp counters/prometheus.cpp counters/readings.cpp
+          counters/thresholds.cpp discover/discover.cpp discover/picture.cpp discover/subnets.cpp discover/topology_file.cpp
+          echo.cpp events.cpp fault.cpp partitions.cpp ports.cpp resolve.cpp routes/load_picture.cpp routes/routes.cpp run.cpp
+          sa.cpp save.cpp sim.cpp status.cpp trace.cpp wait.cpp
   USES madbind_launch madbind_services)
 
 add_executable(madbind_command main.cpp)

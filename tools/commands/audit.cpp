@@ -74,8 +74,7 @@ int audit_fabric(const audit_arguments& given) {
   const inspect::snapshot fabric = walk_or_load(given, inspect::depth::everything);
   const std::vector<inspect::finding> findings = audit(fabric, options);
   const auto ignored = static_cast<std::size_t>(std::ranges::count_if(findings, &inspect::finding::is_ignored));
-  std::vector<std::string> unchecked;
-  for (const inspect::aspect side : not_checked(fabric)) unchecked.emplace_back(to_string(side));
+  std::vector<std::string> unchecked = names_of(not_checked(fabric));
   const std::size_t links = cables_of(fabric).size();
   if (given.json) {
     constexpr auto columns = json_columns("kind", "text", "node_guids", "descriptions", "ports", "vls", "lids",

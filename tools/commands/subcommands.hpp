@@ -16,6 +16,9 @@ void add_counters(command& top);
 void add_save(command& top);
 void add_trace(command& top);
 void add_audit(command& top);
+void add_routes(command& top);
+void add_partitions(command& top);
+void add_compare(command& top);
 void add_sa(command& top);
 void add_events(command& top);
 void add_echo(command& top);
@@ -24,9 +27,9 @@ void add_resolve(command& top);
 void add_bench(command& top);
 
 inline void add_subcommands(command& top) {
-  for (const auto add :
-       {add_run, add_sim, add_fault, add_wait, add_status, add_ports, add_discover, add_counters, add_save, add_trace,
-        add_audit, add_sa, add_events, add_echo, add_acm, add_resolve, add_bench}) {
+  for (const auto add : {add_run,      add_sim,    add_fault, add_wait,  add_status,  add_ports,      add_discover,
+                         add_counters, add_save,   add_trace, add_audit, add_routes,  add_partitions, add_compare,
+                         add_sa,       add_events, add_echo,  add_acm,   add_resolve, add_bench}) {
     add(top);
   }
 }

@@ -80,11 +80,15 @@ std::string plain_text(std::string bytes) {
   return decorated ? undecorated(bytes) : std::move(bytes);
 }
 
-void read_lines_of(const std::string& path, const std::function<void(line_cursor)>& take) {
+std::string read_small_file(const std::string& path) {
   constexpr std::size_t most_bytes = std::size_t{64} << 20;
   result<std::string> bytes = read_file(path, most_bytes);
   if (!bytes) throw failure{{errc::bad_file, fmt::format("{}: {}", printable(path), bytes.error().message())}};
-  for_each_line(plain_text(std::move(*bytes)), path, take);
+  return std::move(*bytes);
+}
+
+void read_lines_of(const std::string& path, const std::function<void(line_cursor)>& take) {
+  for_each_line(plain_text(read_small_file(path)), path, take);
 }
 
 }  // namespace madbind::base

@@ -41,11 +41,9 @@ constexpr std::uint8_t data_lanes_in(unsigned code) noexcept {
   return code < lanes.size() ? lanes[code] : 0;
 }
 
-/// By the data that they carry: up to QDR, a fifth of the nominal rate goes on the line code.
-constexpr bool is_slower(link_rate one, link_rate other) {
-  const auto carried = [](link_rate rate) { return gigabits(rate) * (rate.speed <= link_speed::qdr ? 4 : 5); };
-  return carried(one) < carried(other);
-}
+/// Up to QDR, a fifth of the nominal rate goes on the line code.
+constexpr double data_gigabits(link_rate rate) { return gigabits(rate) * (rate.speed <= link_speed::qdr ? 4 : 5) / 5; }
+constexpr bool is_slower(link_rate one, link_rate other) { return data_gigabits(one) < data_gigabits(other); }
 
 /// What a link between two such ports can train to.
 constexpr link_rate shared_rate(link_rate one, link_rate other) noexcept {

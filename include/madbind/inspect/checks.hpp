@@ -22,9 +22,10 @@ struct route {
   };
 
   std::vector<hop> hops{};
-  port_ref end{};         ///< The destination, or else the port at which the route fails.
-  std::string problem{};  ///< Where and why it fails. Empty if it arrives.
-  port_ref start{};       ///< Of an end port with several cables, the first whose route fails.
+  port_ref end{};               ///< The destination, or else the port at which the route fails.
+  std::string problem{};        ///< Where and why it fails. Empty if it arrives.
+  port_ref start{};             ///< Of an end port with several cables, the first whose route fails.
+  bool is_partitioned = false;  ///< It arrives, but its two ends share no partition of which one is a full member.
 };
 
 /// The way of a packet from an end port to a unicast LID, by the forwarding tables alone.
@@ -88,6 +89,16 @@ struct cable {
 
 /// Each once, from its end that comes first.
 [[nodiscard]] MADBIND_API std::vector<cable> cables_of(const snapshot& fabric);
+
+struct slow_link {
+  port_ref one{};
+  port_ref other{};
+  link_rate rate{};
+  link_rate due_rate{};  ///< The best that both ends have enabled or, if that is not known, what its like run at.
+};
+
+/// Those that audit() finds.
+[[nodiscard]] MADBIND_API std::vector<slow_link> slow_links_of(const snapshot& fabric);
 
 struct difference {
   enum class change : std::uint8_t {

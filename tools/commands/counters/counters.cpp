@@ -79,20 +79,6 @@ void print_readings_as_json(const inspect::snapshot& fabric, const peers& others
   });
 }
 
-std::vector<std::string> errors_of(const reading& port) {
-  std::vector<std::string> errors;
-  for (std::size_t kind = 0; kind < counter_kinds; ++kind) {
-    if (kind >= error_kinds && kind != xmit_wait_kind) continue;
-    if (port.saturated[kind]) {
-      errors.push_back(fmt::format("{}={}(saturated)", counter_name(kind), port.values.at(kind)));
-    } else if (port.increases.at(kind) != 0) {
-      errors.push_back(
-          fmt::format("{}={}{}", counter_name(kind), port.interval == duration{} ? "" : "+", port.increases.at(kind)));
-    }
-  }
-  return errors;
-}
-
 void print_readings_as_table(const inspect::snapshot& fabric, const peers& others, const std::vector<reading>& readings,
                              bool with_rates) {
   constexpr std::array<std::pair<port_counter, double>, 3> rates{
@@ -131,15 +117,9 @@ int sweep_counters(const counters_arguments& given) {
         "the local port is not active, and counters are read by LID; start a subnet manager, or add "
         "--sm to madbind run"};
   }
-  using enum inspect::aspect;
-  inspect::snapshot fabric =
-      walk_fabric(ports, given, inspect::depth::everything, {multicast_routes, virtual_lanes, subnet_manager});
+  inspect::snapshot fabric = walk_fabric(ports, given, inspect::depth::everything, all_but_unicast());
   others.fit_to(fabric);
-  // As in the walk: among so many requests some are unlucky.
-  const request_options requests{.timeout = given.port.requests.timeout.value_or(std::chrono::milliseconds{25}),
-                                 .retries = given.port.requests.retries.value_or(6)};
-  counter_reader reader{ports.bind({.mgmt_class = mgmt_class::performance, .requests = requests}).value(),
-                        given.window.value_or(ports.transport_name() == "sim" ? 128 : 8), fabric};
+  counter_reader reader{ports, given, fabric};
   const auto is_shown = [&](const reading& port) { return given.all || most.is_over(port); };
   std::vector<reading> readings = reader.read_all(
       [&](const reading& port) { return given.interval || ((given.json || given.prometheus) && is_shown(port)); });

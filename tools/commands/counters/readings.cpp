@@ -234,8 +234,41 @@ bool always(const reading& /*port*/) { return true; }
 
 }  // namespace
 
-counter_reader::counter_reader(bind_handle agents, std::size_t window, inspect::snapshot& fabric)
-    : agents_{std::move(agents)}, window_{window}, fabric_{fabric} {}
+std::vector<std::string> errors_of(const reading& port) {
+  std::vector<std::string> errors;
+  for (std::size_t kind = 0; kind < counter_kinds; ++kind) {
+    if (kind >= error_kinds && kind != xmit_wait_kind) continue;
+    if (port.saturated[kind]) {
+      errors.push_back(fmt::format("{}={}(saturated)", counter_name(kind), port.values.at(kind)));
+    } else if (port.increases.at(kind) != 0) {
+      errors.push_back(
+          fmt::format("{}={}{}", counter_name(kind), port.interval == duration{} ? "" : "+", port.increases.at(kind)));
+    }
+  }
+  return errors;
+}
+
+// As in the walk, the retries are many: among so many requests some are unlucky.
+counter_reader::counter_reader(const vendor& ports, const walk_arguments& given, inspect::snapshot& fabric)
+    : agents_{ports
+                  .bind({.mgmt_class = mgmt_class::performance,
+                         .requests = {.timeout = given.port.requests.timeout.value_or(std::chrono::milliseconds{25}),
+                                      .retries = given.port.requests.retries.value_or(6)}})
+                  .value()},
+      window_{given.window.value_or(ports.transport_name() == "sim" ? 128 : 8)},
+      fabric_{fabric} {}
+
+std::vector<reading> counter_reader::read_errors(const std::set<inspect::port_ref>& ports) {
+  const auto is_at_one = [&ports](const inspect::gap& next) {
+    const auto first = ports.lower_bound(next.at);
+    return first != ports.end() && first->node == next.at.node;
+  };
+  std::vector<reading> wanted = ports_to_read(fabric_);
+  std::erase_if(wanted, [&ports](const reading& next) { return !ports.contains(next.port); });
+  std::erase_if(fabric_.gaps, std::not_fn(is_at_one));
+  const auto never = [](const reading& /*port*/) { return false; };
+  return std::make_shared<counter_sweep>(agents_, window_, fabric_, method::get, never)->run(std::move(wanted));
+}
 
 std::vector<reading> counter_reader::read_all(const std::function<bool(const reading&)>& wants_traffic) {
   return std::make_shared<counter_sweep>(agents_, window_, fabric_, method::get, wants_traffic)

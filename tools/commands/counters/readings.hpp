@@ -5,12 +5,16 @@
 #include <bitset>
 #include <functional>
 #include <optional>
+#include <set>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include <madbind/bind_handle.hpp>
 #include <madbind/inspect/snapshot.hpp>
 #include <madbind/sim_report.hpp>
+
+#include "tools/cli/walking.hpp"
 
 namespace madbind::tools {
 
@@ -41,14 +45,19 @@ struct reading {
   std::optional<bool> has_wide_errors{};  ///< Nothing until its agent has been asked.
 };
 
+/// As in "symbol_errors=9", for each counter of errors that is not zero, and for PortXmitWait.
+std::vector<std::string> errors_of(const reading& port);
+
 /// Each call adds what it cannot do to the snapshot's gaps, and leaves those ports out of its result.
 class counter_reader {
 public:
-  counter_reader(bind_handle agents, std::size_t window, inspect::snapshot& fabric);
+  counter_reader(const vendor& ports, const walk_arguments& given, inspect::snapshot& fabric);
 
   /// Every port that can be reached by a LID of its own, and can reply. `wants_traffic` says which get their 64-bit
   /// counters read.
   std::vector<reading> read_all(const std::function<bool(const reading&)>& wants_traffic);
+  /// The errors of those ports alone.
+  std::vector<reading> read_errors(const std::set<inspect::port_ref>& ports);
   std::vector<reading> read_again(std::vector<reading> earlier, duration after);
   void reset(std::vector<reading> ports);
 

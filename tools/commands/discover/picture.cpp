@@ -2,14 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <deque>
 #include <map>
 #include <tuple>
 
 #include <madbind/inspect/checks.hpp>
 
+#include "tools/cli/dot.hpp"
 #include "tools/commands/discover/formats.hpp"
-#include "transport/base/text.hpp"
 #include "transport/ib/link_rate.hpp"
 
 namespace madbind::tools {
@@ -21,37 +20,6 @@ using inspect::snapshot;
 
 constexpr std::size_t most_hosts_drawn = 40;
 constexpr std::size_t most_labelled_cables = 24;
-constexpr std::size_t longest_line = 18;
-
-/// Inside quotes. Graphviz reads backslashes and entities in a label. A long text is broken where a word ends.
-std::string label_text(std::string_view text) {
-  std::string out;
-  std::size_t length = 0;
-  const std::string safe = base::printable(base::trim(text));
-  for (std::size_t at = 0; at < safe.size(); ++at) {
-    const char letter = safe[at];
-    if (letter == '"' || letter == '\\') out += '\\';
-    out += letter == '&' ? std::string_view{"&amp;"} : std::string_view{&letter, 1};
-    const std::size_t next_end = std::min(safe.find_first_of(" :/", at + 1), safe.size());
-    if (++length + (next_end - at) > longest_line && std::string_view{" :/"}.find(letter) != std::string_view::npos) {
-      out += "\\n";
-      length = 0;
-    }
-  }
-  return out;
-}
-
-/// So that leaf2 comes before leaf10.
-std::string sort_key(std::string_view description) {
-  std::string key;
-  while (!description.empty()) {
-    const std::size_t digits = std::min(description.find_first_not_of("0123456789"), description.size());
-    if (digits > 0) key += static_cast<char>(digits);
-    key += description.substr(0, std::max<std::size_t>(digits, 1));
-    description.remove_prefix(std::max<std::size_t>(digits, 1));
-  }
-  return key;
-}
 
 class drawing {
 public:
@@ -60,10 +28,9 @@ public:
         nodes_{found.nodes},
         cables_{cables_of(found)},
         folded_(nodes_.size()),
-        tiers_(nodes_.size()),
+        tiers_{tiers_of(found)},
         shown_(nodes_.size(), true) {
     find_usual_rates();
-    find_tiers();
     if (static_cast<std::size_t>(std::ranges::count(tiers_, 0U)) > most_hosts_drawn) fold_hosts();
   }
 
@@ -78,7 +45,8 @@ public:
         "  edge [color=\"{}\", fontname=Helvetica, fontsize=10, labelfontsize=7, labeldistance=1.6, labelangle=0];\n",
         switches, nodes_.size() - switches, cables_.size(), usual_rates_text(), switches > 20 ? 4 : 1.2,
         switches > 20 ? "#8899aa60" : "#667788");
-    return out + node_rows() + edges() + dead_ends() + "}\n";
+    return out + rows_of(found_, tiers_, [this](node_index index) { return shown_[index] ? node_line(index) : ""; }) +
+           edges() + dead_ends() + "}\n";
   }
 
 private:
@@ -109,29 +77,6 @@ private:
     return host || trunk ? to_string(host ? *host : *trunk) : "rate";
   }
 
-  // A spine may have a host or two, such as the SM's or its own aggregation node, and is no leaf for that.
-  void find_tiers() {
-    std::vector<std::size_t> hosts(nodes_.size());
-    for (const cable& link : cables_) {
-      if (nodes_[link.one.node].is_switch() && !is_trunk(link)) ++hosts[link.one.node];
-    }
-    const std::size_t enough = std::ranges::max(hosts) / 4;
-    std::deque<node_index> next;
-    for (node_index index = 0; index < nodes_.size(); ++index) {
-      const bool leaf =
-          hosts[index] > enough || (next.empty() && index + 1 == nodes_.size() && nodes_[index].is_switch());
-      if (leaf) next.push_back(index);
-      if (leaf) tiers_[index] = 1;
-    }
-    for (; !next.empty(); next.pop_front()) {
-      for (const snapshot::port& end : nodes_[next.front()].ports) {
-        if (!end.linked() || !nodes_[end.peer.node].is_switch() || tiers_[end.peer.node] != 0) continue;
-        tiers_[end.peer.node] = tiers_[next.front()] + 1;
-        next.push_back(end.peer.node);
-      }
-    }
-  }
-
   // The hosts on slow links stay, since they are what one looks for, unless they would fill the picture.
   void fold_hosts() {
     const auto is_slow_host = [this](const cable& link) { return !is_trunk(link) && is_slow(link); };
@@ -148,7 +93,7 @@ private:
     }
   }
 
-  [[nodiscard]] std::string id_of(node_index index) const { return fmt::format("n{:016x}", raw(nodes_[index].guid)); }
+  [[nodiscard]] std::string id_of(node_index index) const { return dot_id(nodes_[index]); }
 
   [[nodiscard]] std::string node_line(node_index index) const {
     const fold& inside = folded_[index];
@@ -158,28 +103,6 @@ private:
     return fmt::format("    {} [label=\"{}\"{}{}];\n", id_of(index), label,
                        tiers_[index] == 0 ? ", fillcolor=\"#f2f2f2\"" : "",
                        inside.slow > 0 ? ", color=red, penwidth=2" : "");
-  }
-
-  [[nodiscard]] std::string node_rows() const {
-    std::map<unsigned, std::multimap<std::string, node_index>, std::greater<>> rows;
-    for (node_index index = 0; index < nodes_.size(); ++index) {
-      if (shown_[index]) rows[tiers_[index]].emplace(sort_key(nodes_[index].description), index);
-    }
-    std::string out;
-    for (const auto& [tier, row] : rows) {
-      out += "  { rank=same;\n";
-      for (const auto& [key, index] : row) {
-        out += node_line(index);
-      }
-      // With two tiers no order has fewer crossings than another, so the names decide.
-      if (tier > 0 && rows.begin()->first == 2 && row.size() > 1) {
-        for (const auto& [key, index] : row)
-          out += fmt::format("{}{}", index == row.begin()->second ? "    " : " -- ", id_of(index));
-        out += " [style=invis];\n";
-      }
-      out += "  }\n";
-    }
-    return out;
   }
 
   // Parallel cables make one edge. It starts at the upper tier, since dot puts an edge's tail above its head.

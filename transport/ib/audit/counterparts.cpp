@@ -1,7 +1,6 @@
 #include "transport/ib/audit/counterparts.hpp"
 
 #include <algorithm>
-#include <array>
 #include <string>
 #include <unordered_map>
 
@@ -12,15 +11,6 @@ namespace madbind::inspect {
 namespace {
 
 std::string folded(std::string_view name) { return base::in_lower_case(base::trim(name)); }
-
-/// What a device calls itself until its host has booted, or its administrator has named it.
-bool has_factory_name(const snapshot::node& node) {
-  constexpr std::array<std::string_view, 5> marks{"mellanox technologies", "connectx", "nvidia technologies", "qlogic ",
-                                                  "infiniband hca"};
-  const std::string name = folded(node.description);
-  return name.empty() || name.starts_with("localhost") || name.starts_with("(none)") ||
-         std::ranges::any_of(marks, [&name](std::string_view mark) { return name.find(mark) != std::string::npos; });
-}
 
 /// The ways in which a plan may spell a node, from the most exact.
 enum class spelling : std::uint8_t { exact, any_case, switch_name, host_name };

@@ -106,6 +106,12 @@ bool lets_out(const snapshot::port& gate, pkey key) noexcept {
   return !gate.enforces_outbound || accepts(gate.pkeys, key);
 }
 
+bool passes_gate(const snapshot& fabric, port_ref end, pkey key) {
+  const port_ref gate = fabric.at(end).peer;
+  if (gate.node == no_node || !fabric.nodes[gate.node].is_switch()) return true;
+  return lets_in(fabric.at(gate), key) && lets_out(fabric.at(gate), as_full_member(key));
+}
+
 forwarding::forwarding(const snapshot& fabric)
     : fabric_{fabric}, has_routes_(fabric.nodes.size(), fabric.has(aspect::routes)) {
   for (node_index index = 0; index < fabric.nodes.size(); ++index) {

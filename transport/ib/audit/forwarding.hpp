@@ -32,6 +32,10 @@ std::vector<port_ref> owners_of_lids(const snapshot& fabric);
 inline bool is_host(const snapshot::node& node) noexcept { return !node.is_switch() && !node.is_aggregation_node(); }
 bool may_route_adaptively(const snapshot& fabric, const snapshot::node& node) noexcept;
 
+/// The entry of a limited member, which also names the partition.
+constexpr pkey base_of(pkey key) noexcept { return pkey{static_cast<std::uint16_t>(raw(key) & 0x7fffU)}; }
+constexpr pkey as_full_member(pkey key) noexcept { return pkey{static_cast<std::uint16_t>(raw(key) | 0x8000U)}; }
+
 /// Whether a packet with that P_Key is taken by an end port with that table.
 bool accepts(std::span<const pkey> table, pkey key) noexcept;
 /// Whether they share a partition of which one is a full member. True if a table is not known.
@@ -46,6 +50,8 @@ inline bool has_no_partition(const snapshot::port& end) noexcept {
 /// Whether a switch's port lets a packet with that P_Key in, and out.
 bool lets_in(const snapshot::port& gate, pkey key) noexcept;
 bool lets_out(const snapshot::port& gate, pkey key) noexcept;
+/// Whether an end port's switch lets through what the port sends with that entry, and the replies.
+bool passes_gate(const snapshot& fabric, port_ref end, pkey key);
 
 template <class Test>
 bool any_port(const snapshot& fabric, Test test) {

@@ -74,17 +74,25 @@ void audit_links(const forwarding& tables, std::vector<finding>& found) {
   audit_settings(tables, cables, found);
 }
 
-void audit_rates(const snapshot& fabric, std::vector<finding>& found) {
+std::vector<slow_link> slow_links_of(const snapshot& fabric) {
   const rate_norms norms{fabric};
+  std::vector<slow_link> found;
   for (const cable& link : cables_of(fabric)) {
     const std::optional<link_rate> best = norms.missed_by(link);
-    if (!best || !link.rate) continue;
+    if (best && link.rate) found.push_back({link.one, link.other, *link.rate, *best});
+  }
+  return found;
+}
+
+void audit_rates(const snapshot& fabric, std::vector<finding>& found) {
+  for (const slow_link& link : slow_links_of(fabric)) {
     const bool is_by_support = fabric.at(link.one).best_rate && fabric.at(link.other).best_rate;
-    found.push_back({finding_kind::slow_link,
-                     fmt::format("the link from {} to {} runs at {}, and {} {}", fabric.name_of(link.one),
-                                 fabric.name_of(link.other), to_string(*link.rate),
-                                 is_by_support ? "both ends support" : "its like would run at", to_string(*best)),
-                     {link.one, link.other}});
+    found.push_back(
+        {finding_kind::slow_link,
+         fmt::format("the link from {} to {} runs at {}, and {} {}", fabric.name_of(link.one),
+                     fabric.name_of(link.other), to_string(link.rate),
+                     is_by_support ? "both ends support" : "its like would run at", to_string(link.due_rate)),
+         {link.one, link.other}});
   }
 }
 

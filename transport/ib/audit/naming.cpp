@@ -47,6 +47,21 @@ std::optional<std::string_view> name_of_managed_switch(std::string_view descript
   return description.substr(0, description.rfind(':')).substr(mark.size());
 }
 
+bool has_factory_name(const snapshot::node& node) {
+  constexpr std::array<std::string_view, 5> marks{"mellanox technologies", "connectx", "nvidia technologies", "qlogic ",
+                                                  "infiniband hca"};
+  const std::string name = base::in_lower_case(base::trim(node.description));
+  return name.empty() || name.starts_with("localhost") || name.starts_with("(none)") ||
+         std::ranges::any_of(marks, [&name](std::string_view mark) { return name.find(mark) != std::string::npos; });
+}
+
+adapter_name adapter_name_of(const snapshot::node& node) {
+  if (node.is_switch() || has_factory_name(node)) return {};
+  const std::string_view whole = base::trim(node.description);
+  const std::string_view server = whole.substr(0, whole.find(' '));
+  return {server, base::trim(whole.substr(server.size()))};
+}
+
 std::string snapshot::name_of(port_ref place) const {
   return fmt::format("{} port {}", node_name(*this, place.node), place.number);
 }

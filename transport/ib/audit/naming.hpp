@@ -24,6 +24,16 @@ std::string node_name(const snapshot& fabric, node_index index);
 /// NAME, if the description is that of a managed switch of NVIDIA's: "MF0;NAME:MQM9700/U1".
 std::optional<std::string_view> name_of_managed_switch(std::string_view description) noexcept;
 
+/// What a device calls itself until its host has booted, or its administrator has named it.
+bool has_factory_name(const snapshot::node& node);
+
+/// The parts of an adapter's description, which Linux sets to "SERVER DEVICE". Both are empty for a factory name.
+struct adapter_name {
+  std::string_view server{};
+  std::string_view device{};
+};
+adapter_name adapter_name_of(const snapshot::node& node);
+
 /// A list names the first few, and counts the rest.
 std::string listed(const snapshot& fabric, std::span<const port_ref> ports);
 std::string listed(std::span<const lid> lids);

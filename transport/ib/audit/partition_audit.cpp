@@ -14,8 +14,7 @@ namespace {
 
 using pkey_table = std::vector<pkey>;
 
-constexpr unsigned partition_of(pkey key) noexcept { return raw(key) & 0x7fffU; }
-constexpr pkey as_full_member(pkey key) noexcept { return pkey{static_cast<std::uint16_t>(raw(key) | 0x8000U)}; }
+constexpr unsigned partition_of(pkey key) noexcept { return raw(base_of(key)); }
 
 /// The entries in use, in order.
 pkey_table keys_of(const snapshot::port& end) {
@@ -25,20 +24,17 @@ pkey_table keys_of(const snapshot::port& end) {
 }
 
 /// The entries with which a host sends, and those of them that its switch's port lets through.
-struct membership {
+struct host_keys {
   pkey_table own;
   pkey_table admitted;
 
-  friend auto operator<=>(const membership&, const membership&) = default;
+  friend auto operator<=>(const host_keys&, const host_keys&) = default;
 };
 
-membership membership_of(const snapshot& fabric, port_ref host) {
-  const snapshot::port& gate = fabric.at(fabric.at(host).peer);
-  membership made{keys_of(fabric.at(host)), {}};
-  std::ranges::copy_if(made.own, std::back_inserter(made.admitted), [&](pkey key) {
-    return !fabric.nodes[fabric.at(host).peer.node].is_switch() ||
-           (lets_in(gate, key) && lets_out(gate, as_full_member(key)));
-  });
+host_keys host_keys_of(const snapshot& fabric, port_ref host) {
+  host_keys made{keys_of(fabric.at(host)), {}};
+  std::ranges::copy_if(made.own, std::back_inserter(made.admitted),
+                       [&](pkey key) { return passes_gate(fabric, host, key); });
   return made;
 }
 
@@ -58,9 +54,9 @@ void check_empty_tables(const forwarding& tables, complaints& into) {
 }
 
 void check_gates(const forwarding& tables, complaints& into) {
-  std::map<membership, std::vector<port_ref>> alike;
-  for (const port_ref host : tables.sources()) alike[membership_of(tables.fabric(), host)].push_back(host);
-  const auto is_kept_out = [](const membership& of, pkey key) {
+  std::map<host_keys, std::vector<port_ref>> alike;
+  for (const port_ref host : tables.sources()) alike[host_keys_of(tables.fabric(), host)].push_back(host);
+  const auto is_kept_out = [](const host_keys& of, pkey key) {
     return std::ranges::binary_search(of.own, key) && !std::ranges::binary_search(of.admitted, key);
   };
   for (const auto& [one, hosts] : alike) {

@@ -87,6 +87,8 @@ route trace(const snapshot& fabric, port_ref from, lid to) {
     // A switch is in one plane, and only a host has to be reached by all.
     if (!other.problem.empty() && way.end.number != 0) way = std::move(other);
   }
+  way.is_partitioned =
+      way.problem.empty() && way.end.node != from.node && !may_talk(fabric.end_port(from), fabric.end_port(way.end));
   return way;
 }
 

@@ -1,0 +1,257 @@
+// Lists of hosts as Slurm and MPI write them, in both directions.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include <madbind/inspect/traffic.hpp>
+#include <madbind/text.hpp>
+
+#include "transport/base/line_cursor.hpp"
+#include "transport/ib/audit/forwarding.hpp"
+#include "transport/ib/audit/naming.hpp"
+
+namespace madbind::inspect {
+namespace {
+
+using host_table = std::unordered_map<std::string, std::vector<port_ref>>;
+
+constexpr std::string_view decimal_digits = "0123456789";
+/// More than a subnet has LIDs.
+constexpr std::size_t most_names = 65536;
+
+[[noreturn]] void refuse_range(std::string_view item, std::string_view cause) {
+  throw failure{{errc::invalid_argument, fmt::format("{} is no range of hosts: {}", base::quote(item), cause)}};
+}
+
+/// At each of those letters that is not between brackets.
+std::vector<std::string_view> split_outside_brackets(std::string_view text, std::string_view separators) {
+  std::vector<std::string_view> parts;
+  bool is_inside = false;
+  std::size_t start = 0;
+  for (std::size_t at = 0; at <= text.size(); ++at) {
+    if (at < text.size() && (text[at] == '[' || text[at] == ']')) is_inside = text[at] == '[';
+    if (at < text.size() && (is_inside || separators.find(text[at]) == base::absent)) continue;
+    const std::string_view part = base::trim(text.substr(start, at - start));
+    if (!part.empty()) parts.push_back(part);
+    start = at + 1;
+  }
+  return parts;
+}
+
+/// What "01-03,7" stands for. The first number of a range gives the width of all.
+std::vector<std::string> numbers_in(std::string_view ranges, std::string_view item) {
+  std::vector<std::string> numbers;
+  for (const std::string_view range : split_outside_brackets(ranges, ",")) {
+    const std::string_view first = base::trim(range.substr(0, range.find('-')));
+    const auto low = base::parse_digits<std::uint32_t>(first);
+    const auto high = base::parse_digits<std::uint32_t>(base::trim(range.substr(range.find('-') + 1)));
+    if (!low || !high || *low > *high) refuse_range(item, "expected rising numbers, as in [01-16,20]");
+    if (numbers.size() + (*high - *low) >= most_names) refuse_range(item, "it has more names than a subnet has LIDs");
+    for (std::uint64_t next = *low; next <= *high; ++next) numbers.push_back(fmt::format("{:0{}}", next, first.size()));
+  }
+  if (numbers.empty()) refuse_range(item, "its brackets are empty");
+  return numbers;
+}
+
+std::vector<std::string> expanded(std::string_view item) {
+  std::vector<std::string> names{""};
+  std::string_view rest = item;
+  while (rest.find('[') != base::absent) {
+    const std::size_t open = rest.find('[');
+    const std::size_t close = rest.find(']', open);
+    if (close == base::absent) refuse_range(item, "a bracket is not closed");
+    const std::vector<std::string> numbers = numbers_in(rest.substr(open + 1, close - open - 1), item);
+    if (names.size() * numbers.size() > most_names) refuse_range(item, "it has more names than a subnet has LIDs");
+    std::vector<std::string> longer;
+    for (const std::string& name : names) {
+      for (const std::string& number : numbers)
+        longer.push_back(fmt::format("{}{}{}", name, rest.substr(0, open), number));
+    }
+    names = std::move(longer);
+    rest.remove_prefix(close + 1);
+  }
+  for (std::string& name : names) name += rest;
+  return names;
+}
+
+class host_finder {
+public:
+  explicit host_finder(const host_table& hosts) : hosts_{hosts} {}
+
+  /// A description may have blanks, and so may a line of an MPI hostfile, as in "gpu01 slots=8".
+  void take_item(std::string_view item) {
+    if (item.size() > 1 && item.starts_with('"') && item.ends_with('"')) item = item.substr(1, item.size() - 2);
+    if (take(item)) return;
+    const std::vector<std::string> whole = expanded(item);
+    const std::vector<std::string_view> words = split_outside_brackets(item, " \t");
+    if (words.size() == 1 || std::ranges::any_of(whole, [this](const std::string& name) { return look_up(name); }))
+      return take_each(whole);
+    for (const std::string_view word : words) {
+      if (word.find('=') == base::absent) take_each(expanded(word));
+    }
+  }
+
+  result<std::vector<port_ref>> finish() && {
+    if (unknown_count_ != 0) {
+      const std::string more =
+          unknown_count_ == 1 ? "" : fmt::format(", nor {} of the other names", unknown_count_ - 1);
+      return error{errc::no_such_node, "no host with a cable is called " + base::quote(first_unknown_) + more};
+    }
+    if (found_.empty()) return error{errc::invalid_argument, "the list of hosts is empty"};
+    return std::vector<port_ref>{found_.begin(), found_.end()};
+  }
+
+private:
+  [[nodiscard]] const std::vector<port_ref>* look_up(std::string_view name) const {
+    const std::string spelt = base::in_lower_case(name);
+    const std::optional<guid> as_guid = parse_guid(name);
+    // MPICH puts a colon and a number of ranks after a name, and a scheduler may add the domain.
+    const std::string plain = spelt.find(' ') == base::absent ? spelt.substr(0, spelt.find_first_of(":.")) : spelt;
+    for (const std::string& key : {spelt, as_guid ? madbind::to_string(*as_guid) : spelt, plain}) {
+      if (const auto known = hosts_.find(key); known != hosts_.end()) return &known->second;
+    }
+    return nullptr;
+  }
+
+  bool take(std::string_view name) {
+    const std::vector<port_ref>* ports = look_up(name);
+    if (ports != nullptr) found_.insert(ports->begin(), ports->end());
+    return ports != nullptr;
+  }
+
+  void take_each(const std::vector<std::string>& names) {
+    for (const std::string& name : names) {
+      if (!take(name) && unknown_count_++ == 0) first_unknown_ = name;
+    }
+  }
+
+  const host_table& hosts_;
+  std::set<port_ref> found_;
+  std::string first_unknown_;
+  std::size_t unknown_count_ = 0;
+};
+
+/// A name, split at the last number of its first word.
+struct numbered_name {
+  std::string prefix;
+  std::string suffix;
+  std::optional<std::uint32_t> number;
+  std::string digits;
+
+  explicit numbered_name(std::string_view name) : prefix{name} {
+    const std::size_t last = name.substr(0, name.find(' ')).find_last_of(decimal_digits);
+    if (last == base::absent || base::has_hex_prefix(name)) return;
+    const std::size_t first = name.find_last_not_of(decimal_digits, last) + 1;
+    number = base::parse_digits<std::uint32_t>(name.substr(first, last + 1 - first));
+    if (!number) return;
+    prefix = name.substr(0, first);
+    digits = name.substr(first, last + 1 - first);
+    suffix = name.substr(last + 1);
+  }
+
+  friend auto operator<=>(const numbered_name&, const numbered_name&) = default;
+};
+
+/// Names that differ only in their number.
+struct name_family {
+  const numbered_name* first;
+  std::string ranges;
+
+  [[nodiscard]] std::string text() const {
+    const bool is_one = ranges == first->digits;
+    return fmt::format("{}{}{}{}{}", first->prefix, is_one ? "" : "[", ranges, is_one ? "" : "]", first->suffix);
+  }
+};
+
+/// `names` has the number of ports that each stands for.
+std::string folded_list(const std::map<numbered_name, std::size_t>& names, std::size_t ports, std::size_t width) {
+  std::string text;
+  std::optional<name_family> open;
+  for (auto next = names.begin(); next != names.end() && text.size() + (open ? open->text().size() : 0) < width;) {
+    const numbered_name& start = next->first;
+    const auto is_akin = [&start](const numbered_name& other) {
+      return start.number && other.number &&
+             std::tie(other.prefix, other.suffix) == std::tie(start.prefix, start.suffix);
+    };
+    const numbered_name* last = &start;
+    for (ports -= next++->second; next != names.end() && is_akin(next->first); ports -= next++->second) {
+      if (next->first.digits != fmt::format("{:0{}}", last->number.value_or(0) + 1, start.digits.size())) break;
+      last = &next->first;
+    }
+    const std::string range = last == &start ? start.digits : start.digits + '-' + last->digits;
+    if (open && is_akin(*open->first)) {
+      open->ranges += ',' + range;
+    } else {
+      if (open) text += open->text() + ',';
+      open = {&start, range};
+    }
+  }
+  if (open) text += open->text();
+  return ports == 0 ? text : fmt::format("{} and {} more", text, ports);
+}
+
+}  // namespace
+
+name_index::name_index(const snapshot& fabric) : fabric_{fabric} {
+  for (const snapshot::node& node : fabric.nodes) ++namesakes_[base::trim(node.description)];
+  for (const port_ref end : end_ports_of(fabric)) {
+    const snapshot::node& node = fabric.nodes[end.node];
+    if (!is_host(node)) continue;
+    const std::string_view server = adapter_name_of(node).server;
+    const std::set<std::string> keys{base::in_lower_case(base::trim(node.description)), base::in_lower_case(server),
+                                     base::in_lower_case(server.substr(0, server.find('.'))),
+                                     madbind::to_string(node.guid), madbind::to_string(fabric.at(end).guid)};
+    for (const std::string& key : keys) {
+      if (!key.empty()) hosts_[key].push_back(end);
+    }
+  }
+}
+
+result<std::vector<port_ref>> name_index::hosts_in(std::string_view list) const try {
+  host_finder finder{hosts_};
+  base::for_each_line(list, {}, [&finder](const base::line_cursor& line) {
+    for (const std::string_view item : split_outside_brackets(line.rest().substr(0, line.rest().find('#')), ",;"))
+      finder.take_item(item);
+  });
+  return std::move(finder).finish();
+} catch (const failure& refusal) {
+  return error{refusal.code(), refusal.what()};
+}
+
+std::string name_index::list_of(std::span<const port_ref> ports, std::size_t width) const {
+  const std::set<port_ref> chosen{ports.begin(), ports.end()};
+  const auto has_all_of = [&](std::string_view name) {
+    const auto known = hosts_.find(base::in_lower_case(name));
+    return known != hosts_.end() && known->second.size() <= chosen.size() &&
+           std::ranges::all_of(known->second, [&chosen](port_ref end) { return chosen.contains(end); });
+  };
+  std::map<numbered_name, std::size_t> names;
+  for (const port_ref end : chosen) {
+    const snapshot::node& node = fabric_.nodes.at(end.node);
+    const std::string_view server = adapter_name_of(node).server;
+    const std::string_view description = base::trim(node.description);
+    std::string name = madbind::to_string(fabric_.end_port(end).guid);
+    if (node.is_switch()) {
+      name = name_of(end.node);
+    } else if (has_all_of(server)) {
+      name = base::printable(server);
+    } else if (!server.empty() && has_all_of(description)) {
+      name = base::printable(description);
+    }
+    ++names[numbered_name{name}];
+  }
+  return folded_list(names, chosen.size(), width);
+}
+
+std::string name_index::name_of(node_index node) const {
+  const snapshot::node& named = fabric_.nodes.at(node);
+  const std::string_view description = base::trim(named.description);
+  const bool is_unique = !description.empty() && namesakes_.at(description) == 1;
+  if (!is_unique && !named.guid_is_invented)
+    return fmt::format("{} ({})", base::printable(description), madbind::to_string(named.guid));
+  return base::printable(name_of_managed_switch(description).value_or(description));
+}
+
+}  // namespace madbind::inspect
