@@ -46,8 +46,8 @@ if(NOT MADBIND_SANITIZE MATCHES thread)
     transport/sim/fabric/performance.cpp transport/sim/fabric/strictness.cpp transport/sim/fabric/violations.cpp transport/sim/topology/read.cpp)
   target_sources(test_vendor PRIVATE vendor/simulator/cabling.cpp)
   target_sources(test_services PRIVATE vendor/services/sa/selection.cpp vendor/services/smp/attributes.cpp
-    vendor/services/inspect/audit.cpp vendor/services/inspect/snapshots.cpp vendor/services/inspect/verdicts.cpp
-    vendor/services/link/connected_link.cpp vendor/services/link/slow_paths.cpp)
+    vendor/services/inspect/audit.cpp vendor/services/inspect/snapshots.cpp vendor/services/inspect/traffic.cpp
+    vendor/services/inspect/verdicts.cpp vendor/services/link/connected_link.cpp vendor/services/link/slow_paths.cpp)
 endif()
 if(TARGET osmvendor)
   madbind_test(osmvendor SOURCES vendor/abi/osmvendor.cpp vendor/abi/osmvendor_sa.cpp vendor/abi/osmvendor_tuning.cpp

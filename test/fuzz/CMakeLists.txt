@@ -7,8 +7,8 @@ if(MADBIND_SANITIZE MATCHES fuzzer)
 endif()
 
 target_compile_options(fuzz PRIVATE -O0)
-foreach(target engine agents channel topology saved_fabric subnet_list db_csv cable_plan table_dump sa_records
-        resolver_files resolver_socket negotiation link_frames)
+foreach(target engine agents channel topology saved_fabric subnet_list db_csv cable_plan table_dump partition_file
+        host_list sa_records resolver_files resolver_socket negotiation link_frames)
   file(GLOB inputs CONFIGURE_DEPENDS inputs/${target}/*)
   add_test(NAME fuzz.${target} COMMAND fuzz ${target} ${inputs})
 endforeach()

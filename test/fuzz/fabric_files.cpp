@@ -1,10 +1,12 @@
 // The files that describe a running fabric, and everything that is done with a snapshot from one.
 #include <madbind/inspect/checks.hpp>
+#include <madbind/inspect/traffic.hpp>
 
 #include "targets.hpp"
 #include "transport/sim/fabric/model.hpp"
 #include "transport/sim/topology/dumps.hpp"
 #include "transport/sim/topology/generate.hpp"
+#include "transport/sim/topology/partition_file.hpp"
 #include "transport/sim/topology/saved_format.hpp"
 #include "transport/sim/topology/tables.hpp"
 
@@ -25,8 +27,21 @@ void use_in_every_way(const inspect::snapshot& found) {
   const inspect::snapshot again = running.snapshot();
   (void)compare(found, again);
   (void)audit(again);
+  (void)partitions_of(found);
+  (void)changes_between(found, again);
+  if (const auto same = changes_between(found, found))
+    check(same->gained_pairs + same->lost_pairs + same->moved_pairs == 0);
   (void)running.readiness(0);
   (void)running.apply(sim::faults::bring_up{});
+}
+
+const inspect::snapshot& small_tree() {
+  static const inspect::snapshot tree = [] {
+    sim::model running{sim::generate_topology("fat-tree:4,radix=4", small_files).value(), 1};
+    (void)running.apply(sim::faults::bring_up{});
+    return running.snapshot();
+  }();
+  return tree;
 }
 
 void use_unless_refused(const std::function<sim::topology()>& read) {
@@ -63,9 +78,7 @@ void cable_plan(input text) {
 
 void table_dump(input text) {
   use_unless_refused([text] {
-    sim::model running{sim::generate_topology("fat-tree:4,radix=4", small_files).value(), 1};
-    (void)running.apply(sim::faults::bring_up{});
-    sim::topology layout = sim::topology_of(running.snapshot());
+    sim::topology layout = sim::topology_of(small_tree());
     layout.depth = inspect::depth::cables;
     for (sim::topology::node& node : layout.nodes) node.routes.clear();
     sim::table_collector tables{layout};
@@ -73,6 +86,18 @@ void table_dump(input text) {
     tables.finish();
     return layout;
   });
+}
+
+void partition_file(input text) try {
+  const inspect::partition_plan plan = sim::read_partition_file(text.rest, "input", small_tree());
+  check(partitioning_of(small_tree(), &plan).has_value());
+} catch (const failure& refusal) {
+  check(*refusal.what() != '\0');
+}
+
+void host_list(input text) {
+  const inspect::name_index names{small_tree()};
+  if (const auto hosts = names.hosts_in(text.rest)) check(names.hosts_in(names.list_of(*hosts)).value() == *hosts);
 }
 
 }  // namespace madbind::fuzz

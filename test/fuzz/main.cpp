@@ -21,6 +21,8 @@ auto target_named(std::string_view name) {
                                                                   {"db_csv", fuzz::db_csv},
                                                                   {"cable_plan", fuzz::cable_plan},
                                                                   {"table_dump", fuzz::table_dump},
+                                                                  {"partition_file", fuzz::partition_file},
+                                                                  {"host_list", fuzz::host_list},
                                                                   {"sa_records", fuzz::sa_records},
                                                                   {"resolver_files", fuzz::resolver_files},
                                                                   {"resolver_socket", fuzz::resolver_socket},

@@ -35,6 +35,8 @@ void subnet_list(input text);
 void db_csv(input text);
 void cable_plan(input text);
 void table_dump(input text);
+void partition_file(input text);
+void host_list(input text);
 void sa_records(input bytes);
 void resolver_files(input text);
 void resolver_socket(input bytes);

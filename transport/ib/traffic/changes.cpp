@@ -184,6 +184,10 @@ struct busiest_link {
 void compare_loads(const two_fabrics& both, comparison& into) {
   const auto has_trunk = [](const route_loads& loads) { return !loads.links.empty() && loads.links[0].joins_switches; };
   if (!has_trunk(into.before) || !has_trunk(into.after)) return;
+  // A load that could not be counted whole would pass for a lighter one.
+  for (const snapshot* fabric : {&both.before, &both.after}) {
+    if (std::ranges::count(fabric->gaps, gap::subject::routes, &gap::what) != 0) return;
+  }
   const busiest_link was{both.before, into.before};
   const busiest_link is{both.after, into.after};
   const double factor = was.pairs > 0 ? (is.pairs / is.capacity) / (was.pairs / was.capacity) : 0;
