@@ -37,6 +37,8 @@ follow() {
 case_the_subnet_manager_tutorial() { follow docs/tutorials/subnet-manager.md; }
 case_the_fabric_utility_tutorial() { follow docs/tutorials/fabric-utility.md; }
 case_the_simulator_test_tutorial() { follow docs/tutorials/simulator-test.md; }
+case_the_operator_tutorial() { follow docs/tutorials/operator.md; }
+case_the_page_on_traffic() { follow docs/traffic.md; }
 case_the_command_page() { follow docs/command.md; }
 case_the_page_on_dumps() { follow docs/dumps.md; }
 case_the_limits_page() { follow docs/limits.md; }

@@ -89,14 +89,14 @@ case_idle_spines_are_told_from_a_good_engine_and_from_a_change_that_never_applie
   has out '^idle: 60 of the 72 directions between switches; nothing goes through spine\[2-6\]$'
 
   exits 0 madbind compare today.fabric good.fabric
-  lacks out load_
+  has out "^(as before|no change): .*the busiest link's load"
   exits 0 madbind compare today.fabric bad.fabric
   has <(head -n 1 out) '^load_worse: the busiest link has 6.00 times the load: 180 pairs in place of 30, on leaf1\[7\] - spine1\[1\]$'
   has out '^routes: 900 of 1260 pairs take another route'
   exits 0 madbind compare bad.fabric today.fabric --json
   same "the way back" "$(jq -c '[.before[], .after[], .moved_pairs]' out) $(kinds)" '[180,60,30,0,900] load_better routes'
   exits 0 madbind compare today.fabric same.fabric
-  same "no change" "$(<out)" 'no change in cables, LIDs, partitions, routes or findings'
+  same "no change" "$(<out)" "no change: cables, LIDs, partitions, routes, the busiest link's load, findings"
 }
 
 case_four_times_the_load_on_one_link_is_told_from_a_drained_spine() {

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -55,6 +55,25 @@ void print_changes(std::span<const comparison::change> changes) {
   }
 }
 
+void print_what_is_the_same(const comparison& found) {
+  using enum comparison::change::subject;
+  const auto is_compared = [&found](inspect::aspect side) { return std::ranges::count(found.not_checked, side) == 0; };
+  std::vector<std::string_view> same;
+  const auto add = [&](std::string_view word, bool is_known, std::initializer_list<comparison::change::subject> kinds) {
+    if (is_known &&
+        std::ranges::find_first_of(found.changes, kinds, {}, &comparison::change::kind) == found.changes.end())
+      same.push_back(word);
+  };
+  add("cables", true, {cables});
+  add("LIDs", true, {lids});
+  add("partitions", is_compared(inspect::aspect::partitions), {partitions});
+  add("routes", is_compared(inspect::aspect::routes), {routes, contact_gained, contact_lost, hosts_gone, nodes_added});
+  add("the busiest link's load", is_compared(inspect::aspect::routes), {load_worse, load_better});
+  add("findings", true, {new_finding, finding_gone});
+  if (!same.empty())
+    print_text(fmt::format("{}: {}\n", found.changes.empty() ? "no change" : "as before", fmt::join(same, ", ")));
+}
+
 int compare_fabrics(const compare_arguments& given) {
   walk_arguments earlier = given;
   earlier.saved = given.before;
@@ -66,14 +85,7 @@ int compare_fabrics(const compare_arguments& given) {
     print_comparison_as_json(found);
   } else {
     print_changes(found.changes);
-    const auto is_compared = [&found](inspect::aspect side) {
-      return std::ranges::count(found.not_checked, side) == 0;
-    };
-    if (found.changes.empty()) {
-      print_text(fmt::format("no change in cables, LIDs{}{} or findings\n",
-                             is_compared(inspect::aspect::partitions) ? ", partitions" : "",
-                             is_compared(inspect::aspect::routes) ? ", routes" : ""));
-    }
+    print_what_is_the_same(found);
     finish_output();
     say_not_checked(found.not_checked);
   }

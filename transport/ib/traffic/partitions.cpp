@@ -153,7 +153,8 @@ private:
     if (place.why == cause::kept_out) text += ", since the switch's port keeps the P_Key out";
     if (place.why == cause::no_room) text += ", since a switch has no room for more P_Keys";
     if (!peers.empty() && place.why != cause::no_room)
-      text += fmt::format(", and so {} talk there to {}", is_leak ? "can" : "cannot", names_.list_of(peers));
+      text += fmt::format(", and so {} talk there to {}", is_leak ? "can" : "cannot",
+                          peers == ports ? "each other" : names_.list_of(peers));
     const bool is_harmless = place.why == cause::no_room || (peers.empty() && place.found != membership::none);
     return {own_.key, ports, is_leak, is_harmless, std::move(text)};
   }
