@@ -68,7 +68,8 @@ case_a_file_is_read_as_opensm_reads_it() {
   file_that takes "a=0x10010 : $h2=full;" 'only the last 16 bits'
   file_that takes "b=0x10 : $h2=full\nA=0x20 : $h3=full;\n" 'conf:2: OpenSM takes "A" for ALL'
   file_that takes "a=0x10 : 0x0200000001000004, $h3=full;" "which is a node's GUID; that of \"host2\" .* is $h2"
-  file_that takes "a=0x10 : 0x99, 0x98, $h3=full;" 'no port here has the GUID 0x99'
+  file_that takes "a=0x10 : 0x99, 0200000001000005, $h3=full;" 'without 0x, OpenSM does not take it for hexadecimal'
+  same "the absent GUIDs" "$(jq -c .absent out)" '["0x0000000000000099","0x0000080000040005"]'
   file_that takes "a=0x10 : mgid=ff12::1,sl=1, ALL=full;\n" 'ignores "ALL" after an mgid'
   file_that takes "a=0x10 : mgid=fe80::1\n ALL;\n" 'no multicast GID'
 }
@@ -142,7 +143,7 @@ host[2-3] each other, host1 0x8010 0x7fff
 host4 host[1,5-6] 0x8020 0x7fff
 host[5-6] host[1,4] 0x0020 0x7fff'
   exits 1 madbind partitions --saved merged.fabric --expect wanted
-  has out "^leak: in 0x0010 \(red\), host4 \(port $h4\) should be no member but is a full member, and so can talk there to host\[2-3,5-6\]$"
+  has out "^leak: in 0x0010 \(red\), host4 \(port $h4\) should not be a member but is a full member, and so can talk there to host\[2-3,5-6\]$"
   has out '^missing: in 0x0020 \(blue\), host\[5-6\] should be limited members but are not, and so cannot talk there to host4$'
   exits 1 madbind partitions --saved today.fabric --expect wanted --json
   same "a change that never applied" "$(jq -c '[.mismatches[] | [.kind, .pkey, .port_guids]]' out)" \
@@ -152,9 +153,23 @@ host[5-6] host[1,4] 0x0020 0x7fff'
   same "the pairs of the new tenant" "$(jq -c '[.gained_pairs, .lost_pairs, .moved_pairs]' out)" '[4,0,0]'
   exits 1 madbind compare wanted.fabric merged.fabric
   has <(head -n 1 out) '^contact_gained: 12 pairs can talk that could not, such as host\[2-3\] with host\[4-6\]: they now share 0x0010$'
-  has out '^partitions: in 0x0020, host\[4-6\] are now no members$'
+  has out '^partitions: in 0x0020, host\[4-6\] are no longer members$'
   exits 1 madbind compare merged.fabric wanted.fabric
   has out '^contact_lost: 12 pairs can no longer talk'
+}
+
+case_a_swapped_card_has_left_its_tenant_whatever_it_is_called() {
+  tenants >conf
+  on_fabric --fabric fat-tree:6,radix=6 --sm --sm-arg "-P $PWD/conf"
+  madbind save before
+  madbind fault guid host3 0x0300000000000010
+  madbind wait
+  echo '0x0200000001000006 "gpu03 mlx5_0"' >map
+  exits 1 madbind compare before --node-name-map map
+  has out '^contact_lost: 2 pairs can no longer talk, .*gpu03.*: they no longer talk in 0x0010$'
+  exits 0 madbind partitions --expect conf
+  has out "^absent: no port here has $h3;"
+  has err 'the ports that are here can talk'
 }
 
 case_trace_says_when_its_ends_share_no_partition() {

@@ -140,11 +140,35 @@ case_compare_fails_on_lost_contact_and_on_new_findings_alone() {
   madbind wait
   exits 0 madbind compare slow.fabric
   has <(head -n 1 out) '^hosts_gone: 1 host gone: host36$'
+  lacks out '^load_'
   madbind fault route leaf2 "$(lid_of host30)" 255
   exits 1 madbind compare slow.fabric
-  has <(head -n 1 out) '^contact_lost: 12 pairs can no longer talk, such as host\[7-12\] with host30: a route fails$'
+  has <(head -n 1 out) '^contact_lost: 12 pairs can no longer talk, such as host30 with host\[7-12\]: a route fails$'
   exits 1 madbind routes
   has err '6 of the pairs have no known route'
+}
+
+case_compare_claims_nothing_about_what_a_file_does_not_show() {
+  on_fabric --sm --sm-arg '-s 0 -l 1'
+  madbind fault route leaf2 $(($(lid_of host30) + 1)) 255
+  exits 1 madbind routes
+  has err '6 of the routes fail, though their pairs have others'
+  madbind save hole.fabric
+  madbind discover >hole.topo
+  exits 0 madbind compare hole.fabric hole.topo
+  same "with no tables" "$(<out)" 'no change: cables, LIDs, findings'
+  exits 1 madbind compare hole.topo hole.fabric
+  has out '^new_finding: unreachable: .*the earlier file may not show this'
+  exits 0 madbind compare fat-tree:36 hole.topo
+  same "with no LIDs" "$(<out)" 'no change: cables, findings'
+  madbind fault silence leaf3
+  exits 1 madbind save silent.fabric --retries 2
+  exits 1 madbind compare silent.fabric silent.fabric
+  has out '^no change: .*as far as they could be read$'
+  has err 'AFTER lacks the node beyond'
+  exits 1 madbind compare hole.fabric silent.fabric
+  has out '^hosts_gone: 6 hosts gone or not answering: host\[13-18\]$'
+  lacks out load_better
 }
 
 case_compare_takes_dumps_and_knows_a_fabric_with_other_lids() {
@@ -154,7 +178,8 @@ case_compare_takes_dumps_and_knows_a_fabric_with_other_lids() {
   exits 0 madbind compare old/ports opensm-subnet.lst --tables-before old/fts --tables-after opensm-lfts.dump
   has out '^lids: 48 ports with other LIDs, such as host[0-9]+: [0-9]+-[0-9]+ in place of [0-9]+$'
   lacks out '^(cables|nodes_added|hosts_gone|contact|new_finding)'
-  has err 'not checked: .*partitions.*adaptive_routing. These are the static routes'
+  has err 'not checked: .*partitions.*adaptive_routing'
+  has err 'these are the static routes'
   exits 0 madbind compare old/ports ports --json
   holds '.moved_pairs == null and .before.idle_links == null and any(.not_checked[]; . == "routes")' <out || fail "$(<out)"
 }
@@ -167,7 +192,7 @@ gpu_servers() {
     for server in 1 2 3 4; do
       rail=$(((leaf - 1) % 2))
       ((leaf > 2 || server != 3)) || rail=$((1 - rail))
-      echo "leaf$leaf,$server,gpu0$(((leaf - 1) / 2 * 4 + server)) mlx5_$rail,1"
+      echo "leaf$leaf,$server,gpu0$((leaf > 2 ? server + 4 : server)) mlx5_$rail,1"
     done
   done
 }
@@ -176,7 +201,7 @@ case_a_job_is_named_by_its_servers_and_shown_its_bad_links() {
   [[ -e servers ]] || gpu_servers >servers
   on_fabric --fabric servers --sm
   local list
-  printf '# A job\r\ngpu01 slots=8\r\nGPU02.example.org:8\r\n\r\ngpu[05-06]\r\n' >hostfile
+  printf '# A job\r\ngpu01 slots=8\r\nGPU02.example.org:8\r\n\r\ngpu05 8 all.q@gpu05 UNDEFINED\r\ngpu06.lan mlx5_0\r\ngpu06:mlx5_1\r\n' >hostfile
   for list in 'gpu[01-02,05-06]' gpu01,gpu02,gpu05,gpu06 'gpu0[1,5] gpu0[2,6]' 'gpu[01-02,05-06] mlx5_[0-1]' hostfile; do
     exits 0 madbind routes --hosts "$list"
     has out '^8 hosts, 56 pairs$'
@@ -197,7 +222,9 @@ case_a_job_is_named_by_its_servers_and_shown_its_bad_links() {
 errors: gpu05 mlx5_0[1], cabled to leaf3[1], has symbol_errors=9'
   exits 0 madbind routes --hosts gpu01,gpu02
   lacks out '^(slow|errors)'
-  exits 0 madbind trace 'gpu01 mlx5_0' 'gpu05 mlx5_0'
+  exits 1 madbind trace gpu01 gpu05
+  has err '"gpu01" stands for 2 ports; .* such as "gpu01 mlx5_0"'
+  exits 0 madbind trace GPU01:mlx5_0 'gpu05 mlx5_0'
   has out ' leaf3 .* in: slow; out: errors$'
   has out '^errors: gpu05 mlx5_0\[1\]'
   exits 0 madbind trace 'gpu01 mlx5_0' 'gpu05 mlx5_0' --json
@@ -225,10 +252,11 @@ case_wrong_input_gets_a_clear_error() {
     has err "$2"
     same "the output" "$(<out)" ''
   }
-  refused host1,host99 'no host with a cable is called "host99"$'
-  refused 'host[30-40]' '"host37", nor 3 of the other names'
-  refused 'host[01-02]' 'called "host01"'
-  refused host1,leaf1 'called "leaf1"'
+  refused host1,host99 'no host with a cable is called host99$'
+  refused 'host[30-40]' 'called host\[37-40\]$'
+  refused 'host[01-02]' 'called host\[01-02\]$'
+  refused host1,leaf1 'called leaf1$'
+  refused 'host1 mlx5_9,host2:mlx5_9' 'called host1 mlx5_9,host2:mlx5_9$'
   refused host1 'names only host1, and a route needs two'
   refused 'host[1-' 'a bracket is not closed'
   refused 'host[4-1]' 'expected rising numbers'

@@ -17,6 +17,7 @@ public:
   explicit node_names(const std::string& path);
 
   [[nodiscard]] std::string name_of(guid node, std::string_view description) const;
+  [[nodiscard]] bool has(guid node) const { return names_.contains(node); }
   /// Puts the names in place of the descriptions.
   void rename(inspect::snapshot& fabric) const;
 

@@ -129,9 +129,9 @@ std::vector<std::string> names_of(std::span<const inspect::aspect> sides) {
 
 void say_not_checked(std::span<const inspect::aspect> sides) {
   if (sides.empty()) return;
-  const bool may_adapt = sides.back() == inspect::aspect::adaptive_routing;
-  say(fmt::format("not checked: {}{}", fmt::join(names_of(sides), ", "),
-                  may_adapt ? ". These are the static routes; switches that route adaptively spread the load" : ""));
+  say(fmt::format("not checked: {}", fmt::join(names_of(sides), ", ")));
+  if (sides.back() == inspect::aspect::adaptive_routing)
+    say("these are the static routes; switches that route adaptively spread the load");
 }
 
 bool say_gaps(const inspect::snapshot& fabric) {

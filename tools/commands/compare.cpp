@@ -1,7 +1,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <utility>
 
+#include <madbind/inspect/checks.hpp>
 #include <madbind/inspect/traffic.hpp>
 
 #include "tools/cli/json.hpp"
@@ -38,6 +40,7 @@ void print_comparison_as_json(const comparison& found) {
               const comparison::change& next = found.changes[index];
               return std::vector<cell>{std::string{to_string(next.kind)}, next.text, next.count, next.fails()};
             });
+  out.value("unchanged", found.unchanged);
   out.value("not_checked", names_of(found.not_checked));
   out.finish();
 }
@@ -55,50 +58,61 @@ void print_changes(std::span<const comparison::change> changes) {
   }
 }
 
-void print_what_is_the_same(const comparison& found) {
-  using enum comparison::change::subject;
-  const auto is_compared = [&found](inspect::aspect side) { return std::ranges::count(found.not_checked, side) == 0; };
-  std::vector<std::string_view> same;
-  const auto add = [&](std::string_view word, bool is_known, std::initializer_list<comparison::change::subject> kinds) {
-    if (is_known &&
-        std::ranges::find_first_of(found.changes, kinds, {}, &comparison::change::kind) == found.changes.end())
-      same.push_back(word);
-  };
-  add("cables", true, {cables});
-  add("LIDs", true, {lids});
-  add("partitions", is_compared(inspect::aspect::partitions), {partitions});
-  add("routes", is_compared(inspect::aspect::routes), {routes, contact_gained, contact_lost, hosts_gone, nodes_added});
-  add("the busiest link's load", is_compared(inspect::aspect::routes), {load_worse, load_better});
-  add("findings", true, {new_finding, finding_gone});
-  if (!same.empty())
-    print_text(fmt::format("{}: {}\n", found.changes.empty() ? "no change" : "as before", fmt::join(same, ", ")));
+/// A map lacks the GUID of a card that has just been swapped. That card takes the name of the one in its place, or the
+/// two would no longer be known for one host.
+void rename_both(const node_names& names, inspect::snapshot& before, inspect::snapshot& after) {
+  const std::vector<inspect::node_index> twins = counterparts_of(before, after);
+  names.rename(before);
+  names.rename(after);
+  for (std::size_t index = 0; index < twins.size(); ++index) {
+    if (twins[index] == inspect::no_node) continue;
+    inspect::snapshot::node& was = before.nodes[index];
+    inspect::snapshot::node& is = after.nodes[twins[index]];
+    if (names.has(is.guid)) {
+      was.description = is.description;
+    } else if (names.has(was.guid)) {
+      is.description = was.description;
+    }
+  }
 }
 
-int compare_fabrics(const compare_arguments& given) {
-  walk_arguments earlier = given;
+int compare_fabrics(compare_arguments given) {
+  const bool has_map = !given.names.empty();
+  const node_names names{std::exchange(given.names, {})};
+  walk_arguments earlier;
   earlier.saved = given.before;
   earlier.tables = given.tables_before;
-  const inspect::snapshot before = walk_or_load(earlier, inspect::depth::everything);
-  const inspect::snapshot after = walk_or_load(given, inspect::depth::everything);
+  inspect::snapshot before = walk_or_load(earlier, inspect::depth::everything);
+  inspect::snapshot after = walk_or_load(given, inspect::depth::everything);
+  if (has_map) rename_both(names, before, after);
   const comparison found = changes_between(before, after).value();
+  const bool is_complete = before.gaps.empty() && after.gaps.empty();
   if (given.json) {
     print_comparison_as_json(found);
   } else {
     print_changes(found.changes);
-    print_what_is_the_same(found);
+    if (!found.unchanged.empty()) {
+      print_text(fmt::format("{}: {}{}\n", found.changes.empty() ? "no change" : "as before",
+                             fmt::join(found.unchanged, ", "), is_complete ? "" : ", as far as they could be read"));
+    }
     finish_output();
     say_not_checked(found.not_checked);
   }
-  return std::ranges::any_of(found.changes, &comparison::change::fails) ? 1 : 0;
+  for (const auto& [word, fabric] : {std::pair{"BEFORE", &before}, {"AFTER", &after}}) {
+    if (fabric->gaps.empty()) continue;
+    say(fmt::format("{} lacks {}{}", word, explain(*fabric, fabric->gaps.front()),
+                    fabric->gaps.size() == 1 ? "" : fmt::format("; and {} more", fabric->gaps.size() - 1)));
+  }
+  return is_complete && std::ranges::none_of(found.changes, &comparison::change::fails) ? 0 : 1;
 }
 
 }  // namespace
 
 void add_compare(command& top) {
-  command own =
-      top.add("compare",
-              "Show what has changed, the worst first; exit with 1 if hosts lose or gain contact, or on a new finding",
-              "madbind compare today.fabric drained.fabric\nmadbind compare yesterday.fabric");
+  command own = top.add("compare",
+                        "Show what has changed, the worst first; exit with 1 on a new finding, or if hosts that are in "
+                        "both lose or gain contact",
+                        "madbind compare today.fabric drained.fabric\nmadbind compare yesterday.fabric");
   auto& given = own.performs<compare_arguments>(compare_fabrics);
   const auto add_file = [&own](const std::string& name, const std::string& help, std::string& into) {
     return own.checked(name, "", help, "a file", [&into](const std::string& text) { return !(into = text).empty(); });

@@ -67,6 +67,10 @@ void print_partitions_as_json(const inspect::snapshot& fabric, const partitionin
               const partitioning::mismatch& own = found.mismatches[index];
               return row_of({std::string{word_for(own)}, shown(own.key), own.text}, {&own.ports});
             });
+  std::vector<std::string> absent(found.absent.size());
+  std::ranges::transform(found.absent, absent.begin(), [](guid port) { return to_string(port); });
+  out.value("absent", std::move(absent));
+  out.value("warnings", found.warnings);
   out.finish();
 }
 
@@ -122,9 +126,18 @@ void print_partitions(const inspect::snapshot& fabric, const partitioning& found
     const partitioning::group& own = found.groups[index];
     return {names.list_of(own.hosts, 28), peers_text(names, found, index), keys_as_text(own.keys)};
   });
-  if (!found.mismatches.empty()) print_text("\n");
+  if (!found.mismatches.empty() || !found.absent.empty()) print_text("\n");
   for (const partitioning::mismatch& wrong : found.mismatches)
     print_text(fmt::format("{}: {}\n", word_for(wrong), wrong.text));
+  if (found.absent.empty()) return;
+  std::vector<std::string> first(std::min<std::size_t>(found.absent.size(), 3));
+  std::ranges::transform(std::span{found.absent}.first(first.size()), first.begin(),
+                         [](guid port) { return to_string(port); });
+  print_text(fmt::format("absent: no port here has {}{}; a host is off, or has another card than the file says\n",
+                         fmt::join(first, ", "),
+                         found.absent.size() == first.size()
+                             ? ""
+                             : fmt::format(" or {} more of the GUIDs", found.absent.size() - first.size())));
 }
 
 int report_partitions(const partitions_arguments& given) {
@@ -140,9 +153,11 @@ int report_partitions(const partitions_arguments& given) {
   const bool is_complete = say_gaps(fabric) && found.unread.empty();
   if (!found.unread.empty()) say("the P_Keys are not known of " + inspect::name_index{fabric}.list_of(found.unread));
   const bool is_as_expected = std::ranges::all_of(found.mismatches, &partitioning::mismatch::is_harmless);
-  if (!given.expected.empty() && is_as_expected)
-    say(fmt::format("{} can talk as {} says, and in no other way",
-                    is_complete ? "all ports" : "the ports that could be read", given.expected));
+  if (!given.expected.empty() && is_as_expected) {
+    const std::string_view which = found.absent.empty() ? "all ports" : "the ports that are here";
+    say(fmt::format("{} can talk as {} says, and in no other way", is_complete ? which : "the ports that could be read",
+                    given.expected));
+  }
   return is_complete && is_as_expected ? 0 : 1;
 }
 

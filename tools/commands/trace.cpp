@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <madbind/inspect/checks.hpp>
+#include <madbind/inspect/traffic.hpp>
 #include <madbind/smp/attributes.hpp>
 #include <madbind/text.hpp>
 
@@ -25,8 +26,13 @@ struct trace_arguments : walk_arguments {
 
 inspect::port_ref end_named(const inspect::snapshot& fabric, const std::string& text) {
   const result<inspect::port_ref> found = fabric.find(text);
-  if (!found) say_gaps(fabric);
-  return found.value();
+  if (found) return *found;
+  const result<std::vector<inspect::port_ref>> server = inspect::name_index{fabric}.hosts_in(text);
+  if (server && server->size() == 1) return server->front();
+  say_gaps(fabric);
+  if (!server || fabric.nodes[server->front().node].description == text) throw failure{found.error()};
+  throw std::runtime_error{fmt::format("{} stands for {} ports; give the description or GUID of one, such as {}",
+                                       base::quote(text), server->size(), fabric.name_of(server->front()))};
 }
 
 /// A LID need have no owner: where its route ends is then the question.

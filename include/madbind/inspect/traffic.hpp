@@ -64,12 +64,13 @@ struct route_loads {
   std::uint64_t busiest_link_pairs = 0;  ///< The most on a link between switches.
   std::uint64_t idle_links = 0;          ///< The directions between switches that have no pair.
   std::uint64_t pairs_without_route = 0;
+  std::uint64_t failed_routes = 0;  ///< Those of the other pairs, to some of their LIDs or by some of their planes.
   std::map<unsigned, std::uint64_t> routes_by_hops{};  ///< Two hosts of one leaf are two hops apart.
   std::vector<thin_leaf> thin_leaves{};
   std::vector<stray_adapter> stray_adapters{};
 };
 
-/// How the static routes between those hosts load the links, whatever their partitions. No hosts stand for all.
+/// How the static routes between those hosts load the links, whatever their partitions. An empty `hosts` means all.
 [[nodiscard]] MADBIND_API route_loads loads_of(const snapshot& fabric, std::span<const port_ref> hosts = {});
 
 /// Two ports can talk if they are members of one partition, and at least one of them is a full member.
@@ -103,6 +104,7 @@ struct partitioning {
   std::vector<group> groups{};
   std::vector<port_ref> unread{};  ///< The hosts whose P_Key tables are not known.
   std::vector<mismatch> mismatches{};
+  std::vector<guid> absent{};           ///< The GUIDs in the file that no port has. OpenSM passes over them.
   std::vector<std::string> warnings{};  ///< What OpenSM takes from the file, but hardly as it was meant.
 };
 
@@ -142,9 +144,10 @@ struct comparison {
   std::uint64_t gained_pairs = 0;  ///< They can talk, and could not.
   std::uint64_t lost_pairs = 0;
   std::uint64_t moved_pairs = 0;  ///< They have a route in both, but not the same.
-  route_loads before{};
+  route_loads before{};           ///< Without the hosts that are gone.
   route_loads after{};
-  std::vector<aspect> not_checked{};  ///< In one or both.
+  std::vector<std::string> unchanged{};  ///< What has been compared and is the same, in words.
+  std::vector<aspect> not_checked{};     ///< In one or both.
 };
 
 /// The enumerator's name.

@@ -259,9 +259,9 @@ counter_reader::counter_reader(const vendor& ports, const walk_arguments& given,
       fabric_{fabric} {}
 
 std::vector<reading> counter_reader::read_errors(const std::set<inspect::port_ref>& ports) {
-  const auto is_at_one = [&ports](const inspect::gap& next) {
+  const auto is_at_one = [&](const inspect::gap& next) {
     const auto first = ports.lower_bound(next.at);
-    return first != ports.end() && first->node == next.at.node;
+    return first != ports.end() && (next.at.number == 0 ? first->node == next.at.node : *first == next.at);
   };
   std::vector<reading> wanted = ports_to_read(fabric_);
   std::erase_if(wanted, [&ports](const reading& next) { return !ports.contains(next.port); });

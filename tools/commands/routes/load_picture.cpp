@@ -76,20 +76,21 @@ public:
     const bool is_large = edges_.size() > 100;
     const auto is_level = [this](const auto& edge) { return tiers_[edge.first.first] == tiers_[edge.first.second]; };
     // A torus has no tiers, and in one row its links would hide each other.
-    const bool has_rows = 4 * static_cast<std::size_t>(std::ranges::count_if(edges_, is_level)) <= edges_.size();
+    const auto level = static_cast<std::size_t>(std::ranges::count_if(edges_, is_level));
+    const bool has_rows = 4 * level <= edges_.size();
     std::string out = fmt::format(
         "graph routes {{\n"
         "  graph [label=<<table border=\"0\" cellpadding=\"5\" cellspacing=\"4\"><tr><td colspan=\"5\">The static "
         "routes between {} hosts. "
         "Each switch shows the most pairs on any of its links to another.</td></tr><tr>{}<td><font color=\"{}\">slow, "
         "or with errors</font></td></tr></table>>, "
-        "labelloc=t, fontname=Helvetica, fontsize={}, splines=line, outputorder=edgesfirst, {}];\n"
+        "labelloc=t, fontname=Helvetica, fontsize={}, splines={}, outputorder=edgesfirst, {}];\n"
         "  node [shape=box, style=\"rounded,filled\", fontname=Helvetica, fontsize=12, margin=0.05, width=0.5];\n"
         "  edge [fontname=Helvetica, fontsize=11, {}];\n",
-        loads_.hosts, legend, faulty_colour, is_large ? 22 : 12,
+        loads_.hosts, legend, faulty_colour, is_large ? 22 : 12, has_rows && level != 0 ? "true" : "line",
         has_rows ? fmt::format("nodesep=0.1, ranksep={}", is_large ? 5 : 1.5)
                  : "layout=neato, overlap=false, sep=\"+12\"",
-        has_rows ? "tailport=s, headport=n" : "len=2");
+        has_rows && level == 0 ? "tailport=s, headport=n" : "len=2");
     const auto statement = [this](inspect::node_index index) { return node_statement(index); };
     if (has_rows) out += rows_of(fabric_, tiers_, statement);
     for (inspect::node_index index = 0; !has_rows && index < nodes_.size(); ++index) out += statement(index);

@@ -29,13 +29,15 @@ struct routes_arguments : walk_arguments {
 /// Of each kind, so that the summary fits a screen.
 constexpr std::size_t most_lines = 4;
 
-std::vector<inspect::port_ref> job_in(const std::string& given, const inspect::name_index& names) {
+std::vector<inspect::port_ref> job_in(std::string given, const inspect::name_index& names) {
+  if (given == "-") given = "/dev/stdin";
   std::error_code ignored;
   const bool is_file = std::filesystem::exists(given, ignored) && !std::filesystem::is_directory(given, ignored);
   result<std::vector<inspect::port_ref>> hosts =
       names.hosts_in(is_file ? base::plain_text(base::read_small_file(given)) : given);
   if (!hosts) {
-    const bool may_be_path = !is_file && given.find_first_of("./") != std::string::npos;
+    const bool may_be_path =
+        !is_file && given.find_first_of("./") != std::string::npos && given.find_first_of(", [") == std::string::npos;
     throw std::runtime_error{fmt::format("{}: {}{}", is_file ? given : "--hosts", hosts.error().message(),
                                          may_be_path ? ", and there is no such file" : "")};
   }
@@ -58,10 +60,15 @@ public:
 
   void print_summary() const {
     if (fabric_.has(inspect::aspect::routes)) {
-      print_text(fmt::format("{} hosts, {} pairs\n", loads_.hosts, pairs()));
+      print_text(
+          fmt::format("{} hosts, {} pairs{}\n", loads_.hosts, pairs(),
+                      loads_.pairs_without_route == 0
+                          ? ""
+                          : fmt::format("; not counted, for want of a known route: {}", loads_.pairs_without_route)));
       if (loads_.busiest_link_pairs != 0) print_busiest();
       if (!trunks_.empty()) print_idle();
       std::vector<std::string> hops;
+      hops.reserve(loads_.routes_by_hops.size());
       for (const auto& [count, routes] : loads_.routes_by_hops)
         hops.push_back(fmt::format("{} for {} routes", count, routes));
       if (!hops.empty()) print_text(fmt::format("hops: {}\n", fmt::join(hops, ", ")));
@@ -78,6 +85,7 @@ public:
     out.value("hosts", loads_.hosts);
     out.value("pairs", pairs());
     out.value("pairs_without_route", if_routed(loads_.pairs_without_route));
+    out.value("failed_routes", if_routed(loads_.failed_routes));
     out.value("busiest_link_pairs", if_routed(loads_.busiest_link_pairs));
     out.value("idle_links", if_routed(loads_.idle_links));
     const std::vector<std::pair<unsigned, std::uint64_t>> hops{loads_.routes_by_hops.begin(),
@@ -127,14 +135,19 @@ private:
     return fmt::format("{}[{}]", names_.name_of(end.node), end.number);
   }
 
+  static std::string pairs_text(const link_load& link) {
+    return fmt::format("{} pair{}", link.pairs, link.pairs == 1 ? "" : "s");
+  }
+
   static std::string against_share(const link_load& link) {
     if (link.even_share == 0) return "though it is on no shortest path";
     return fmt::format("{:.2f} times its even share", static_cast<double>(link.routes) / link.even_share);
   }
 
   void print_busiest() const {
-    const bool has_more_routes =
-        std::ranges::any_of(trunks_, [](const link_load& link) { return link.routes != link.pairs; });
+    std::uint64_t all_routes = 0;
+    for (const auto& [hops, routes] : loads_.routes_by_hops) all_routes += routes;
+    const bool has_more_routes = all_routes > pairs() - loads_.pairs_without_route;
     const std::array<column, 6> columns{{{"", "FROM"},
                                          {"", "TO"},
                                          {"", "RATE"},
@@ -155,14 +168,17 @@ private:
     const auto equals = std::ranges::count_if(trunks_, [this](const link_load& link) {
       return link.routes == trunks_[0].routes && fabric_.at(link.exit).rate == fabric_.at(trunks_[0].exit).rate;
     });
-    print_text(fmt::format("busiest: {} pairs, {}{}\n", trunks_[0].pairs, against_share(trunks_[0]),
+    print_text(fmt::format("busiest: {}, {}{}\n", pairs_text(trunks_[0]), against_share(trunks_[0]),
                            equals == 1 ? "" : fmt::format("; {} directions are as busy", equals)));
     // A link that the cabling makes busy would hide one that the routes make so.
-    const auto excess = [](const link_load& link) { return static_cast<double>(link.routes) - link.even_share; };
+    const auto excess = [this](const link_load& link) {
+      const double over = static_cast<double>(link.routes) - link.even_share;
+      return over > link.even_share / 4 ? over / gigabits(fabric_.at(link.exit).rate.value_or(link_rate{})) : 0;
+    };
     const link_load& worst = *std::ranges::max_element(trunks_, {}, excess);
-    if (&worst > &top.back() && excess(worst) > std::max(worst.even_share / 4, 1.25 * excess(trunks_[0]))) {
-      print_text(fmt::format("most above its share: {} to {} has {} pairs, {}\n", end_text(worst.exit),
-                             end_text(fabric_.at(worst.exit).peer), worst.pairs, against_share(worst)));
+    if (&worst != trunks_.data() && excess(worst) > 1.25 * excess(trunks_[0])) {
+      print_text(fmt::format("most above its share: {} to {} has {}, {}\n", end_text(worst.exit),
+                             end_text(fabric_.at(worst.exit).peer), pairs_text(worst), against_share(worst)));
     }
   }
 
@@ -174,6 +190,9 @@ private:
       if (link.joins_switches && link.pairs == 0 && link.even_share > 0) ++wasted;
       has_share_and_load[link.exit.node].first |= link.even_share > 0;
       has_share_and_load[link.exit.node].second |= link.pairs != 0;
+    }
+    for (const inspect::gap& missing : fabric_.gaps) {
+      if (missing.what == inspect::gap::subject::routes) has_share_and_load.erase(missing.at.node);
     }
     std::vector<inspect::port_ref> unused;
     for (const auto& [node, has] : has_share_and_load) {
@@ -248,7 +267,10 @@ int report_routes(const routes_arguments& given) {
   if (loads.pairs_without_route != 0)
     say(fmt::format("{} of the pairs have no known route, and are not counted; madbind audit says why",
                     loads.pairs_without_route));
-  return is_complete && loads.pairs_without_route == 0 ? 0 : 1;
+  if (loads.failed_routes != 0)
+    say(fmt::format("{} of the routes fail, though their pairs have others; madbind audit says why",
+                    loads.failed_routes));
+  return is_complete && loads.pairs_without_route == 0 && loads.failed_routes == 0 ? 0 : 1;
 }
 
 }  // namespace

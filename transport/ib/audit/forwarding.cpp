@@ -112,6 +112,18 @@ bool passes_gate(const snapshot& fabric, port_ref end, pkey key) {
   return lets_in(fabric.at(gate), key) && lets_out(fabric.at(gate), as_full_member(key));
 }
 
+std::vector<pkey> usable_keys_of(const snapshot& fabric, port_ref end) {
+  std::map<pkey, pkey> best;
+  for (const pkey key : fabric.at(end).pkeys) {
+    if (base_of(key) != pkey{0} && passes_gate(fabric, end, key))
+      best[base_of(key)] = std::max(best[base_of(key)], key);
+  }
+  std::vector<pkey> keys;
+  keys.reserve(best.size());
+  for (const auto& [partition, key] : best) keys.push_back(key);
+  return keys;
+}
+
 forwarding::forwarding(const snapshot& fabric)
     : fabric_{fabric}, has_routes_(fabric.nodes.size(), fabric.has(aspect::routes)) {
   for (node_index index = 0; index < fabric.nodes.size(); ++index) {

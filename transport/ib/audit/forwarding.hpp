@@ -52,6 +52,8 @@ bool lets_in(const snapshot::port& gate, pkey key) noexcept;
 bool lets_out(const snapshot::port& gate, pkey key) noexcept;
 /// Whether an end port's switch lets through what the port sends with that entry, and the replies.
 bool passes_gate(const snapshot& fabric, port_ref end, pkey key);
+/// The entries with which an end port can talk: one for each partition, and none that its switch keeps out.
+std::vector<pkey> usable_keys_of(const snapshot& fabric, port_ref end);
 
 template <class Test>
 bool any_port(const snapshot& fabric, Test test) {

@@ -76,6 +76,13 @@ std::optional<pkey> partition_for(const snapshot& fabric, port_ref from, port_re
   return found == own.end() ? std::nullopt : std::optional{*found};
 }
 
+bool are_partitioned(const snapshot& fabric, port_ref one, port_ref other) {
+  if (one.node == other.node || fabric.at(one).pkeys.empty() || fabric.at(other).pkeys.empty()) return false;
+  const std::vector<pkey> own = usable_keys_of(fabric, one);
+  const std::vector<pkey> theirs = usable_keys_of(fabric, other);
+  return own.empty() || theirs.empty() || !may_talk(own, theirs);
+}
+
 }  // namespace
 
 route trace(const snapshot& fabric, port_ref from, lid to) {
@@ -87,8 +94,7 @@ route trace(const snapshot& fabric, port_ref from, lid to) {
     // A switch is in one plane, and only a host has to be reached by all.
     if (!other.problem.empty() && way.end.number != 0) way = std::move(other);
   }
-  way.is_partitioned =
-      way.problem.empty() && way.end.node != from.node && !may_talk(fabric.end_port(from), fabric.end_port(way.end));
+  way.is_partitioned = way.problem.empty() && are_partitioned(fabric, from, way.end);
   return way;
 }
 

@@ -11,6 +11,7 @@
 #include <madbind/inspect/checks.hpp>
 #include <madbind/text.hpp>
 
+#include "transport/ib/audit/forwarding.hpp"
 #include "transport/ib/audit/naming.hpp"
 #include "transport/ib/traffic/loads.hpp"
 #include "transport/ib/traffic/memberships.hpp"
@@ -42,6 +43,8 @@ void compare_nodes(const two_fabrics& both, comparison& into) {
   std::vector<port_ref> added = end_ports_of(both.after);
   std::erase_if(added, [&in_both](port_ref end) { return in_both.contains(end); });
 
+  const bool has_silent_nodes = std::ranges::count(both.after.gaps, gap::subject::neighbor, &gap::what) != 0;
+  const std::string_view gone_or_silent = has_silent_nodes ? "gone or not answering" : "gone";
   const auto report = [&](change_kind kind, bool of_switches, std::vector<port_ref> ports) {
     const bool is_added = kind == change_kind::nodes_added;
     const snapshot& fabric = is_added ? both.after : both.before;
@@ -51,7 +54,7 @@ void compare_nodes(const two_fabrics& both, comparison& into) {
     const std::string_view what =
         of_switches ? (ports.size() == 1 ? "switch" : "switches") : (ports.size() == 1 ? "host" : "hosts");
     into.changes.push_back({kind,
-                            fmt::format("{} {} {}: {}", ports.size(), what, is_added ? "added" : "gone",
+                            fmt::format("{} {} {}: {}", ports.size(), what, is_added ? "added" : gone_or_silent,
                                         (is_added ? both.names_after : both.names_before).list_of(ports)),
                             ports.size()});
   };
@@ -102,6 +105,8 @@ void compare_cables(const two_fabrics& both, comparison& into) {
       by_change[what].push_back(std::move(text));
     }
   }
+  by_change.erase(std::string_view{});
+  if (by_change.empty()) into.unchanged.emplace_back("cables");
   for (const std::string_view what : order) {
     const std::vector<std::string>& texts = by_change[what];
     if (texts.empty()) continue;
@@ -114,12 +119,23 @@ void compare_cables(const two_fabrics& both, comparison& into) {
   }
 }
 
-void compare_lids(const two_fabrics& both, comparison& into) {
+/// The hosts and the switches that are in both.
+std::vector<two_fabrics::host> common_ends_of(const two_fabrics& both) {
   std::vector<two_fabrics::host> ends = both.hosts;
   for (node_index index = 0; index < both.counterparts.size(); ++index) {
     if (both.before.nodes[index].is_switch() && both.counterparts[index] != no_node)
       ends.push_back({{index, 0}, {both.counterparts[index], 0}});
   }
+  return ends;
+}
+
+void compare_lids(const two_fabrics& both, comparison& into) {
+  const auto shows_lids = [](const snapshot& fabric) {
+    return fabric.depth != depth::cables ||
+           any_port(fabric, [](const snapshot::port& end) { return is_unicast(end.lid); });
+  };
+  if (!shows_lids(both.before) || !shows_lids(both.after)) return;
+  std::vector<two_fabrics::host> ends = common_ends_of(both);
   const auto lids_text = [](const snapshot::port& end) {
     const std::vector<lid> lids = lids_of(end);
     if (lids.empty()) return std::string{"none"};
@@ -128,7 +144,7 @@ void compare_lids(const two_fabrics& both, comparison& into) {
   std::erase_if(ends, [&](const two_fabrics::host& end) {
     return lids_of(both.before.at(end.before)) == lids_of(both.after.at(end.after));
   });
-  if (ends.empty()) return;
+  if (ends.empty()) return void(into.unchanged.emplace_back("LIDs"));
   into.changes.push_back(
       {change_kind::lids,
        fmt::format("{} with other LIDs, such as {}: {} in place of {}", counted(ends.size(), "port"),
@@ -140,7 +156,7 @@ void compare_lids(const two_fabrics& both, comparison& into) {
 void compare_partitions(const two_fabrics& both, comparison& into) {
   if (!both.before.has(aspect::partitions) || !both.after.has(aspect::partitions)) return;
   std::map<pkey, std::map<membership, std::vector<port_ref>>> changed;
-  for (const two_fabrics::host& host : both.hosts) {
+  for (const two_fabrics::host& host : common_ends_of(both)) {
     if (both.before.at(host.before).pkeys.empty() || both.after.at(host.after).pkeys.empty()) continue;
     std::map<pkey, std::pair<membership, membership>> own;
     for (const pkey key : usable_keys_of(both.before, host.before)) own[base_of(key)].first = membership_by(key);
@@ -149,13 +165,14 @@ void compare_partitions(const two_fabrics& both, comparison& into) {
       if (how.first != how.second) changed[key][how.second].push_back(host.after);
     }
   }
+  if (changed.empty()) into.unchanged.emplace_back("partitions");
   for (const auto& [key, by_outcome] : changed) {
     std::vector<std::string> parts;
     std::uint64_t hosts = 0;
     for (const auto& [how, ports] : by_outcome) {
       const bool is_plural = ports.size() > 1;
-      parts.push_back(fmt::format("{} {} now {}", both.names_after.list_of(ports, 32), is_plural ? "are" : "is",
-                                  words_for(how, is_plural)));
+      parts.push_back(fmt::format("{} {} {} {}", both.names_after.list_of(ports, 32), is_plural ? "are" : "is",
+                                  how == membership::none ? "no longer" : "now", words_for(how, is_plural)));
       hosts += ports.size();
     }
     into.changes.push_back(
@@ -185,14 +202,15 @@ void compare_loads(const two_fabrics& both, comparison& into) {
   const auto has_trunk = [](const route_loads& loads) { return !loads.links.empty() && loads.links[0].joins_switches; };
   if (!has_trunk(into.before) || !has_trunk(into.after)) return;
   // A load that could not be counted whole would pass for a lighter one.
-  for (const snapshot* fabric : {&both.before, &both.after}) {
-    if (std::ranges::count(fabric->gaps, gap::subject::routes, &gap::what) != 0) return;
-  }
+  const bool is_whole = into.after.pairs_without_route <= into.before.pairs_without_route;
+  const bool was_whole = into.before.pairs_without_route <= into.after.pairs_without_route;
   const busiest_link was{both.before, into.before};
   const busiest_link is{both.after, into.after};
   const double factor = was.pairs > 0 ? (is.pairs / is.capacity) / (was.pairs / was.capacity) : 0;
   // A smaller change would not show in the text.
-  if (factor > 0 && std::abs(factor - 1) >= 0.005) {
+  const bool is_the_same = is.pairs == was.pairs ? is.capacity == was.capacity : std::abs(factor - 1) < 0.005;
+  if (is_the_same && is_whole && was_whole) into.unchanged.emplace_back("the busiest link's load");
+  if (!is_the_same && factor > 0 && (factor > 1 ? was_whole : is_whole)) {
     const bool shows_rates = was.at_rate != is.at_rate;
     const cable link{is.link.exit, both.after.at(is.link.exit).peer};
     into.changes.push_back(
@@ -202,11 +220,15 @@ void compare_loads(const two_fabrics& both, comparison& into) {
                      cable_text(both.names_after, link)),
          is.link.pairs});
   }
-  if (into.after.idle_links == into.before.idle_links) return;
+  if (into.after.idle_links == into.before.idle_links || !is_whole || !was_whole) return;
   const auto trunks = std::ranges::count_if(into.after.links, &link_load::joins_switches);
+  // Nothing is gained if idle links have been taken away.
+  if (into.after.idle_links < into.before.idle_links &&
+      trunks < std::ranges::count_if(into.before.links, &link_load::joins_switches))
+    return;
   into.changes.push_back(
       {into.after.idle_links > into.before.idle_links ? change_kind::load_worse : change_kind::load_better,
-       fmt::format("{} of the {} directions between switches are idle, in place of {}", into.after.idle_links, trunks,
+       fmt::format("idle directions between switches: {} of {}, in place of {}", into.after.idle_links, trunks,
                    into.before.idle_links),
        into.after.idle_links});
 }
@@ -248,9 +270,12 @@ result<comparison> changes_between(const snapshot& before, const snapshot& after
   if (!have_a_node_in_common(both))
     return error{errc::invalid_argument,
                  "the two fabrics have nothing in common: no node is in both, by its GUID or its name"};
-  comparison made{.hosts = both.hosts.size(), .before = loads_of(before), .after = loads_of(after)};
-  for (const auto part : {compare_pairs, compare_findings, compare_nodes, compare_cables, compare_lids,
-                          compare_partitions, compare_loads})
+  // The loss of hosts would otherwise pass for a lighter load.
+  std::vector<port_ref> kept(both.hosts.size());
+  std::ranges::transform(both.hosts, kept.begin(), &two_fabrics::host::before);
+  comparison made{.hosts = both.hosts.size(), .before = loads_of(before, kept), .after = loads_of(after)};
+  for (const auto part : {compare_nodes, compare_cables, compare_lids, compare_partitions, compare_pairs, compare_loads,
+                          compare_findings})
     part(both, made);
   std::multimap<change_kind, comparison::change> by_kind;
   for (comparison::change& next : made.changes) by_kind.emplace(next.kind, std::move(next));

@@ -23,6 +23,24 @@ struct claim {
   friend auto operator<=>(const claim&, const claim&) = default;
 };
 
+/// Whether the snapshot has what it takes to make such a finding.
+bool could_show(const snapshot& fabric, const finding& found) {
+  using enum finding_kind;
+  switch (found.kind) {
+    case unreachable:
+    case routing_loop:
+    case credit_loop:
+      return fabric.has(!found.lids.empty() && is_multicast(found.lids[0]) ? aspect::multicast_routes : aspect::routes);
+    case inactive_link: return fabric.has(aspect::link_states);
+    case slow_link: return fabric.has(aspect::supported_rates);
+    case misconfigured: return fabric.has(aspect::port_settings) && fabric.has(aspect::partitions);
+    case no_master:
+    case several_masters: return fabric.has(aspect::subnet_manager) && !fabric.is_unmanaged;
+    case no_sa: return fabric.has(aspect::sa) && !fabric.is_unmanaged;
+    default: return true;
+  }
+}
+
 struct audited_fabric {
   /// `common` gives a port the number that it has in both snapshots.
   audited_fabric(const snapshot& fabric, const std::function<port_ref(port_ref)>& common) : findings{audit(fabric)} {
@@ -66,8 +84,9 @@ void compare_findings(const two_fabrics& both, comparison& into) {
                                 return is_gone ? port_ref{unused, place.number} : both.in_after(place);
                               }};
   const audited_fabric after{both.after, [](port_ref place) { return place; }};
-  const auto add = [&into](comparison::change::subject kind, const finding& found) {
-    into.changes.push_back({kind, fmt::format("{}: {}", to_string(found.kind), found.text), 1});
+  const std::size_t earlier_changes = into.changes.size();
+  const auto add = [&into](comparison::change::subject kind, const finding& found, std::string_view remark = {}) {
+    into.changes.push_back({kind, fmt::format("{}: {}{}", to_string(found.kind), found.text, remark), 1});
   };
   std::vector<const finding*> fresh;
   for (std::size_t index = 0; index < after.findings.size(); ++index) {
@@ -75,14 +94,18 @@ void compare_findings(const two_fabrics& both, comparison& into) {
       fresh.push_back(&after.findings[index]);
   }
   std::ranges::sort(fresh, {}, [](const finding* next) { return std::pair{~next->host_pairs, next}; });
-  for (const finding* next : fresh) add(comparison::change::subject::new_finding, *next);
+  for (const finding* next : fresh)
+    add(comparison::change::subject::new_finding, *next,
+        could_show(both.before, *next) ? "" : " (the earlier file may not show this)");
   for (std::size_t index = 0; index < before.findings.size(); ++index) {
     const std::span<const claim> own = before.claims[index];
     const auto still_holds = [&after](const claim& next) { return after.all.contains(next); };
     // The first claim is only that there is a finding of the kind.
-    if (std::ranges::none_of(own.size() == 1 ? own : own.subspan(1), still_holds))
+    if (std::ranges::none_of(own.size() == 1 ? own : own.subspan(1), still_holds) &&
+        could_show(both.after, before.findings[index]))
       add(comparison::change::subject::finding_gone, before.findings[index]);
   }
+  if (into.changes.size() == earlier_changes) into.unchanged.emplace_back("findings");
 }
 
 }  // namespace madbind::inspect

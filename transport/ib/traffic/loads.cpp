@@ -34,6 +34,7 @@ public:
 
   [[nodiscard]] const tally& of(port_ref exit) const { return links_[tables_.index_of(exit)]; }
   [[nodiscard]] std::uint64_t routed_pairs() const noexcept { return routed_pairs_; }
+  [[nodiscard]] std::uint64_t failed_routes() const noexcept { return failed_routes_; }
   [[nodiscard]] const std::vector<std::uint64_t>& routes_by_hops() const noexcept { return routes_by_hops_; }
 
 private:
@@ -45,14 +46,14 @@ private:
     for (std::size_t index = 0; index < job_.size(); ++index) {
       const neighborhood& sources = job_[index];
       const std::uint64_t senders = sources.hosts.size() - (&sources == &home ? 1 : 0);
-      bool is_routed = false;
+      std::uint64_t arrivals = 0;
       ++visit_;
       for (std::size_t plane = 0; senders != 0 && plane < sources.switches.size(); ++plane) {
         tally each;
         for (routes_to& routes : std::span{routes_}.first(lids.size()))
           each.routes += follow(routes, sources.switches[plane], destination, senders) ? 1U : 0U;
         each.pairs = each.routes == 0 ? 0 : 1;
-        is_routed = is_routed || each.routes != 0;
+        arrivals += each.routes;
         if (&sources == &home) {
           add_to_hosts(sources, plane, each, destination);
         } else {
@@ -60,7 +61,9 @@ private:
           sent_[index][plane].routes += each.routes;
         }
       }
-      if (is_routed) routed_pairs_ += senders;
+      if (arrivals == 0) continue;
+      routed_pairs_ += senders;
+      failed_routes_ += senders * ((sources.switches.size() * lids.size()) - arrivals);
     }
   }
 
@@ -112,6 +115,7 @@ private:
   std::vector<std::vector<tally>> sent_;  ///< By neighborhood and plane, what each host sends to other neighborhoods.
   std::vector<std::uint64_t> routes_by_hops_;
   std::uint64_t routed_pairs_ = 0;
+  std::uint64_t failed_routes_ = 0;
   std::uint64_t visit_ = 0;  ///< It numbers the pairs of a destination and a neighborhood.
 };
 
@@ -187,6 +191,7 @@ route_loads loads_of(const snapshot& fabric, std::span<const port_ref> hosts) {
   const load_count counted{tables, job};
   add_links(tables, counted, even_shares(tables, job), loads);
   loads.pairs_without_route = (loads.hosts * loads.hosts) - loads.hosts - counted.routed_pairs();
+  loads.failed_routes = counted.failed_routes();
   for (unsigned hops = 0; const std::uint64_t routes : counted.routes_by_hops()) {
     if (routes != 0) loads.routes_by_hops[hops] = routes;
     ++hops;

@@ -22,7 +22,7 @@ constexpr membership membership_by(pkey entry) noexcept {
   return detail::is_full_member(entry) ? membership::full : membership::limited;
 }
 
-/// As in "a full member".
+/// As in "a full member". For none it is "a member", which the sentence must deny.
 std::string_view words_for(membership how, bool is_plural);
 /// As in 0x7fff.
 std::string pkey_text(pkey key);
@@ -36,8 +36,6 @@ inline membership membership_in(const member_table& members, port_ref end) {
   return found == members.end() ? membership::none : found->second;
 }
 
-/// The entries with which an end port can talk: one for each partition, and none that its switch keeps out.
-std::vector<pkey> usable_keys_of(const snapshot& fabric, port_ref end);
 member_tables members_of(const snapshot& fabric);
 
 /// What OpenSM makes of its partition file on one fabric.
@@ -49,6 +47,7 @@ struct partition_plan {
   };
 
   std::map<pkey, partition> partitions;
+  std::vector<guid> absent;
   std::vector<std::string> warnings;
 };
 

@@ -1,5 +1,5 @@
 // Lists of hosts as Slurm and MPI write them, in both directions.
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>
@@ -76,73 +76,17 @@ std::vector<std::string> expanded(std::string_view item) {
   return names;
 }
 
-class host_finder {
-public:
-  explicit host_finder(const host_table& hosts) : hosts_{hosts} {}
-
-  /// A description may have blanks, and so may a line of an MPI hostfile, as in "gpu01 slots=8".
-  void take_item(std::string_view item) {
-    if (item.size() > 1 && item.starts_with('"') && item.ends_with('"')) item = item.substr(1, item.size() - 2);
-    if (take(item)) return;
-    const std::vector<std::string> whole = expanded(item);
-    const std::vector<std::string_view> words = split_outside_brackets(item, " \t");
-    if (words.size() == 1 || std::ranges::any_of(whole, [this](const std::string& name) { return look_up(name); }))
-      return take_each(whole);
-    for (const std::string_view word : words) {
-      if (word.find('=') == base::absent) take_each(expanded(word));
-    }
-  }
-
-  result<std::vector<port_ref>> finish() && {
-    if (unknown_count_ != 0) {
-      const std::string more =
-          unknown_count_ == 1 ? "" : fmt::format(", nor {} of the other names", unknown_count_ - 1);
-      return error{errc::no_such_node, "no host with a cable is called " + base::quote(first_unknown_) + more};
-    }
-    if (found_.empty()) return error{errc::invalid_argument, "the list of hosts is empty"};
-    return std::vector<port_ref>{found_.begin(), found_.end()};
-  }
-
-private:
-  [[nodiscard]] const std::vector<port_ref>* look_up(std::string_view name) const {
-    const std::string spelt = base::in_lower_case(name);
-    const std::optional<guid> as_guid = parse_guid(name);
-    // MPICH puts a colon and a number of ranks after a name, and a scheduler may add the domain.
-    const std::string plain = spelt.find(' ') == base::absent ? spelt.substr(0, spelt.find_first_of(":.")) : spelt;
-    for (const std::string& key : {spelt, as_guid ? madbind::to_string(*as_guid) : spelt, plain}) {
-      if (const auto known = hosts_.find(key); known != hosts_.end()) return &known->second;
-    }
-    return nullptr;
-  }
-
-  bool take(std::string_view name) {
-    const std::vector<port_ref>* ports = look_up(name);
-    if (ports != nullptr) found_.insert(ports->begin(), ports->end());
-    return ports != nullptr;
-  }
-
-  void take_each(const std::vector<std::string>& names) {
-    for (const std::string& name : names) {
-      if (!take(name) && unknown_count_++ == 0) first_unknown_ = name;
-    }
-  }
-
-  const host_table& hosts_;
-  std::set<port_ref> found_;
-  std::string first_unknown_;
-  std::size_t unknown_count_ = 0;
-};
-
 /// A name, split at the last number of its first word.
 struct numbered_name {
+  bool is_guid;  ///< Those come last, or they would crowd out the names.
   std::string prefix;
   std::string suffix;
   std::optional<std::uint32_t> number;
   std::string digits;
 
-  explicit numbered_name(std::string_view name) : prefix{name} {
+  explicit numbered_name(std::string_view name) : is_guid{base::has_hex_prefix(name)}, prefix{name} {
     const std::size_t last = name.substr(0, name.find(' ')).find_last_of(decimal_digits);
-    if (last == base::absent || base::has_hex_prefix(name)) return;
+    if (last == base::absent || is_guid) return;
     const std::size_t first = name.find_last_not_of(decimal_digits, last) + 1;
     number = base::parse_digits<std::uint32_t>(name.substr(first, last + 1 - first));
     if (!number) return;
@@ -192,10 +136,80 @@ std::string folded_list(const std::map<numbered_name, std::size_t>& names, std::
   return ports == 0 ? text : fmt::format("{} and {} more", text, ports);
 }
 
+class host_finder {
+public:
+  explicit host_finder(const host_table& hosts) : hosts_{hosts} {}
+
+  /// Blanks may be part of a description, stand between names, or come before the rest of a hostfile's line.
+  void take_item(std::string_view item) {
+    if (item.size() > 1 && item.starts_with('"') && item.ends_with('"')) item = item.substr(1, item.size() - 2);
+    if (take(item)) return;
+    std::vector<std::string_view> words = split_outside_brackets(item, " \t");
+    const auto is_setting = [](std::string_view word) { return word.find('=') != base::absent || is_count(word); };
+    if (words.size() > 1) words.erase(std::find_if(words.begin() + 1, words.end(), is_setting), words.end());
+    const std::vector<std::string> whole = expanded(fmt::format("{}", fmt::join(words, " ")));
+    if (words.size() < 2 || knows_any(whole) || (words.size() == 2 && !knows_any(expanded(words[1]))))
+      return take_each(whole);
+    for (const std::string_view word : words) take_each(expanded(word));
+  }
+
+  result<std::vector<port_ref>> finish() && {
+    if (!unknown_.empty())
+      return error{errc::no_such_node, "no host with a cable is called " + folded_list(unknown_, unknown_.size(), 200)};
+    if (found_.empty()) return error{errc::invalid_argument, "the list of hosts is empty"};
+    return std::vector<port_ref>{found_.begin(), found_.end()};
+  }
+
+private:
+  static bool is_count(std::string_view word) { return base::parse_digits<std::uint16_t>(word).has_value(); }
+
+  /// A scheduler may add the domain. After a colon, MPICH has a number of ranks, and others have the device.
+  static std::string plain_form_of(std::string_view name) {
+    const std::size_t server_end = std::min(name.find_first_of(": "), name.size());
+    const std::string_view server = name.substr(0, std::min(name.find('.'), server_end));
+    const std::string_view rest = name.substr(std::min(server_end + 1, name.size()));
+    return rest.empty() || is_count(rest) ? std::string{server} : fmt::format("{} {}", server, rest);
+  }
+
+  [[nodiscard]] const std::vector<port_ref>* look_up(std::string_view name) const {
+    const std::string spelt = base::in_lower_case(name);
+    const std::optional<guid> as_guid = parse_guid(name);
+    for (const std::string& key : {spelt, as_guid ? madbind::to_string(*as_guid) : spelt, plain_form_of(spelt)}) {
+      if (const auto known = hosts_.find(key); known != hosts_.end()) return &known->second;
+    }
+    return nullptr;
+  }
+
+  [[nodiscard]] bool knows_any(const std::vector<std::string>& names) const {
+    return std::ranges::any_of(names, [this](const std::string& name) { return look_up(name) != nullptr; });
+  }
+
+  bool take(std::string_view name) {
+    const std::vector<port_ref>* ports = look_up(name);
+    if (ports != nullptr) found_.insert(ports->begin(), ports->end());
+    return ports != nullptr;
+  }
+
+  void take_each(const std::vector<std::string>& names) {
+    constexpr std::size_t longest_shown = 80;
+    for (const std::string& name : names) {
+      if (take(name) || unknown_.size() == most_names) continue;
+      unknown_.emplace(numbered_name{name.empty() ? "\"\"" : base::printable(name.substr(0, longest_shown))}, 1);
+    }
+  }
+
+  const host_table& hosts_;
+  std::set<port_ref> found_;
+  std::map<numbered_name, std::size_t> unknown_;
+};
+
 }  // namespace
 
 name_index::name_index(const snapshot& fabric) : fabric_{fabric} {
-  for (const snapshot::node& node : fabric.nodes) ++namesakes_[base::trim(node.description)];
+  for (const snapshot::node& node : fabric.nodes) {
+    ++namesakes_[base::trim(node.description)];
+    if (const auto short_name = name_of_managed_switch(node.description)) ++namesakes_[*short_name];
+  }
   for (const port_ref end : end_ports_of(fabric)) {
     const snapshot::node& node = fabric.nodes[end.node];
     if (!is_host(node)) continue;
@@ -251,7 +265,9 @@ std::string name_index::name_of(node_index node) const {
   const bool is_unique = !description.empty() && namesakes_.at(description) == 1;
   if (!is_unique && !named.guid_is_invented)
     return fmt::format("{} ({})", base::printable(description), madbind::to_string(named.guid));
-  return base::printable(name_of_managed_switch(description).value_or(description));
+  // The chips of a director switch share its name.
+  const std::string_view short_name = name_of_managed_switch(description).value_or(description);
+  return base::printable(namesakes_.at(short_name) == 1 ? short_name : description);
 }
 
 }  // namespace madbind::inspect

@@ -24,11 +24,14 @@ constexpr std::size_t later = 1;
 /// Where a host's active planes lead. An adapter that is cabled to another stands in for a switch.
 using first_nodes = both_sides<std::vector<node_index>>;
 
-/// The hosts that send from the same switches, are reached from the same switches, and have the same P_Keys.
+/// By origin, whether its routes get to a host.
+using reach = both_sides<std::vector<bool>>;
+
+/// The hosts that reach the same hosts, are reached by the same, and have the same P_Keys.
 struct host_class {
-  std::size_t origin;
-  both_sides<std::vector<bool>> reached_from;  ///< By origin.
-  both_sides<std::vector<pkey>> keys;          ///< Empty if they are not known.
+  std::size_t origin;                  ///< The first of those whose routes fare as theirs do.
+  std::size_t reached_from;            ///< The index of their reach.
+  both_sides<std::vector<pkey>> keys;  ///< Empty if they are not known.
 
   friend auto operator<=>(const host_class&, const host_class&) = default;
 };
@@ -49,26 +52,15 @@ public:
       ++origins_[place->second].hosts;
       homes.push_back(place->second);
     }
-    for (std::size_t index = 0; index < homes.size(); ++index)
-      classes_[class_of(both.hosts[index], homes[index])].push_back(both.hosts[index].after);
+    sort_into_classes(homes);
   }
 
   void report(comparison& into) const {
     using enum comparison::change::subject;
-    both_sides<contact_change> changed;  // By the side on which they can talk.
-    for (const auto& [one, hosts] : classes_) {
-      for (const auto& [other, peers] : classes_) {
-        const bool can = can_talk_in(later, one, other);
-        const std::uint64_t pairs = hosts.size() * (peers.size() - (&one == &other ? 1 : 0));
-        if (pairs != 0 && can != can_talk_in(earlier, one, other))
-          changed.at(can ? later : earlier).add(one, other, pairs);
-      }
-    }
-    into.gained_pairs = changed[later].pairs;
-    into.lost_pairs = changed[earlier].pairs;
+    into.gained_pairs = report_contact(later, into);
+    into.lost_pairs = report_contact(earlier, into);
     into.moved_pairs = moved_pairs_;
-    if (into.gained_pairs != 0) into.changes.push_back({contact_gained, text_for(changed, later), into.gained_pairs});
-    if (into.lost_pairs != 0) into.changes.push_back({contact_lost, text_for(changed, earlier), into.lost_pairs});
+    if (has_routes_ && moved_pairs_ == 0 && !has_other_fates_) into.unchanged.emplace_back("routes");
     const std::uint64_t pairs = (into.hosts * into.hosts) - into.hosts;
     if (moved_pairs_ == 0) return;
     const std::uint64_t percent = 100 * moved_pairs_ / pairs;
@@ -84,15 +76,7 @@ private:
     std::uint64_t hosts = 0;
   };
 
-  struct contact_change {
-    std::uint64_t pairs = 0;
-    std::map<const host_class*, std::vector<const host_class*>> peers;
-
-    void add(const host_class& one, const host_class& other, std::uint64_t more) {
-      pairs += more;
-      peers[&one].push_back(&other);
-    }
-  };
+  using class_entry = std::pair<const host_class, std::vector<port_ref>>;
 
   enum class arrival : std::uint8_t { fails, arrives, unknown };
 
@@ -105,19 +89,42 @@ private:
     return found;
   }
 
-  host_class class_of(const two_fabrics::host& host, std::size_t home) {
-    host_class made{home, {}, {}};
-    if (has_keys_ && !both_.before.at(host.before).pkeys.empty() && !both_.after.at(host.after).pkeys.empty()) {
-      made.keys = {usable_keys_of(both_.before, host.before), usable_keys_of(both_.after, host.after)};
-      for (std::vector<pkey>& keys : made.keys) keys.resize(std::max<std::size_t>(keys.size(), 1));
+  void sort_into_classes(std::span<const std::size_t> homes) {
+    std::map<reach, std::size_t> known;
+    std::vector<std::size_t> reach_of_host;
+    for (std::size_t index = 0; index < homes.size(); ++index) {
+      const auto [place, is_new] =
+          known.try_emplace(follow_routes_to(both_.hosts[index], homes[index]), reaches_.size());
+      if (is_new) reaches_.push_back(place->first);
+      reach_of_host.push_back(place->second);
     }
-    made.reached_from.fill(std::vector<bool>(origins_.size(), !has_routes_));
-    if (has_routes_) follow_routes_to(host, made);
-    return made;
+    std::map<std::vector<bool>, std::size_t> by_fates;
+    std::vector<std::size_t> first_alike;
+    for (std::size_t index = 0; index < origins_.size(); ++index) {
+      std::vector<bool> fates;
+      for (const reach& next : reaches_) fates.insert(fates.end(), {next[earlier][index], next[later][index]});
+      first_alike.push_back(by_fates.try_emplace(std::move(fates), index).first->second);
+    }
+    for (std::size_t index = 0; index < homes.size(); ++index) {
+      const two_fabrics::host& host = both_.hosts[index];
+      classes_[{first_alike[homes[index]], reach_of_host[index], keys_of(host)}].push_back(host.after);
+    }
+  }
+
+  /// A table with no usable entry has one of zero, since an empty one is not known.
+  [[nodiscard]] both_sides<std::vector<pkey>> keys_of(const two_fabrics::host& host) const {
+    if (!has_keys_ || both_.before.at(host.before).pkeys.empty() || both_.after.at(host.after).pkeys.empty()) return {};
+    both_sides<std::vector<pkey>> keys{usable_keys_of(both_.before, host.before),
+                                       usable_keys_of(both_.after, host.after)};
+    for (std::vector<pkey>& own : keys) own.resize(std::max<std::size_t>(own.size(), 1));
+    return keys;
   }
 
   /// Contact goes by the first LID, which is the one that most programs use. A pair has moved if any route has.
-  void follow_routes_to(const two_fabrics::host& host, host_class& into) {
+  reach follow_routes_to(const two_fabrics::host& host, std::size_t home) {
+    reach found;
+    found.fill(std::vector<bool>(origins_.size(), true));
+    if (!has_routes_) return found;
     const both_sides<std::vector<lid>> lids{lids_of(both_.before.at(host.before)), lids_of(both_.after.at(host.after))};
     std::vector<bool> has_moved(origins_.size());
     for (std::size_t path = 0; path < std::max<std::size_t>(std::min(lids[earlier].size(), lids[later].size()), 1);
@@ -129,15 +136,17 @@ private:
         const arrival was = arrival_from(earlier, starts[earlier], host.before);
         const arrival is = arrival_from(later, starts[later], host.after);
         if (was == arrival::arrives && is == arrival::arrives && !are_same_routes(starts)) has_moved[index] = true;
+        has_other_fates_ = has_other_fates_ || was != is;
         if (path != 0) continue;
         // A route that is not known is taken to be as in the other snapshot.
-        into.reached_from[earlier][index] = (was == arrival::unknown ? is : was) != arrival::fails;
-        into.reached_from[later][index] = (is == arrival::unknown ? was : is) != arrival::fails;
+        found[earlier][index] = (was == arrival::unknown ? is : was) != arrival::fails;
+        found[later][index] = (is == arrival::unknown ? was : is) != arrival::fails;
       }
     }
     for (std::size_t index = 0; index < origins_.size(); ++index) {
-      if (has_moved[index]) moved_pairs_ += origins_[index].hosts - (index == into.origin ? 1 : 0);
+      if (has_moved[index]) moved_pairs_ += origins_[index].hosts - (index == home ? 1 : 0);
     }
+    return found;
   }
 
   /// Any one plane will do.
@@ -167,42 +176,67 @@ private:
     });
   }
 
-  static bool are_routed(std::size_t side, const host_class& one, const host_class& other) {
-    return other.reached_from.at(side)[one.origin] && one.reached_from.at(side)[other.origin];
+  [[nodiscard]] bool are_routed(std::size_t side, const host_class& one, const host_class& other) const {
+    return reaches_[other.reached_from].at(side)[one.origin] && reaches_[one.reached_from].at(side)[other.origin];
   }
 
-  static bool can_talk_in(std::size_t side, const host_class& one, const host_class& other) {
+  [[nodiscard]] bool can_talk_in(std::size_t side, const host_class& one, const host_class& other) const {
     const std::vector<pkey>& theirs = other.keys.at(side);
     return are_routed(side, one, other) && (theirs.empty() || may_talk(one.keys.at(side), theirs));
   }
 
-  /// The example is the hosts that have most such peers, with all hosts that have the very same.
-  [[nodiscard]] std::string text_for(const both_sides<contact_change>& changed, std::size_t side) const {
-    const auto hosts_in = [this](std::span<const host_class* const> some) {
-      std::vector<port_ref> ports;
-      for (const host_class* next : some)
-        ports.insert(ports.end(), classes_.at(*next).begin(), classes_.at(*next).end());
-      return ports;
-    };
-    const contact_change& all = changed.at(side);
-    const auto& [one, others] = *std::ranges::max_element(all.peers, {}, [this](const auto& entry) {
-      return std::pair{entry.second.size(), ~classes_.at(*entry.first).front().node};
-    });
-    std::vector<const host_class*> alike;
-    for (const auto& [next, peers] : all.peers) {
-      if (peers == others) alike.push_back(next);
+  /// Those to which the class can talk on that side alone.
+  [[nodiscard]] std::vector<const class_entry*> peers_only_in(std::size_t side, const class_entry& one) const {
+    std::vector<const class_entry*> peers;
+    for (const class_entry& other : classes_) {
+      if ((&one != &other || one.second.size() > 1) && can_talk_in(side, one.first, other.first) &&
+          !can_talk_in(1 - side, one.first, other.first))
+        peers.push_back(&other);
     }
-    const host_class& other = *others.front();
-    std::string why = side == later ? "they have routes" : "a route fails";
-    if (are_routed(1 - side, *one, other)) {
-      const auto key =
-          std::ranges::find_if(one->keys.at(side), [&](pkey own) { return accepts(other.keys.at(side), own); });
-      why = fmt::format("they {} {}", side == later ? "now share" : "no longer talk in", pkey_text(base_of(*key)));
+    return peers;
+  }
+
+  /// Returns the pairs that can talk on that side alone. The example is the hosts that have most such peers.
+  std::uint64_t report_contact(std::size_t side, comparison& into) const {
+    std::uint64_t pairs = 0;
+    std::uint64_t most = 0;
+    std::vector<const class_entry*> example;
+    std::vector<const class_entry*> its_peers;
+    for (const class_entry& one : classes_) {
+      std::vector<const class_entry*> peers = peers_only_in(side, one);
+      std::uint64_t hosts = 0;
+      for (const class_entry* other : peers) hosts += other->second.size();
+      pairs += one.second.size() * (hosts - static_cast<std::uint64_t>(std::ranges::count(peers, &one)));
+      if (hosts > most) {
+        most = hosts;
+        example = {&one};
+        its_peers = std::move(peers);
+      } else if (peers == its_peers) {
+        example.push_back(&one);
+      }
     }
-    return fmt::format("{} {}, such as {} with {}: {}", counted(all.pairs, "pair"),
-                       side == later ? "can talk that could not" : "can no longer talk",
-                       both_.names_after.list_of(hosts_in(alike), 32), both_.names_after.list_of(hosts_in(others), 32),
-                       why);
+    if (pairs == 0) return 0;
+    using enum comparison::change::subject;
+    into.changes.push_back(
+        {side == later ? contact_gained : contact_lost,
+         fmt::format("{} {}, such as {} with {}: {}", counted(pairs, "pair"),
+                     side == later ? "can talk that could not" : "can no longer talk", list_of(example),
+                     list_of(its_peers), cause_for(side, example[0]->first, its_peers[0]->first)),
+         pairs});
+    return pairs;
+  }
+
+  [[nodiscard]] std::string list_of(std::span<const class_entry* const> some) const {
+    std::vector<port_ref> ports;
+    for (const class_entry* next : some) ports.insert(ports.end(), next->second.begin(), next->second.end());
+    return both_.names_after.list_of(ports, 32);
+  }
+
+  [[nodiscard]] std::string cause_for(std::size_t side, const host_class& one, const host_class& other) const {
+    if (!are_routed(1 - side, one, other)) return side == later ? "they have routes" : "a route fails";
+    const auto key =
+        std::ranges::find_if(one.keys.at(side), [&](pkey own) { return accepts(other.keys.at(side), own); });
+    return fmt::format("they {} {}", side == later ? "now share" : "no longer talk in", pkey_text(base_of(*key)));
   }
 
   const two_fabrics& both_;
@@ -211,7 +245,9 @@ private:
                                 routes_to{tables_[later], both_.after.nodes.size()}};
   bool has_routes_;
   bool has_keys_;
+  bool has_other_fates_ = false;  ///< Some route arrives in one snapshot alone.
   std::vector<origin> origins_;
+  std::vector<reach> reaches_;
   std::map<host_class, std::vector<port_ref>> classes_;  ///< With its hosts in the later snapshot.
   std::uint64_t moved_pairs_ = 0;
 };

@@ -146,9 +146,10 @@ private:
     const std::string who =
         is_plural ? names_.list_of(ports)
                   : fmt::format("{} (port {})", names_.list_of(ports), madbind::to_string(fabric_.at(ports[0]).guid));
-    std::string text = fmt::format("in {}{}, {} should be {} but {} {}", pkey_text(own_.key),
+    std::string text = fmt::format("in {}{}, {} should {}be {} but {} {}", pkey_text(own_.key),
                                    own_.name.empty() ? "" : " (" + base::printable(own_.name) + ")", who,
-                                   words_for(place.wanted, is_plural), is_plural ? "are" : "is",
+                                   place.wanted == membership::none ? "not " : "", words_for(place.wanted, is_plural),
+                                   is_plural ? "are" : "is",
                                    place.found == membership::none ? "not" : words_for(place.found, is_plural));
     if (place.why == cause::kept_out) text += ", since the switch's port keeps the P_Key out";
     if (place.why == cause::no_room) text += ", since a switch has no room for more P_Keys";
@@ -180,6 +181,7 @@ result<partitioning> partitioning_of(const snapshot& fabric, const partition_pla
     planned = plan->partitions;
     follow_chosen_keys(actual, planned);
     for (const auto& [key, wanted] : planned) all[key].name = wanted.name;
+    made.absent = plan->absent;
     made.warnings = plan->warnings;
   }
   const name_index names{fabric};

@@ -126,8 +126,7 @@ public:
       if (!is_cut && !bytes.empty()) ++where_.number;
     }
     if (line_of_header_ == 0) refuse("it defines no partition");
-    if (absent_ports_ > 1)
-      plan_.warnings.push_back(fmt::format("{} more of its GUIDs are of no port here", absent_ports_ - 1));
+    plan_.absent.assign(absent_.begin(), absent_.end());
     std::erase_if(plan_.partitions, [](const auto& entry) { return entry.second.members.empty(); });
     return std::move(plan_);
   }
@@ -193,8 +192,9 @@ private:
       const auto namesake =
           std::ranges::find(plan_.partitions, name, [](const auto& entry) { return entry.second.name; });
       if (namesake != plan_.partitions.end()) return void(open_ = &namesake->second);
-      while (plan_.partitions.contains(pkey{++last_chosen_}) && last_chosen_ < raw(inspect::base_of(default_pkey))) {
-      }
+      while (last_chosen_ < raw(inspect::base_of(default_pkey)) &&
+             (last_chosen_ == 0 || plan_.partitions.contains(pkey{last_chosen_})))
+        ++last_chosen_;
       key = pkey{last_chosen_};
       if (plan_.partitions.contains(key)) refuse("no P_Key is left for it");
     }
@@ -267,9 +267,11 @@ private:
     if (const auto node = by_node_guid_.find(wanted); node != by_node_guid_.end()) {
       warn(fmt::format("OpenSM ignores {}, which is a node's GUID; that of {} is {}", name,
                        fabric_.name_of(node->second), to_string(fabric_.at(node->second).guid)));
-    } else if (absent_ports_++ == 0) {
-      warn(fmt::format("no port here has the GUID {}, so OpenSM ignores it", base::printable(name)));
+    } else if (!base::has_hex_prefix(name)) {
+      warn(fmt::format("no port has the GUID {}; without 0x, OpenSM does not take it for hexadecimal",
+                       base::printable(name)));
     }
+    absent_.insert(wanted);
     return {};
   }
 
@@ -307,7 +309,7 @@ private:
   bool is_long_ = false;
   bool is_past_end_ = false;
   std::uint32_t line_of_header_ = 0;
-  std::size_t absent_ports_ = 0;
+  std::set<guid> absent_;
   std::uint16_t last_chosen_ = 0;
   inspect::partition_plan::partition* open_ = nullptr;  ///< The definition that has had no semicolon yet.
   membership usual_ = membership::limited;
