@@ -12,7 +12,7 @@ namespace {
 
 /// The key with the highest count, and of several such the last.
 template <class Key>
-std::pair<Key, std::size_t> commonest_in(const std::map<Key, std::size_t>& counts) {
+std::pair<Key, std::size_t> highest_count_in(const std::map<Key, std::size_t>& counts) {
   return *std::ranges::max_element(counts, {}, [](const auto& entry) { return std::tie(entry.second, entry.first); });
 }
 
@@ -61,7 +61,7 @@ std::vector<route_loads::stray_adapter> strays_among(std::span<const cabled_adap
   std::vector<route_loads::stray_adapter> strays;
   std::size_t on_rail = 0;
   for (const cabled_adapter& next : adapters) {
-    const auto [rail, count] = commonest_in(devices[next.leaf]);
+    const auto [rail, count] = highest_count_in(devices[next.leaf]);
     if (count < 2 || 3 * count < 2 * totals[next.leaf]) continue;
     if (rail == next.device) {
       ++on_rail;
@@ -88,7 +88,7 @@ std::vector<route_loads::thin_leaf> thin_leaves_of(const forwarding& tables, std
   }
   if (hosts_at.empty()) return {};
   // A spine may have a host or two, such as the SM's, and is no leaf for that.
-  const std::size_t enough = commonest_in(hosts_at).second / 4;
+  const std::size_t enough = highest_count_in(hosts_at).second / 4;
   std::erase_if(hosts_at, [enough](const auto& entry) { return entry.second <= enough; });
 
   const auto uplinks_of = [&](node_index leaf) {
@@ -108,7 +108,7 @@ std::vector<route_loads::thin_leaf> thin_leaves_of(const forwarding& tables, std
   for (const auto& [leaf, count] : hosts_at) ++by_model[model_of(leaf)][uplinks_of(leaf)];
   std::vector<route_loads::thin_leaf> thin;
   for (const auto& [leaf, count] : hosts_at) {
-    const route_loads::thin_leaf own{leaf, uplinks_of(leaf), commonest_in(by_model[model_of(leaf)]).first};
+    const route_loads::thin_leaf own{leaf, uplinks_of(leaf), highest_count_in(by_model[model_of(leaf)]).first};
     if (own.uplinks < own.usual_uplinks && of_interest.contains(leaf)) thin.push_back(own);
   }
   std::ranges::sort(thin, {}, [](const route_loads::thin_leaf& next) { return std::pair{next.uplinks, next.node}; });
