@@ -166,7 +166,7 @@ BOOST_AUTO_TEST_CASE(an_sa_that_keeps_up_gets_everything_in_the_order_of_arrival
   BOOST_TEST(sa.serve_all(30ms) == tids({1, 2, 3, 4, 5, 6}));
 }
 
-BOOST_AUTO_TEST_CASE(an_sa_that_is_behind_gets_the_query_last_heard_of_and_no_repeat) {
+BOOST_AUTO_TEST_CASE(an_sa_that_is_behind_gets_a_repeated_query_first_and_only_once) {
   busy_sa sa;
   sa.stall();
   for (std::uint64_t number = 1; number <= 3; ++number) {
@@ -175,8 +175,39 @@ BOOST_AUTO_TEST_CASE(an_sa_that_is_behind_gets_the_query_last_heard_of_and_no_re
   }
   sa.send(1, 2);
   sa.send(99, 9999);
-  BOOST_TEST(sa.serve_all(1ms) == tids({2, 3, 1}));
+  BOOST_TEST(sa.serve_all(1ms) == tids({2, 1, 3}));
   BOOST_TEST(sa.counters().dropped_duplicate == 2U);
+}
+
+BOOST_AUTO_TEST_CASE(a_peer_whose_queries_span_over_a_second_gets_its_latest_answered) {
+  busy_sa sa;
+  sa.stall();
+  for (std::uint64_t number = 1; number <= 4; ++number) {
+    sa.send(1, number);
+    sa.pass(600ms);
+  }
+  // The first has the share of the patient.
+  BOOST_TEST(sa.serve_all(1ms) == tids({1, 4, 2, 3}));
+}
+
+BOOST_AUTO_TEST_CASE(peers_that_ask_anew_after_each_answer_wait_no_longer_than_in_order_of_arrival) {
+  busy_sa sa;
+  std::map<std::uint64_t, time_point> sent;
+  const auto ask_from = [&](std::uint16_t peer) {
+    sa.send(peer, sent.emplace(sent.size() + 1, sa.now).first->first);
+  };
+  for (std::uint16_t count = 0; count < 10 * 16; ++count) ask_from(1 + (count % 10));
+  duration longest{};
+  for (unsigned answers = 0; answers < 3000; ++answers) {
+    sa.take();
+    const message query = sa.held.front();
+    longest = std::max(longest, sa.now - sent.at(raw(query.tid())));
+    sa.pass(3ms);
+    sa.finish_oldest();
+    ask_from(raw(query.peer().lid));
+  }
+  BOOST_TEST(sa.queries().is_behind());
+  BOOST_TEST(longest < 10 * 17 * 3ms);
 }
 
 BOOST_AUTO_TEST_CASE(another_question_under_the_same_tid_is_no_repeat) {
@@ -239,7 +270,7 @@ BOOST_AUTO_TEST_CASE(a_patient_asker_is_answered_while_its_own_host_floods) {
   busy_sa sa;
   sa.stall();
   sa.send(1, 1);
-  sa.pass(200ms);
+  sa.pass(1s);
   const time_point start = sa.now;
   for (std::uint64_t number = 2; raw(sa.held.front().tid()) != 1; number += 2) {
     BOOST_TEST_REQUIRE(sa.now - start < 1s);

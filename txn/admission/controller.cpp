@@ -16,7 +16,8 @@ constexpr duration shortest_retry = milliseconds{10};
 constexpr duration shortest_silence = milliseconds{250};
 // Nothing shows whether the sender of a query that is never repeated still waits. No known client waits this long.
 constexpr duration longest_life = std::chrono::minutes{1};
-// Such a query would never be the one last heard of. From this age on, those have one part in 16 of the service time.
+// A peer that floods may never come back to such a query.
+// From this age on, those have one part in 16 of the service time.
 constexpr duration patient_after = std::chrono::seconds{1};
 constexpr int parts_for_others = 15;
 // A stall is charged to whoever is being served just then, so no one query may weigh for long.

@@ -1,6 +1,7 @@
 #include "txn/admission/fair_queue.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <iterator>
 
 namespace madbind::txn::admission {
@@ -8,6 +9,8 @@ namespace {
 
 // Enough to take a burst without allocating.
 constexpr std::size_t most_spares = 128;
+// An asker that makes only one try, as saquery does, waits this long.
+constexpr duration usual_timeout = std::chrono::seconds{1};
 
 flow& flow_of(peer& from, weight which) noexcept { return from.flows[raw(which)]; }
 
@@ -93,10 +96,14 @@ query* fair_queue::victim_for(peer& newcomer) noexcept {
   return longest_unheard(has_greedier ? *greediest_ : newcomer);
 }
 
-query* fair_queue::last_heard(flow& of) noexcept {
-  if (of.repeated.empty()) return of.unrepeated.empty() ? nullptr : &of.unrepeated.back();
-  const bool is_repeat = of.unrepeated.empty() || of.repeated.back().heard > of.unrepeated.back().heard;
-  return is_repeat ? &of.repeated.back() : &of.unrepeated.back();
+query* fair_queue::next_of(flow& of) noexcept {
+  query* const repeat = of.repeated.empty() ? nullptr : &of.repeated.back();
+  if (of.unrepeated.empty()) return repeat;
+  query& oldest = of.unrepeated.front();
+  query& newest = of.unrepeated.back();
+  // A peer that asks anew after each answer must not keep its earlier queries from ever being the next.
+  if (repeat != nullptr && repeat->heard + repeat->longest_gap / 2 > newest.heard) return repeat;
+  return newest.heard - oldest.heard < usual_timeout ? &oldest : &newest;
 }
 
 void fair_queue::reorder(peer& of, weight which) noexcept {
@@ -104,7 +111,7 @@ void fair_queue::reorder(peer& of, weight which) noexcept {
   if (moved.unrepeated.empty()) moved.patient_hook.unlink();
   if (!moved.unrepeated.empty() && !moved.patient_hook.is_linked()) patient_.push_back(moved);
   moved.order_hook.unlink();
-  const query* const next = last_heard(moved);
+  const query* const next = next_of(moved);
   if (next == nullptr) return;
   moved.service = of.service;
   moved.heard = next->heard;

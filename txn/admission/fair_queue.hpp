@@ -11,8 +11,8 @@ namespace madbind::txn::admission {
 
 /// The queries that wait, in the order of their arrival and in the order of fairness.
 ///
-/// The second is start-time fair queueing: the next query is from the peer that has had least service time. Among
-/// equals, and within a peer, it is the one last heard of, since its sender is the likeliest to be waiting still.
+/// The second is start-time fair queueing: the next query is from the peer that has had least service time. Within
+/// a peer it is one for which the sender is likely to be waiting still, and among equal peers the one last heard of.
 class fair_queue {
 public:
   explicit fair_queue(peer_table& peers) noexcept : peers_{peers} {}
@@ -57,7 +57,7 @@ private:
 
   static constexpr unsigned most_passed_over = 16;
 
-  static query* last_heard(flow& of) noexcept;
+  static query* next_of(flow& of) noexcept;
   void reorder(peer& of, weight which) noexcept;
 
   peer_table& peers_;
@@ -87,10 +87,10 @@ query* fair_queue::fairest(Predicate may_start) noexcept {
     unsigned passed_over = 0;
     for (flow& next : order) {
       if (passed_over++ == most_passed_over || (best != nullptr && !served_less{}(next, *best))) break;
-      if (may_start(*last_heard(next))) best = &next;
+      if (may_start(*next_of(next))) best = &next;
     }
   }
-  return best == nullptr ? nullptr : last_heard(*best);
+  return best == nullptr ? nullptr : next_of(*best);
 }
 
 }  // namespace madbind::txn::admission
