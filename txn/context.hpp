@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <span>
 #include <vector>
@@ -76,7 +75,7 @@ struct context {
   time_point last_smp_reply{};
 
   /// Packets from `batch_begin` to `batch_end` have been offered to the transport and not yet taken.
-  std::array<packet, batch_size> batch;
+  std::vector<packet> batch;  ///< It grows to `batch_size` as it is needed.
   std::size_t batch_begin = 0;
   std::size_t batch_end = 0;
 };

@@ -89,6 +89,7 @@ bool driver::transmit() {
   if (gone()) return false;
   const std::span<const packet> packets = engine_.poll_packets(now_);
   if (packets.empty()) return false;
+  if (outgoing_.size() < packets.size()) outgoing_.resize(packets.size());
   for (auto slot = outgoing_.begin(); const packet& next : packets) {
     ::new (std::to_address(slot++)) outgoing_packet{next.agent, next.peer, next.bytes.bytes(), next.reply_timeout};
   }

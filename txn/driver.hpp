@@ -1,9 +1,9 @@
 #pragma once
 
-#include <array>
 #include <chrono>
 #include <cstddef>
 #include <optional>
+#include <vector>
 
 #include <madbind/transport.hpp>
 
@@ -97,7 +97,7 @@ private:
   bool polls_port_;
   port_info port_;
   txn::engine engine_;
-  std::array<outgoing_packet, context::batch_size> outgoing_;
+  std::vector<outgoing_packet> outgoing_;
   std::optional<error> loss_;
 
   time_point now_{};

@@ -209,14 +209,17 @@ bool engine::emit(operation& op, packet& out, time_point now) {
   if (shared_.batch_begin == shared_.batch_end) {
     std::size_t& count = shared_.batch_end;
     count = shared_.batch_begin = 0;
+    const auto vacant = [this, &count]() -> packet& {
+      return count < shared_.batch.size() ? shared_.batch[count] : shared_.batch.emplace_back();
+    };
     // Half at most, so that a flood of packets that need answering cannot crowd out everything else.
-    while (count < context::batch_size / 2 && shared_.outbox.pop_control(shared_.batch[count])) ++count;
+    while (count < context::batch_size / 2 && shared_.outbox.pop_control(vacant())) ++count;
     const auto pop_smp = [this, now] { return shared_.pending_smps == 0 ? nullptr : requester_.pacer().pop(now); };
     for (bool smps_turn = false; count < context::batch_size; smps_turn = !smps_turn) {
       operation* next = smps_turn ? pop_smp() : shared_.outbox.pop();
       if (next == nullptr) next = smps_turn ? shared_.outbox.pop() : pop_smp();
       if (next == nullptr) break;
-      if (emit(*next, shared_.batch[count], now)) ++count;
+      if (emit(*next, vacant(), now)) ++count;
     }
   }
   return shared_.offered_packets();

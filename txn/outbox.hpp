@@ -60,6 +60,7 @@ public:
 
   /// False if there is no room. Control packets are all of a kind that the protocol can lose.
   bool push_control(const control_packet& control) {
+    if (controls_.capacity() == 0) controls_.set_capacity({8192, 16});  // Most ports never send one.
     if (controls_.full()) return false;
     controls_.push_back(control);
     return true;
@@ -89,7 +90,7 @@ private:
   std::array<operation_queue, queue_count> queues_;
   std::size_t turn_ = 0;
   bool is_drained_ = true;  ///< A sweep's SMPs all pass the pacer instead, and should not pay for a search here.
-  boost::circular_buffer_space_optimized<control_packet> controls_{{8192, 16}};
+  boost::circular_buffer_space_optimized<control_packet> controls_;
 };
 
 }  // namespace madbind::txn

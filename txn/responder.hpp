@@ -76,7 +76,7 @@ private:
   boost::unordered_flat_map<transaction_key, operation*> replies_;
   boost::unordered_flat_map<transaction_key, std::unique_ptr<reception>> transfers_;
   boost::unordered_flat_map<peer_key, usage> usage_by_peer_;
-  boost::circular_buffer_space_optimized<transaction_key> lately_answered_{{4096, 16}};
+  boost::circular_buffer_space_optimized<transaction_key> lately_answered_{{4096, 1}};
   std::list<message> spare_places_;
   std::size_t in_inboxes_ = 0;
   std::vector<admission::controller*> admissions_;

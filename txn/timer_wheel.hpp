@@ -2,7 +2,9 @@
 
 #include <array>
 #include <boost/intrusive/list.hpp>
+#include <cstddef>
 #include <cstdint>
+#include <memory>
 
 #include <madbind/types.hpp>
 
@@ -23,7 +25,8 @@ struct timer {
 /// Exact deadlines at a cost that does not depend on how many there are.
 ///
 /// A timer sits at the level of the highest six-bit digit in which its deadline differs from the present, and
-/// moves down when time reaches its slot: eleven moves at most, and usually it is cancelled before the first.
+/// moves down when time reaches its slot: eleven moves at most, and usually it is cancelled before the first. The
+/// wheel takes 17 KB, so it is made only once there are more timers than a sorted list serves well.
 class timer_wheel {
 public:
   /// Replaces any earlier deadline; `never` cancels.
@@ -46,12 +49,19 @@ private:
     std::uint64_t earliest = 0;
   };
 
+  struct wheel {
+    std::array<std::array<slot, slots_per_level>, levels> slots;
+    std::array<std::uint64_t, levels> occupied{};  ///< A bit outlives its slot's last timer until it is looked at.
+  };
+
+  void add_to_list(timer& entry) noexcept;
   slot* first_occupied() noexcept;
 
-  std::array<std::array<slot, slots_per_level>, levels> slots_;
-  std::array<std::uint64_t, levels> occupied_{};  ///< A bit outlives its slot's last timer until it is looked at.
+  std::unique_ptr<wheel> wheel_;
+  std::size_t listed_ = 0;  ///< At least the length of the list, from which timers leave unnoticed.
   unsigned occupied_levels_ = 0;
-  hooked_list<timer, &timer::timer_hook> overdue_;
+  /// The overdue timers or, while there is no wheel, all of them by their deadlines.
+  hooked_list<timer, &timer::timer_hook> list_;
   std::uint64_t present_ = 0;
   std::uint64_t quiet_until_ = 0;  ///< Nothing is due before this, which makes most calls a comparison.
 };

@@ -53,7 +53,11 @@ device& device_table::at(const message& smp) {
 }
 
 device& device_table::end_of_route(const operation& smp) {
-  known_end& known = known_ends_[smp.state.destination % known_ends_.size()];
+  if (known_ends_.empty()) {  // Most ports never send an SMP.
+    known_ends_.resize(routes_cached);
+    spare_routes_.reserve(routes_cached);
+  }
+  known_end& known = known_ends_[smp.state.destination % routes_cached];
   if (known.route == smp.state.destination && known.map_version == map_.version()) {
     if (const auto found = devices_.find(raw(known.device)); found != devices_.end()) return *found->second;
   }

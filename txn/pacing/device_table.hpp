@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <boost/container/static_vector.hpp>
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cstddef>
 #include <cstdint>
@@ -107,6 +106,8 @@ public:
   [[nodiscard]] std::vector<device_counters> report() const;
 
 private:
+  static constexpr std::size_t routes_cached = 256;
+
   struct known_end {
     std::uint64_t route = 0;
     std::uint64_t map_version = 0;
@@ -120,11 +121,11 @@ private:
 
   fabric_map map_;
   /// By the low bits of a route's key. Following a route through the map is the dearest step of an SMP.
-  std::array<known_end, 256> known_ends_{};
+  std::vector<known_end> known_ends_;
   boost::unordered_flat_map<std::uint64_t, std::unique_ptr<device>> devices_;
   device_line idle_;
   boost::unordered_flat_map<std::uint64_t, std::unique_ptr<route>> routes_;
-  boost::container::static_vector<std::unique_ptr<route>, 256> spare_routes_;
+  std::vector<std::unique_ptr<route>> spare_routes_;
   /// Requests come in runs by one route, so the last is kept at hand.
   route* last_ = nullptr;
   std::uint64_t last_key_ = 0;
