@@ -26,8 +26,12 @@ struct agent {
   boost::unordered_flat_map<peer_key, std::size_t> crowd;
   /// An SA's queries wait here, and not in the inbox.
   std::unique_ptr<admission::controller> queries;
+  /// So do its Sets and Deletes, if the program is known to end each one.
+  std::unique_ptr<admission::controller> changes;
   std::uint64_t left_inbox = 0;
-  bool took_query_last = false;
+  std::uint64_t entered_admission = 0;
+  bool took_inbox_last = true;
+  bool took_change_last = false;
 };
 
 }  // namespace madbind::txn

@@ -20,15 +20,27 @@ transaction_key key_of(const operation& reply) noexcept {
 
 std::size_t room_left(std::size_t limit, std::size_t used) noexcept { return limit - std::min(limit, used); }
 
-bool goes_to_admission(const agent& owner, const wire::mad_header& header) noexcept {
-  return owner.queries && admission::is_query(header.method);
+/// Null for a request that goes to the inbox.
+admission::controller* admission_for(const agent& owner, const wire::mad_header& header) noexcept {
+  if (admission::is_query(header.method)) return owner.queries.get();
+  return admission::is_change(header.method) ? owner.changes.get() : nullptr;
 }
 
-/// Queries and other requests keep the order of their arrival. An SA that is behind gives each sort every other turn.
-bool is_turn_of_query(const agent& owner) noexcept {
-  const admission::query* const next = owner.queries ? owner.queries->next() : nullptr;
-  if (next == nullptr || owner.inbox.empty()) return next != nullptr;
-  return owner.queries->is_behind() ? !owner.took_query_last : next->ahead <= owner.left_inbox;
+/// All requests keep the order of their arrival. An SA that is behind gives each sort every other turn. Null if it is
+/// the inbox's turn.
+admission::controller* admission_in_turn(const agent& owner) noexcept {
+  const auto if_ready = [](const auto& of) { return of && of->next() != nullptr ? of.get() : nullptr; };
+  admission::controller* first = if_ready(owner.queries);
+  if (admission::controller* const changes = if_ready(owner.changes)) {
+    const bool goes_first =
+        first == nullptr || (first->is_behind() || changes->is_behind()
+                                 ? !owner.took_change_last
+                                 : changes->next()->position.in_admission < first->next()->position.in_admission);
+    if (goes_first) first = changes;
+  }
+  if (first == nullptr || owner.inbox.empty()) return first;
+  return (first->is_behind() ? owner.took_inbox_last : first->next()->position.in_inbox <= owner.left_inbox) ? first
+                                                                                                             : nullptr;
 }
 
 }  // namespace
@@ -107,7 +119,7 @@ void responder::handle_whole(agent& owner, const address& source, std::span<cons
   } else if (bytes_charged_for(size) > room_left(limits.unsolicited_bytes, shared_.unsolicited_bytes) ||
              !finds_place(owner, source, mad)) {
     ++shared_.counters.dropped_overload;
-  } else if (goes_to_admission(owner, mad.header)) {
+  } else if (admission_for(owner, mad.header) != nullptr) {
     message_access::refill(arrival_, bytes.first(size), source);
     accept(owner, std::move(arrival_), now);
   } else {
@@ -118,8 +130,8 @@ void responder::handle_whole(agent& owner, const address& source, std::span<cons
 
 void responder::accept(agent& owner, message&& request, time_point now) {
   count_request(request.header());
-  if (goes_to_admission(owner, request.header()))
-    return owner.queries->offer(std::move(request), owner.left_inbox + owner.inbox.size(), now);
+  if (admission::controller* const gate = admission_for(owner, request.header()))
+    return gate->offer(std::move(request), {owner.left_inbox + owner.inbox.size(), owner.entered_admission++}, now);
   message& place = enter_inbox(owner, request.peer(), request.bytes().size());
   place = std::move(request);
 }
@@ -242,7 +254,8 @@ void responder::retire(reception& transfer, time_point now) {
 bool responder::finds_place(agent& owner, const address& source, const wire::mad& first) {
   constexpr std::size_t furthest_back = 1024;
   // Admission makes room for a single MAD by itself.
-  if (goes_to_admission(owner, first.header)) return !wire::is_rmpp(first) || !owner.queries->is_full();
+  if (const admission::controller* const gate = admission_for(owner, first.header))
+    return !wire::is_rmpp(first) || !gate->is_full();
   auto& inbox = owner.inbox;
   if (inbox.size() < shared_.settings.limits.receive_backlog) return true;
   if (owner.crowd.empty()) {
@@ -277,9 +290,14 @@ message& responder::enter_inbox(agent& owner, const address& source, std::size_t
 }
 
 bool responder::take_received(agent& owner, message& into, time_point now) {
-  if (is_turn_of_query(owner)) return owner.took_query_last = owner.queries->take(into, now);
+  if (admission::controller* const gate = admission_in_turn(owner)) {
+    if (!gate->take(into, now)) return false;
+    owner.took_inbox_last = false;
+    owner.took_change_last = gate == owner.changes.get();
+    return true;
+  }
   if (owner.inbox.empty()) return false;
-  owner.took_query_last = false;
+  owner.took_inbox_last = true;
   ++owner.left_inbox;
   into = std::move(owner.inbox.front());
   spare_places_.splice(spare_places_.begin(), owner.inbox, owner.inbox.begin());
@@ -297,6 +315,12 @@ bool responder::take_received(agent& owner, message& into, time_point now) {
 void responder::admit_queries(agent& owner, const admission::policy& chosen) {
   owner.queries = std::make_unique<admission::controller>(shared_, chosen);
   admissions_.push_back(owner.queries.get());
+  if (!chosen.ends_every_query) return;
+  // OpenSM has one thread for them. This many keep it busy, and wait for it far less than a try lasts.
+  constexpr std::size_t places_for_changes = 64;
+  owner.changes = std::make_unique<admission::controller>(
+      shared_, admission::policy{{places_for_changes, chosen.patience}, 0, true, true});
+  admissions_.push_back(owner.changes.get());
 }
 
 void responder::release(const admission::ending& of, time_point now) {
@@ -335,6 +359,7 @@ void responder::close(agent& owner, time_point now) {
   in_inboxes_ -= owner.inbox.size();
   owner.inbox.clear();
   std::erase(admissions_, owner.queries.get());
+  std::erase(admissions_, owner.changes.get());
 }
 
 }  // namespace madbind::txn

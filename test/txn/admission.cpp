@@ -193,9 +193,7 @@ BOOST_AUTO_TEST_CASE(a_peer_whose_queries_span_over_a_second_gets_its_latest_ans
 BOOST_AUTO_TEST_CASE(peers_that_ask_anew_after_each_answer_wait_no_longer_than_in_order_of_arrival) {
   busy_sa sa;
   std::map<std::uint64_t, time_point> sent;
-  const auto ask_from = [&](std::uint16_t peer) {
-    sa.send(peer, sent.emplace(sent.size() + 1, sa.now).first->first);
-  };
+  const auto ask_from = [&](std::uint16_t peer) { sa.send(peer, sent.emplace(sent.size() + 1, sa.now).first->first); };
   for (std::uint16_t count = 0; count < 10 * 16; ++count) ask_from(1 + (count % 10));
   duration longest{};
   for (unsigned answers = 0; answers < 3000; ++answers) {
@@ -237,8 +235,8 @@ BOOST_AUTO_TEST_CASE(a_query_whose_repeats_have_stopped_is_dropped_and_one_never
   BOOST_TEST(sa.counters().dropped_stale == 2U);
 }
 
-BOOST_AUTO_TEST_CASE(sets_and_deletes_are_never_held_back_folded_or_reordered) {
-  busy_sa sa;
+BOOST_AUTO_TEST_CASE(on_the_bind_api_sets_and_deletes_are_never_held_back_folded_or_reordered) {
+  busy_sa sa{{{1, 1h}}};
   sa.engine.open_agent(only_agent, {method::get, method::set, method::remove});
   sa.stall();
   sa.send(1, 100);
@@ -247,6 +245,70 @@ BOOST_AUTO_TEST_CASE(sets_and_deletes_are_never_held_back_folded_or_reordered) {
     sa.pass(5s);
   }
   BOOST_TEST(sa.take() == tids({1, 2, 1, 3}));
+}
+
+BOOST_AUTO_TEST_CASE(below_its_capacity_opensm_gets_queries_and_changes_in_the_order_of_arrival) {
+  busy_sa sa{like_opensm(8)};
+  for (std::uint16_t number = 1; number <= 8; ++number)
+    sa.send(number, number, number % 3 == 0 ? method::get : method::set);
+  BOOST_TEST(sa.take() == tids({1, 2, 3, 4, 5, 6, 7, 8}));
+}
+
+BOOST_AUTO_TEST_CASE(in_a_storm_of_joins_each_peers_changes_keep_their_order_and_none_is_served_twice) {
+  constexpr std::uint16_t peers = 200;
+  busy_sa sa;
+  sa.engine.open_agent(only_agent, {method::get, method::set, method::remove});
+  std::map<lid, tids> served;
+  // Each peer repeats what is unanswered every 300 ms, its latest first.
+  for (unsigned round = 0; round < 10; ++round) {
+    for (std::uint16_t peer = 1; peer <= peers; ++peer) {
+      for (const std::uint64_t number : round == 0 ? tids{1, 2, 3} : tids{3, 2, 1}) {
+        if (std::ranges::count(served[lid{peer}], number) == 0)
+          sa.send(peer, number, number == 2 ? method::remove : method::set);
+      }
+    }
+    for (unsigned step = 0; step < 100; ++step) {
+      sa.take();
+      BOOST_TEST_REQUIRE(sa.held.size() <= 64U);
+      sa.pass(3ms);
+      if (sa.held.empty()) continue;
+      served[sa.held.front().peer().lid].push_back(raw(sa.held.front().tid()));
+      sa.finish_oldest();
+    }
+  }
+  BOOST_TEST(std::ranges::count(served, tids{1, 2, 3}, [](const auto& entry) { return entry.second; }) == peers);
+}
+
+BOOST_AUTO_TEST_CASE(a_join_whose_sender_has_given_up_is_dropped_and_a_leave_that_is_sent_once_is_not) {
+  busy_sa sa;
+  sa.engine.open_agent(only_agent, {method::get, method::set, method::remove});
+  for (std::uint16_t peer = 101; peer <= 164; ++peer) sa.send(peer, peer, method::set);
+  sa.take();
+  sa.send(1, 1, method::set);
+  sa.send(2, 2, method::remove);
+  sa.pass(300ms);
+  sa.send(1, 1, method::set);
+  sa.pass(5s);
+  BOOST_TEST(sa.serve_all(1ms) == tids{2});
+  BOOST_TEST(sa.counters().dropped_stale == 1U);
+}
+
+BOOST_AUTO_TEST_CASE(the_repeat_of_a_set_is_dropped_only_while_opensm_holds_that_very_set) {
+  busy_sa sa;
+  const auto arrives = [&sa](std::uint16_t from, std::uint64_t mask) {
+    sa.send(from, 7, method::set, mask);
+    return !sa.take().empty();
+  };
+  BOOST_TEST(arrives(1, 1));
+  BOOST_TEST(!arrives(1, 1));
+  BOOST_TEST(sa.counters().dropped_duplicate == 1U);
+  sa.finish_oldest();
+  BOOST_TEST(arrives(1, 1));  // The reply may have been lost.
+  sa.engine.release(sa.held.back(), sa.now, sa.now);
+  BOOST_TEST(arrives(1, 1));
+  BOOST_TEST(arrives(2, 1));
+  BOOST_TEST(arrives(1, 2));
+  BOOST_TEST(arrives(1, 1));  // It follows another under that TID, so it is no repeat.
 }
 
 BOOST_AUTO_TEST_CASE(peers_share_the_time_and_not_the_number_of_queries) {

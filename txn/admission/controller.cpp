@@ -1,6 +1,7 @@
 #include "txn/admission/controller.hpp"
 
 #include <algorithm>
+#include <boost/container_hash/hash.hpp>
 #include <chrono>
 #include <utility>
 
@@ -39,7 +40,7 @@ controller::~controller() {
   while (query* const left = waiting_.oldest()) drop(*left);
 }
 
-void controller::offer(message&& request, std::uint64_t ahead, time_point now) {
+void controller::offer(message&& request, position place, time_point now) {
   now_ = std::max(now_, now);
   const auto key = transaction_key::started_by(request.peer(), request.header());
   const auto kind = query_kind::of(request);
@@ -61,7 +62,7 @@ void controller::offer(message&& request, std::uint64_t ahead, time_point now) {
   }
   query& added = waiting_.push(from, key, kind, expected.is_long, now_);
   added.request = std::move(request);
-  added.ahead = ahead;
+  added.position = place;
   shared_.unsolicited_bytes += bytes_charged_for(added.request.bytes().size());
   update();
 }
@@ -71,12 +72,16 @@ bool controller::fold(const message& request, const transaction_key& key, const 
   query* const twin = waiting_.find(key);
   // A program that keeps up may have ignored the first try on purpose, and wait for this one.
   const bool keeps_up = !is_behind_ && held_.has_place(false);
-  if (twin == nullptr) return (policy_.ends_every_query || !keeps_up) && held_.contains(key, kind);
+  if (twin == nullptr) return (policy_.ends_every_query || !keeps_up) && held_.contains(key, kind, digest_of(request));
   if (!std::ranges::equal(twin->request.bytes(), request.bytes())) return false;
   if (now_ - twin->heard < shortest_retry) return true;
   waiting_.hear_again(*twin, now_);
   give_ups_.set(*twin, given_up_by(*twin));
   return true;
+}
+
+std::size_t controller::digest_of(const message& request) const noexcept {
+  return policy_.is_for_changes ? boost::hash_range(request.bytes().begin(), request.bytes().end()) : 0;
 }
 
 void controller::drop(query& gone) noexcept {
@@ -138,7 +143,7 @@ bool controller::take(message& into, time_point now) {
   peer& from = *taken.from;
   const cost_table::estimate expected = costs_.of(taken.kind);
   const duration charge = charge_for(expected.cost);
-  held_.add({taken.key, taken.kind, now_, expected});
+  held_.add({taken.key, taken.kind, now_, expected, digest_of(taken.request)});
   count_wait(now_ - taken.arrived);
   if (owed_to_patient_ >= duration{}) waiting_.pass_patient();
   if (is_next_patient_) {
@@ -166,8 +171,8 @@ void controller::update() {
   const bool was_behind = is_behind_;
   is_behind_ = oldest != nullptr && (is_behind_ || now_ - oldest->arrived >= longest_wait_in_order);
   const auto decide = [&] {
-    // A port that has sent no SMP has no sweep to take turns with.
-    if (shared_.counters.smps_paced != 0)
+    // A port that has sent no SMP has no sweep to take turns with. A change, like a sweep, needs the lock alone.
+    if (shared_.counters.smps_paced != 0 && !policy_.is_for_changes)
       gate_.update(held_, {oldest != nullptr, is_behind_, shared_.last_smp_reply}, now_);
     next_ = oldest == nullptr ? nullptr : choose();
   };
@@ -194,6 +199,7 @@ query* controller::choose() noexcept {
         owed_to_patient_ >= duration{} && next != nullptr && now_ - next->arrived >= patient_after && may_start(*next);
     if (!is_next_patient_) next = waiting_.fairest(may_start);
   }
+  if (next != nullptr && policy_.is_for_changes) next = &next->from->arrivals.front();
   return next != nullptr && held_.has_place(costs_.of(next->kind).is_quick) ? next : nullptr;
 }
 

@@ -19,10 +19,14 @@ inline constexpr std::array query_methods{method::get, method::get_table, method
 
 constexpr bool is_query(method asking) noexcept { return std::ranges::count(query_methods, asking) != 0; }
 
+/// A *change* is a Set or a Delete.
+constexpr bool is_change(method asking) noexcept { return asking == method::set || asking == method::remove; }
+
 /// Decides which of an SA's waiting queries its program gets next, and when. docs/admission.md has the rules.
 ///
 /// Queries leave in the order of their arrival until one has waited too long. The SA is then *behind*, and they leave
-/// in the order of fairness until none is left.
+/// in the order of fairness until none is left. OpenSM's changes pass through a second controller, in the place of
+/// queries.
 class MADBIND_API controller {
 public:
   controller(context& shared, const policy& chosen)
@@ -31,8 +35,8 @@ public:
   controller& operator=(const controller&) = delete;
   ~controller();
 
-  /// `ahead` is kept for next().
-  void offer(message&& request, std::uint64_t ahead, time_point now);
+  /// `place` is kept for next().
+  void offer(message&& request, position place, time_point now);
   /// The program has answered that query, or will not.
   void release(const ending& of, time_point now);
   void handle_time(time_point now);
@@ -50,6 +54,7 @@ public:
 private:
   [[nodiscard]] bool is_at_rest() const noexcept { return waiting_.size() == 0 && !watch_.is_overloaded(); }
   bool fold(const message& request, const transaction_key& key, const query_kind& kind);
+  [[nodiscard]] std::size_t digest_of(const message& request) const noexcept;
   void drop(query& gone) noexcept;
   void drop_stale();
   void count_wait(duration waited) noexcept;

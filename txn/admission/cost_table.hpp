@@ -22,7 +22,9 @@ struct query_kind {
   static query_kind of(const message& query) noexcept {
     return {query.headers<wire::sa_header>().component_mask, query.attribute(), query.method()};
   }
-  [[nodiscard]] bool is_table() const noexcept { return method != method::get; }
+  [[nodiscard]] bool is_table() const noexcept {
+    return method != method::get && method != method::set && method != method::remove;
+  }
 
   friend bool operator==(const query_kind&, const query_kind&) = default;
 };

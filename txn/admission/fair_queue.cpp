@@ -48,6 +48,7 @@ query& fair_queue::push(peer& from, const transaction_key& key, const query_kind
   added.arrived = added.heard = now;
   added.longest_gap = {};
   flow_of(from, added.weight).unrepeated.push_back(added);
+  from.arrivals.push_back(added);
 
   if (from.waiting++ == 0) {
     from.service = std::max(from.service, clock_);
@@ -70,6 +71,7 @@ void fair_queue::erase(query& gone) noexcept {
   // A later query with the same TID and other contents may have taken the key over.
   if (const auto found = by_key_.find(gone.key); found != by_key_.end() && found->second == &gone) by_key_.erase(found);
   gone.flow_hook.unlink();
+  gone.peer_hook.unlink();
   gone.timer_hook.unlink();
   peer& from = *gone.from;
   reorder(from, gone.weight);

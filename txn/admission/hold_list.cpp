@@ -7,11 +7,15 @@
 
 namespace madbind::txn::admission {
 
-bool hold_list::contains(const transaction_key& key, const query_kind& kind) const noexcept {
+bool hold_list::contains(const transaction_key& key, const query_kind& kind, std::size_t digest) const noexcept {
   // The places grow only for a program that keeps its queries, and a repeat is then its own business.
   if (places_ > policy_.places) return false;
-  const auto is_twin = [&](const hold& next) { return next.key == key && next.kind == kind; };
-  return std::ranges::any_of(held_, is_twin) || std::ranges::any_of(written_off_, is_twin);
+  // Only the latest with that TID counts, for a peer that uses one TID for all.
+  for (const auto* list : {&held_, &written_off_}) {
+    const auto latest = std::find_if(list->rbegin(), list->rend(), [&](const hold& next) { return next.key == key; });
+    if (latest != list->rend()) return latest->kind == kind && latest->digest == digest;
+  }
+  return false;
 }
 
 void hold_list::add(const hold& next) {

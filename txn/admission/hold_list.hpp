@@ -16,6 +16,7 @@ struct hold {
   query_kind kind;
   time_point began{};
   cost_table::estimate expected;
+  std::size_t digest = 0;  ///< Of its bytes, where a twin must have the same.
 };
 
 /// How the program has ended a query.
@@ -38,7 +39,7 @@ public:
   }
   /// Long queries leave one place to the others, and so a thread of the program to its other work.
   [[nodiscard]] bool has_place_for_long() const noexcept { return long_ones_ == 0 || long_ones_ + 1 < places_; }
-  [[nodiscard]] bool contains(const transaction_key& key, const query_kind& kind) const noexcept;
+  [[nodiscard]] bool contains(const transaction_key& key, const query_kind& kind, std::size_t digest) const noexcept;
 
   void add(const hold& next);
   /// The hold that this has ended, if any.

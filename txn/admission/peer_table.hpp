@@ -19,6 +19,12 @@ struct peer;
 enum class weight : std::uint8_t { get, table, long_table };
 inline constexpr std::array all_weights{weight::get, weight::table, weight::long_table};
 
+/// Where a request stands among all that have come for its agent.
+struct position {
+  std::uint64_t in_inbox = 0;      ///< How many had come before it that do not pass through admission.
+  std::uint64_t in_admission = 0;  ///< How many had come before it that do.
+};
+
 /// A query that waits. Its timer is for when its sender will have given up.
 struct query : timer {
   message request;
@@ -27,10 +33,11 @@ struct query : timer {
   admission::weight weight{};  ///< As it was estimated on arrival.
   peer* from = nullptr;
   time_point arrived{};
-  time_point heard{};       ///< When it came, or was last repeated.
-  duration longest_gap{};   ///< Between two of its tries. Zero until it has been repeated.
-  std::uint64_t ahead = 0;  ///< How many requests that are not queries had come before it.
+  time_point heard{};      ///< When it came, or was last repeated.
+  duration longest_gap{};  ///< Between two of its tries. Zero until it has been repeated.
+  admission::position position;
   auto_hook flow_hook;
+  auto_hook peer_hook;
   std::list<query>::iterator place;
 };
 
@@ -61,6 +68,7 @@ struct peer {
   duration service{};
   std::size_t waiting = 0;
   std::array<flow, all_weights.size()> flows;
+  hooked_list<query, &query::peer_hook> arrivals;
   auto_hook idle_hook;
 
   std::int64_t period = 0;
