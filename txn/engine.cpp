@@ -127,8 +127,9 @@ void engine::handle_packet(agent_id id, const address& source, std::span<const s
   ++shared_.counters.packets_received;
   const std::size_t size = bytes.size();
   if (size < wire::mad_size) {
-    padded_.assign(bytes);
-    bytes = {padded_.data(), wire::mad_size};
+    padded_.assign(wire::mad_size, std::byte{0});
+    std::ranges::copy(bytes, padded_.begin());
+    bytes = padded_;
   }
   const auto& mad = wire::view<wire::mad>(bytes);
 
@@ -209,8 +210,11 @@ bool engine::emit(operation& op, packet& out, time_point now) {
   if (shared_.batch_begin == shared_.batch_end) {
     std::size_t& count = shared_.batch_end;
     count = shared_.batch_begin = 0;
+    constexpr std::size_t few_packets = 4;
     const auto vacant = [this, &count]() -> packet& {
-      return count < shared_.batch.size() ? shared_.batch[count] : shared_.batch.emplace_back();
+      if (count < shared_.batch.size()) return shared_.batch[count];
+      if (count == shared_.batch.capacity()) shared_.batch.reserve(count < few_packets ? count + 1 : 4 * count);
+      return shared_.batch.emplace_back();
     };
     // Half at most, so that a flood of packets that need answering cannot crowd out everything else.
     while (count < context::batch_size / 2 && shared_.outbox.pop_control(vacant())) ++count;

@@ -60,7 +60,7 @@ public:
   /// The program is done with a query that it has had since `received`. A reply says so too.
   void release(const message& query, time_point received, time_point now);
 
-  /// The admission of each agent that has one.
+  /// For each agent that has admission, that of its queries and then any of its changes.
   [[nodiscard]] std::span<admission::controller* const> admissions() const noexcept { return responder_.admissions(); }
   /// Admission measures the program by such a reply, so submit() then needs the exact time.
   [[nodiscard]] bool is_reply_to_admitted(const operation& op) const noexcept {
@@ -82,7 +82,7 @@ private:
   requester requester_{shared_, time_waits_};
   responder responder_{shared_, time_waits_};
   std::map<agent_id, agent> agents_;
-  detail::buffer padded_;  ///< A packet that came shorter than a MAD.
+  std::vector<std::byte> padded_;  ///< A packet that came shorter than a MAD.
 };
 
 }  // namespace madbind::txn

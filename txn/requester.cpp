@@ -64,7 +64,7 @@ void requester::admit(operation& op) {
   }
   op.enter(stage::queued);
   const std::size_t window = op.policy.window == 0 ? shared_.settings.limits.gmp_window : op.policy.window;
-  if (windows_.acquire(op, window)) make_ready(op);
+  if (window == UINT32_MAX || windows_.acquire(op, window)) make_ready(op);
 }
 
 void requester::make_ready(operation& op) noexcept {
