@@ -59,8 +59,8 @@ set(folders
   transport/base transport/ib transport/ib/audit transport/ib/traffic
   transport/capture transport/rdma transport/umad transport/verbs
   transport/sim/topology transport/sim/fabric transport/sim/embedded transport/sim/served
-  vendor/core vendor/port vendor/simulator vendor/services vendor/services/sa vendor/services/smp vendor/services/inspect
-  vendor/services/resolver vendor/services/link vendor)
+  vendor/core vendor/port vendor/services vendor/services/sa vendor/services/smp vendor/services/inspect
+  vendor/services/resolver vendor/services/link vendor/simulator vendor)
 if(MADBIND_TOOLS)
   list(APPEND folders vendor/abi/osmvendor vendor/abi/sysfs vendor/abi/ibumad vendor/abi/clock tools/cli tools/launch tools/commands)
 endif()

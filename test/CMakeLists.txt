@@ -31,8 +31,8 @@ if(NOT MADBIND_SANITIZE)
 endif()
 madbind_test(sim SOURCES transport/sim/served/server.cpp USES madbind_served madbind_txn)
 madbind_test(vendor
-  SOURCES vendor/simulator/faults.cpp vendor/simulator/scripts.cpp vendor/port/binds.cpp vendor/port/executors.cpp
-          vendor/port/fairness.cpp vendor/port/forks.cpp vendor/port/operations.cpp vendor/port/pacing.cpp
+  SOURCES vendor/simulator/devices.cpp vendor/simulator/faults.cpp vendor/simulator/scripts.cpp
+          vendor/port/binds.cpp vendor/port/executors.cpp vendor/port/fairness.cpp vendor/port/forks.cpp vendor/port/operations.cpp vendor/port/pacing.cpp
           vendor/port/transports.cpp
   USES madbind madbind_served)
 madbind_test(services
@@ -44,18 +44,18 @@ if(NOT MADBIND_SANITIZE MATCHES thread)
   target_sources(test_sim PRIVATE transport/base/text_and_settings.cpp transport/capture/keys.cpp transport/sim/fabric/fabric.cpp
     transport/sim/fabric/keys.cpp transport/sim/fabric/multicast.cpp transport/sim/fabric/optional_attributes.cpp
     transport/sim/fabric/performance.cpp transport/sim/fabric/strictness.cpp transport/sim/fabric/violations.cpp transport/sim/topology/read.cpp)
-  target_sources(test_vendor PRIVATE vendor/simulator/cabling.cpp)
+  target_sources(test_vendor PRIVATE vendor/simulator/cabling.cpp vendor/simulator/living_hosts.cpp)
   target_sources(test_services PRIVATE vendor/services/sa/selection.cpp vendor/services/smp/attributes.cpp
     vendor/services/inspect/audit.cpp vendor/services/inspect/snapshots.cpp vendor/services/inspect/traffic.cpp
     vendor/services/inspect/verdicts.cpp vendor/services/link/connected_link.cpp vendor/services/link/slow_paths.cpp)
 endif()
 if(TARGET osmvendor)
   madbind_test(osmvendor SOURCES vendor/abi/osmvendor.cpp vendor/abi/osmvendor_sa.cpp vendor/abi/osmvendor_tuning.cpp
-    USES osmvendor madbind madbind_served madbind_opensm_headers osmcomp)
+    USES osmvendor madbind madbind_served madbind_opensm_headers)
   target_link_options(test_osmvendor PRIVATE LINKER:--export-dynamic-symbol=osm_vl15_init)
   if(TARGET test_costs)
     target_sources(test_costs PRIVATE vendor/abi/osmvendor_costs.cpp)
-    target_link_libraries(test_costs PRIVATE osmvendor madbind_served madbind_opensm_headers osmcomp)
+    target_link_libraries(test_costs PRIVATE osmvendor madbind_served madbind_opensm_headers)
   endif()
 endif()
 
@@ -93,7 +93,7 @@ if(NOT MADBIND_SANITIZE)
   add_executable(timed_waits vendor/abi/timed_waits.cpp)
   if(TARGET osmvendor)
     add_library(slow_sa MODULE bench/slow_sa.cpp)
-    target_link_libraries(slow_sa PRIVATE madbind_opensm_headers osmcomp ${CMAKE_DL_LIBS})
+    target_link_libraries(slow_sa PRIVATE madbind_opensm_headers ${CMAKE_DL_LIBS})
   endif()
   add_executable(link_timer bench/link_timer.cpp)
   target_link_libraries(link_timer PRIVATE madbind)

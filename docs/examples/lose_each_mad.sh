@@ -4,6 +4,7 @@
 #     bash lose_each_mad.sh ./subnet_manager
 #     FABRIC=fat-tree:36 bash lose_each_mad.sh opensm -f stdout
 # FROM and TO keep it to some of the MADs, which are numbered from 1. JOBS is the number of runs at a time.
+# With HOSTS=ipoib the hosts live, so that the scenario has joins and multicast trees too.
 set -euo pipefail
 two_switches='
 Hca 1 "host1"
@@ -18,7 +19,7 @@ Switch 3 "spine1"
 [1] "leaf1"[1]
 [2] "leaf1"[2]
 [3] "host2"[1]'
-export FABRIC=${FABRIC:-$two_switches} TIME_SCALE=${TIME_SCALE:-10}
+export FABRIC=${FABRIC:-$two_switches} TIME_SCALE=${TIME_SCALE:-10} HOSTS=${HOSTS:-none}
 
 # scenario SM-COMMAND...
 scenario() {
@@ -49,7 +50,8 @@ try() {
   scratch=$(mktemp -d)
   trap 'rm -rf "$scratch"' EXIT
   export scratch OSM_CACHE_DIR=$scratch OSM_TMP_DIR=$scratch
-  madbind run --fabric "$FABRIC" --time-scale "$TIME_SCALE" -- bash -ec 'on_fabric "$@"' - "$@" 2>"$scratch/said" && return
+  madbind run --fabric "$FABRIC" --hosts "$HOSTS" --time-scale "$TIME_SCALE" -- \
+    bash -ec 'on_fabric "$@"' - "$@" 2>"$scratch/said" && return
   {
     tail -n 20 "$scratch/sm.log" | sed 's/^/the SM: /'
     cat "$scratch/said"

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,6 +38,10 @@ struct fabric_options {
   madbind::limits limits{};
   /// Dumps of forwarding tables, or folders of them, for a topology file that has none. The fabric then starts up.
   std::vector<std::string> tables{};
+  host_stack hosts = host_stack::none;
+  /// If not empty, the fabric is also served under that name, for as long as a copy of the sim::fabric lasts. Other
+  /// programs then attach as to `madbind sim --name`, and its hooks see their MADs. It needs real time.
+  std::string name{};
 };
 
 /// A MAD at a node that has a hook. Unless the hook changes something here, it goes on as usual.
@@ -69,6 +75,8 @@ public:
 
   /// The ports of a node, for vendor_options::custom_transport.
   [[nodiscard]] result<std::shared_ptr<transport>> attach(std::string_view node = {}) const;
+  /// Those of each adapter whose description is "SERVER DEVICE", under that device name.
+  [[nodiscard]] result<std::shared_ptr<transport>> attach_host(std::string_view server) const;
 
   /// Does a subnet manager's work at once, and again after faults: gives LIDs to the ports that have none, programs
   /// shortest paths and activates every link. Ports are told that the SM is at `sm_node`, but nothing answers there.
@@ -100,9 +108,16 @@ public:
   result<void> set_capacities(std::string_view node, const capacities& changes) const;
   /// Overwrites one entry of a switch's linear table, and raises the table's top to it if need be. 255 is no route.
   result<void> set_route(std::string_view node, lid destination, std::uint8_t port) const;
-  /// The node sends the SM that trap, until it is repressed. Traps 129 to 131 are about `port`, or else about its
-  /// first.
-  result<void> raise_trap(std::string_view node, std::uint16_t number, std::uint8_t port = 0) const;
+  /// The node sends the SM that trap, until it is repressed. Traps 129 to 131 and 259 are about `port`, or else about
+  /// its first. `details` replaces the trap's own: it is the first bytes of DataDetails, of which the rest are zero.
+  result<void> raise_trap(std::string_view node, std::uint16_t number, std::uint8_t port = 0,
+                          std::span<const std::byte> details = {}) const;
+  /// The node gets another description, and raises trap 144 to say so. It keeps its name.
+  result<void> rename(std::string_view node, std::string_view description) const;
+  /// The node reports no extended speeds in reply to a PortInfo request that lacks bit 31 of the modifier.
+  result<void> hide_extended_speeds(std::string_view node, bool hides = true) const;
+  /// Each living host asks the SA for the paths to that many others at once. wait() waits for the answers.
+  result<void> start_job(std::uint32_t peers = 8) const;
 
   /// Each takes a probability, and replaces its own earlier setting for the same scope. Scopes add up. Zero ends it,
   /// whatever its skip and count were. An SMP of no hops reaches no wire, and is spared.
@@ -144,11 +159,13 @@ public:
   /// on.
   result<void> set_hook(std::function<void(sighting&)> hook, std::string_view node = {}) const;
 
-  /// Returns once each link that an SM can reach is Active, one SM is master and its SA answers, and an audit finds
-  /// nothing there that stops traffic. No packet crosses the fabric. If the time runs out, it fails with
-  /// errc::timed_out and the first reason. The second form runs `context` meanwhile.
-  result<void> wait(duration timeout = std::chrono::minutes{2}) const;
-  result<void> wait(boost::asio::io_context& context, duration timeout = std::chrono::minutes{2}) const;
+  /// Returns once each link that an SM can reach is Active, one SM is master and its SA answers, the living hosts
+  /// have joined, and an audit finds nothing there that stops traffic. It also waits until no SMP has been sent for
+  /// `idle`, counted from the call. No packet crosses the fabric. If the time runs out, it fails with errc::timed_out
+  /// and the first reason. The second form runs `context` meanwhile.
+  result<void> wait(duration timeout = std::chrono::minutes{2}, duration idle = {}) const;
+  result<void> wait(boost::asio::io_context& context, duration timeout = std::chrono::minutes{2},
+                    duration idle = {}) const;
 
   /// The kinds that have happened so far.
   [[nodiscard]] result<std::vector<violation>> violations() const;
@@ -158,6 +175,7 @@ public:
   /// Fails too if the capture could not be written.
   [[nodiscard]] result<sim::statistics> statistics() const;
   [[nodiscard]] result<std::vector<client_info>> clients() const;
+  [[nodiscard]] result<host_report> hosts() const;
   /// Every node, also those that are hung or cut off, and with no MAD sent. Only an SA knows the service levels of
   /// paths, so it has those only if the fabric was opened from a file that had them.
   [[nodiscard]] result<inspect::snapshot> snapshot() const;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <compare>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -84,6 +85,7 @@ enum class violation_kind : std::uint8_t {
   directed_route_dlid,  ///< An SMP that starts by its directed route is not sent to the permissive LID.
   counter_value,        ///< A Set gives a counter a value. Hardware can only clear it.
   routing_loop,         ///< See fabric::check_loops.
+  extended_speed_set,   ///< A Set would change LinkSpeedExtEnabled, and lacks bit 31 of the modifier.
 };
 
 /// The enumerator's name. Empty for a value that is none.
@@ -116,6 +118,31 @@ struct client_info {
   std::uint64_t sent = 0;
   std::uint64_t received = 0;
   std::uint64_t dropped = 0;  ///< For lack of room, because it does not read.
+};
+
+/// What the hosts of a fabric do by themselves.
+enum class host_stack : std::uint8_t {
+  none,
+  ipoib,  ///< They *live*: each behaves towards the SA as Linux does with IPoIB.
+};
+
+/// How the living hosts are doing. Each cabled port of an adapter counts as a host.
+struct host_report {
+  struct membership {
+    guid port{};
+    lid group{};
+
+    friend auto operator<=>(const membership&, const membership&) = default;
+  };
+
+  std::uint64_t living = 0;
+  std::uint64_t joined = 0;          ///< Those that are in all the groups of each of their partitions that has IPoIB.
+  std::uint64_t queries = 0;         ///< Of any kind, joins too. One counts when it ends, however many tries it took.
+  std::uint64_t failed_queries = 0;  ///< Those that were refused, or had no answer to any try.
+  std::uint64_t pending_paths = 0;
+  /// From when a host last had to join, until all with an Active port had joined. None until that has happened.
+  std::optional<duration> last_recovery{};
+  std::vector<membership> memberships{};  ///< Sorted.
 };
 
 /// The counters of PerfMgt's PortCounters, in its order.

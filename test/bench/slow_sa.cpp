@@ -2,7 +2,7 @@
 // keeps one of SA_THREADS dispatcher threads asleep for SA_THREADS / SA_CAPACITY seconds, and a GetTable for 50 times
 // as long. For four fifths of that it holds the subnet's lock for reading, as the real handler does. While the file
 // "stall" exists no path query proceeds, as when routing holds that lock; with SA_STALLS=tables, that is so only of
-// GetTable.
+// GetTable. With SA_JOIN_CAPACITY, the one thread for Sets serves only that many joins in a second.
 //
 // It touches only OpenSM's dispatcher, so it works on any libosmvendor. The file "counts" has two 64-bit numbers: the
 // path queries that were handed to the dispatcher, and those that it has finished.
@@ -16,6 +16,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <thread>
+#include <utility>
 
 #pragma GCC visibility push(default)
 #include <complib/cl_dispatcher.h>
@@ -36,6 +37,7 @@ struct counts {
 struct {
   cl_pfn_msgrcv_cb_t answer = nullptr;
   steady::duration service{};
+  cl_pfn_msgrcv_cb_t join = nullptr;
   bool stalls_gets = true;
   counts* counted = nullptr;
 } sa;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables): OpenSM's callback has no room for a context of
@@ -69,6 +71,15 @@ void answer_slowly(void* context, void* wrapper) {
   ++sa.counted->finished;
 }
 
+void join_slowly(void* context, void* wrapper) {
+  static const steady::duration cost = steady::duration{std::chrono::seconds{1}} / setting("SA_JOIN_CAPACITY");
+  thread_local steady::duration overslept{};
+  const steady::time_point end = steady::now() - overslept + cost;
+  std::this_thread::sleep_until(end);
+  overslept = steady::now() - end;
+  sa.join(context, wrapper);
+}
+
 }  // namespace
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): OpenSM's headers have their own style.
@@ -85,10 +96,13 @@ cl_disp_reg_handle_t cl_disp_register(cl_dispatcher_t* const dispatcher, const c
         .answer = callback,
         .service =
             steady::duration{std::chrono::seconds{dispatcher->worker_threads.running_count}} / setting("SA_CAPACITY"),
+        .join = sa.join,
         .stalls_gets = ::secure_getenv("SA_STALLS") == nullptr,
         .counted = static_cast<counts*>(::mmap(nullptr, sizeof(counts), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0))};
     callback = answer_slowly;
   }
+  if (id == OSM_MSG_MAD_MCMEMBER_RECORD && setting("SA_JOIN_CAPACITY") != 0)
+    sa.join = std::exchange(callback, join_slowly);
   return real<decltype(cl_disp_register)>("cl_disp_register")(dispatcher, id, callback, context);
 }
 

@@ -35,6 +35,23 @@ part_storm() {
   beside "at its true speed, one host asks for all paths: percent" answered_true_speed '>=' 99
 }
 
+part_failover() {
+  local name side options figure value
+  local -A settings=([quick]=CALIBRATED= [calibrated]=CALIBRATED=1 [slow_sa]=JOINS=2000)
+  for name in quick calibrated slow_sa; do
+    for _ in $(rounds); do
+      for side in stock ours; do
+        options=()
+        [[ $side == ours ]] || options=(--keep-osmvendor)
+        exits 0 env PATIENCE=240 "${settings[$name]}" "$source_dir/test/bench/failover" 3888 "${options[@]}"
+        while read -r figure value; do note "${figure}_${name}_$side" "$value"; done <out
+        grep _left out || true
+      done
+    done
+    figure "3,888 hosts join a new SM, $name: stock / ours" "failover_${name}_stock" "failover_${name}_ours" s
+  done
+}
+
 part_kernel_storm() {
   in_guest ib-guest --fabric fat-tree:36 --node host1 --node host2 --node host3 \
     bash "$source_dir/test/bench/guest_storm.sh" "$MADBIND_BUILD"

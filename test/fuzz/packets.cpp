@@ -96,7 +96,7 @@ void agents(input bytes) {
     fabric.send(sender, on_qp0 ? agent : general_agent, {.lid = to, .qp = queue_pair{on_qp0 ? 0U : 1U}}, mad);
     (void)fabric.readiness(0);
   }
-  for (const sim::violation& kind : fabric.violations()) check(!kind.first.empty());
+  for (const sim::violation& kind : fabric.violations().value()) check(!kind.first.empty());
   fabric.detach(sender);
   (void)fabric.apply(sim::faults::bring_up{});  // From whatever state the Sets have left.
 }

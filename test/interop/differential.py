@@ -47,6 +47,7 @@ class Scenario:
     skip: int = 0  # The packets that a loss lets pass first.
     delay: float = 0  # The seconds after which any other fault begins.
     lasts: float | None = None
+    has_living_hosts: bool = False
 
     @property
     def is_steady(self) -> bool:
@@ -55,7 +56,8 @@ class Scenario:
     def __str__(self) -> str:
         when = ("bring-up" if self.hits_bring_up else "second sweep") + (", midway" if self.in_mid_sweep else "")
         lasting = f" for {self.lasts:.1f} s" if self.lasts else ""
-        return f"seed {self.seed}, {self.kind}, {self.shape}, {when}: {'; '.join(self.timing + self.faults)}{lasting}"
+        shape = self.shape + (", living hosts" if self.has_living_hosts else "")
+        return f"seed {self.seed}, {self.kind}, {shape}, {when}: {'; '.join(self.timing + self.faults)}{lasting}"
 
 
 def tree(leaves: int, spines: int, hosts: int, cables: int) -> str:
@@ -118,7 +120,9 @@ def make_scenario(seed: int) -> Scenario:
         # It ends halfway through a series, so that a late heal changes little.
         made.lasts = (dice.randint(0, 4) + 0.4) * SERIES_SECONDS
     else:
-        made.faults = [f"loss 1 {place} --count {dice.randint(4, 40)}"]
+        # Only SMPs, or the hosts' joins would use the burst up.
+        made.faults = [f"loss 1 {place} --class 0x81 --count {dice.randint(4, 40)}"]
+    made.has_living_hosts = dice.random() < 0.5
     return made
 
 
@@ -126,6 +130,7 @@ def make_scenario(seed: int) -> Scenario:
 class Outcome:
     at_onset: frozenset[str]  # The ports that opensm has after the sweep that the fault first hit.
     in_the_end: frozenset[str]  # Under a steady fault, those after a further, whole sweep.
+    hosts_lack: str = ""  # Why living hosts are not all in their groups' trees, once the fault has been healed.
 
 
 class Run:
@@ -217,11 +222,19 @@ class Run:
         self.ask_for_sweep()
         return Outcome(at_onset, self.end_of_sweep(begun))
 
+    def heal_and_wait(self) -> str:
+        """Empty if the subnet comes up, and else the reason."""
+        self.fault("heal")
+        self.ask_for_sweep()
+        return subprocess.run(["madbind", "wait", "--attach", self.name, "--idle", "200ms", "--timeout", "90000"],
+                              capture_output=True, text=True, check=False).stderr.strip()
+
     def play(self) -> Outcome:
         (self.folder / "tree").write_text(self.scenario.topology)
         try:
             fabric = self.start("sim", "--name", self.name, "--fabric", str(self.folder / "tree"),
-                                "--seed", str(self.scenario.seed))
+                                "--seed", str(self.scenario.seed),
+                                "--hosts", "ipoib" if self.scenario.has_living_hosts else "none")
             if fabric.stdout is None or "ready\n" not in fabric.stdout:
                 raise RuntimeError(f"the fabric did not start, in {self.scenario}")
             for setting in self.scenario.timing:
@@ -231,6 +244,8 @@ class Run:
                 if len(self.end_of_sweep()) != count_ports(self.scenario):
                     raise RuntimeError(f"{self.side}: the sound fabric did not come up whole, in {self.scenario}")
             outcome = self.sweep_under_fault()
+            if self.scenario.has_living_hosts:
+                outcome.hosts_lack = self.heal_and_wait()
             if self.found_side != self.side:
                 raise RuntimeError(f"{self.side}: opensm ran on the wrong library, or with the wrong window")
             return outcome
@@ -276,7 +291,12 @@ def main() -> int:
                 dropped[ONSETS].update({side: count_ports(scenario) - len(outcomes[side].at_onset) for side in SIDES})
             if given.verbose:
                 print(f"{scenario}: dropped {lacking}", flush=True)
+            if outcomes["stock"].hosts_lack:
+                print(f"stock does not recover: {outcomes['stock'].hosts_lack}, in {scenario}", flush=True)
             for side in SIDES[1:]:
+                if outcomes[side].hosts_lack and not outcomes["stock"].hosts_lack:
+                    failures += 1
+                    print(f"FAILED: {side} does not recover: {outcomes[side].hosts_lack}, in {scenario}", flush=True)
                 if scenario.is_steady and (lost := outcomes["stock"].in_the_end - outcomes[side].in_the_end):
                     failures += 1
                     print(f"FAILED: {side} lacks {len(lost)} ports that stock has, in {scenario}", flush=True)

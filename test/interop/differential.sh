@@ -7,6 +7,7 @@ needs opensm python3
 case_twenty_one_scenarios() {
   exits 0 python3 "$source_dir/test/interop/differential.py" 36 21 --parallel 7 --verbose
   has out '^21 scenarios, 0 failures'
+  has out 'living hosts'
   has out '^burst +[1-9]' # The faults do harm.
 }
 

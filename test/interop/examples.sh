@@ -36,6 +36,15 @@ case_responder() {
   exits 1 "$examples/responder" "$(lid_of host21)"
 }
 
+case_the_regression_tests_fail_on_debians_opensm_each_for_its_reason() {
+  [[ -z ${MADBIND_TEST_PRELOAD:-} ]] || export OPENSM="env LD_PRELOAD=$MADBIND_TEST_PRELOAD ASAN_OPTIONS=detect_leaks=0 opensm"
+  exits 201 "$examples/opensm_regression_test" --color_output=no
+  has out 'force_link_width_reaches.* has failed'
+  has out 'a_host_may_join.*"host2".* has not joined its groups: .*refused'
+  has out 'a_path_keeps_its_rate.* has failed \[40 != 200\]'
+  has err ' 3 failures are detected'
+}
+
 case_subnet_manager() {
   on_fabric --fabric fat-tree:72
   local nodes

@@ -46,6 +46,7 @@ case_the_opensm_page() { follow docs/opensm.md; }
 case_the_saved_fabrics_page() { follow docs/saved-fabrics.md; }
 case_the_page_on_testing_an_sm() { follow docs/testing-an-sm.md; }
 case_the_page_on_stock_programs() { follow docs/stock-programs.md; }
+case_the_page_on_living_hosts() { follow docs/living-hosts.md; }
 case_the_simulator_page() { follow docs/simulator.md; }
 
 case_the_install_page() {

@@ -15,7 +15,7 @@ case_ibstatus_and_scripts_see_the_adapter_as_it_is_now() {
   same ibstatus "$(xargs <out)" "Infiniband device mlx5_0 port 1 status: default gid: fe80:0000:0000:0000:0011:2200:0000:0101 \
 base lid: 0x1 sm lid: 0x1 state: 4: ACTIVE phys state: 5: LinkUp rate: 100 Gb/sec (4X EDR) link_layer: InfiniBand \
 Infiniband device mlx5_0 port 2 status: default gid: fe80:0000:0000:0000:0011:2200:0000:0102 \
-base lid: 0x0 sm lid: 0x0 state: 1: DOWN phys state: 2: Polling rate: 100 Gb/sec (4X EDR) link_layer: InfiniBand"
+base lid: 0x0 sm lid: 0x0 state: 1: DOWN phys state: 2: Polling rate: 10 Gb/sec (4X SDR) link_layer: InfiniBand"
   same "the names" "$(echo /sys/class/infiniband/*) $(ibstat -l) $(madbind ports --json | jq -r '.[0].device')" "$adapter mlx5_0 mlx5_0"
   same "the devices" "$(cat /sys/class/infiniband_mad/{abi_version,umad1/ibdev,issm1/port} | xargs)" '5 mlx5_0 2'
   same "find's view" "$(find $adapter/ports/1/counters -type f | wc -l)" 21
@@ -34,6 +34,46 @@ base lid: 0x0 sm lid: 0x0 state: 1: DOWN phys state: 2: Polling rate: 100 Gb/sec
   cd $adapter/ports/1
   madbind fault relink wren 1
   eventually says phys_state '5: LinkUp'
+}
+
+case_a_program_finds_its_device_file_by_sysfs() {
+  on_fabric --fabric rails:2,adapters=3 --up --host host2
+  cat >find.py <<'PYTHON'
+import os, stat, sys
+for name in sorted(os.listdir(f"/sys/class/infiniband/{sys.argv[1]}/device/infiniband_mad")):
+    major, minor = open(f"/sys/class/infiniband_mad/{name}/dev").read().split(":")
+    listed = os.lstat(f"/dev/infiniband/{name}")
+    with open(f"/dev/infiniband/{name}", "r+b", buffering=0) as device:
+        opened = os.fstat(device.fileno())
+    assert stat.S_ISCHR(listed.st_mode) and listed.st_rdev == os.makedev(int(major), int(minor))
+    assert (opened.st_mode, opened.st_rdev) == (listed.st_mode, listed.st_rdev)
+    print(name, major, minor.strip())
+PYTHON
+  same "the devices" "$(python3 find.py mlx5_2 | xargs)" 'issm2 231 66 umad2 231 2'
+  same "stat's view" "$(stat -c '%F %t:%T' /dev/infiniband/umad1)" 'character special file e7:1'
+  [[ -w /dev/infiniband/umad0 && ! -e /dev/infiniband/umad3 ]] || fail "there are three devices, and test sees otherwise"
+}
+
+case_a_program_sees_every_adapter_of_a_server() {
+  on_fabric --fabric rails:40,adapters=4,sharp=1 --sm --host host35 --sysfs sys
+  same "the adapters" "$(ibstat -l | xargs) $(cd sys/class/infiniband && echo *)" "$(echo mlx5_{0..3} mlx5_{0..3})"
+  same "madbind's" "$(madbind ports --json | jq -r '.[].device' | xargs)" "$(echo mlx5_{0..3})"
+  has <(smpquery -C mlx5_2 -D nodedesc 0,1) 'leaf7$'
+  has <(smpquery -D nodedesc 0) 'host35 mlx5_0$'
+  same "a description" "$(</sys/class/infiniband/mlx5_3/node_desc)" 'host35 mlx5_3'
+  madbind fault unlink 'host35 mlx5_0'
+  has <(smpquery -D nodedesc 0) 'host35 mlx5_1$' # As libibumad does, it prefers a port that is Active.
+  madbind fault rename 'host35 mlx5_1' other
+  madbind fault guid 'host35 mlx5_1' 0x1230
+  same "a new card" "$(</sys/class/infiniband/mlx5_1/node_guid)" 0000:0000:0000:1230
+  opensm -g "$(ibstat mlx5_3 1 | sed -n 's/^Port GUID: //p')" -f sm.log >/dev/null &
+  has_second_sm() { madbind status --json | holds 'any(.clients[]; .is_sm and .node == "host35 mlx5_3")'; }
+  eventually has_second_sm
+  kill $!
+  same "one node again" "$(madbind run --node leaf1 -- ibstat -l)" sim0
+  exits 1 madbind run --host host41 -- true
+  has err 'no adapter has a description such as "host41 mlx5_0"'
+  exits 2 madbind run --host host1 --node leaf1 -- true
 }
 
 case_node_exporter_reads_a_tree_that_is_kept_up_to_date() {

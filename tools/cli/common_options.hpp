@@ -37,6 +37,9 @@ option add_sm_key(command& to, std::uint64_t& into);
 /// A number of up to an hour, with the unit s, ms, us or ns, or with none.
 std::optional<duration> parse_time(std::string_view text, duration usual_unit);
 
+/// A time in ms, or with a unit.
+option add_time(command& to, const std::string& name, const std::string& help, duration& into);
+
 /// Puts the library's warnings on stderr.
 void say_warnings(log_level level, std::string_view text);
 

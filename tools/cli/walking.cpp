@@ -42,8 +42,44 @@ void ask_simulator(inspect::snapshot& walked) {
 
 bool is_simulated(const vendor& ports) {
   return ports.transport_name() == "sim" ||
-         (!base::environment(base::fabric_variable).empty() && ports.port().device == base::simulated_device());
+         (!base::environment(base::fabric_variable).empty() &&
+          std::ranges::count(base::simulated_adapters(), ports.port().device, &base::adapter::device) != 0);
 }
+
+/// An SA shows the members of groups only for its key, but living hosts know what they have joined.
+class living_members {
+public:
+  explicit living_members(bool are_wanted) {
+    if (are_wanted) before_ = ask();
+  }
+
+  /// Only those that were members all the while, since an SM programs the switches after it has answered.
+  void add_to(inspect::snapshot& walked) const {
+    if (before_.living == 0) return;
+    std::map<guid, inspect::port_ref> by_guid;
+    for (inspect::node_index index = 0; index < walked.nodes.size(); ++index) {
+      for (unsigned number = 1; number <= walked.nodes[index].port_count(); ++number)
+        by_guid.emplace(walked.nodes[index].ports[number].guid,
+                        inspect::port_ref{index, static_cast<std::uint8_t>(number)});
+    }
+    std::set<inspect::snapshot::member> all{walked.members.begin(), walked.members.end()};
+    for (const sim::host_report::membership& next : ask().memberships) {
+      const auto port = by_guid.find(next.port);
+      if (port != by_guid.end() && std::ranges::binary_search(before_.memberships, next))
+        all.insert({next.group, port->second});
+    }
+    walked.members.assign(all.begin(), all.end());
+  }
+
+private:
+  static sim::host_report ask() {
+    const result<sim::fabric> simulator = sim::fabric::connect();
+    result<sim::host_report> hosts = simulator ? simulator->hosts() : simulator.error();
+    return hosts ? std::move(*hosts) : sim::host_report{};
+  }
+
+  sim::host_report before_;
+};
 
 /// A message about a wrong value would show the key.
 option add_key(command& to, const std::string& name, const std::string& help,
@@ -96,6 +132,8 @@ inspect::snapshot walk_fabric(const vendor& ports, const walk_arguments& given, 
   std::pair<std::size_t, std::size_t> progress;
   options.on_progress = [&progress](std::size_t nodes, std::size_t questions) { progress = {nodes, questions}; };
 
+  const living_members hosts{how_deep == inspect::depth::everything &&
+                             !skipped.contains(inspect::aspect::multicast_routes) && is_simulated(ports)};
   std::optional<result<inspect::snapshot>> outcome;
   inspect::async_walk(ports, options, [&outcome](result<inspect::snapshot> ended) { outcome = std::move(ended); });
   bind_handle clock = ports.bind({.watch_only = true}).value();
@@ -104,6 +142,7 @@ inspect::snapshot walk_fabric(const vendor& ports, const walk_arguments& given, 
       [&progress] { return fmt::format("{} nodes found, {} questions left", progress.first, progress.second); });
   inspect::snapshot found = std::move(*outcome).value();
   if (found.has(inspect::aspect::subnet_manager) && is_simulated(ports)) ask_simulator(found);
+  hosts.add_to(found);
   names.rename(found);
   return found;
 }

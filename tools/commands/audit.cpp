@@ -94,7 +94,8 @@ int audit_fabric(const audit_arguments& given) {
                            !fabric.has(inspect::aspect::multicast_members);
     if (wants_key)
       *std::ranges::find(unchecked, to_string(inspect::aspect::multicast_members)) +=
-          " (the SA tells them only for its key: see --sm-key-file)";
+          fabric.members.empty() ? " (the SA tells them only for its key: see --sm-key-file)"
+                                 : " other than living hosts (the SA tells them only for its key: see --sm-key-file)";
     say(fmt::format("{} finding{}{} in {} nodes and {} links{}{}",
                     findings.empty() ? "no" : std::to_string(findings.size()), findings.size() == 1 ? "" : "s",
                     ignored == 0 ? "" : fmt::format(" ({} ignored)", ignored), fabric.nodes.size(), links,

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
-#include <chrono>
+#include <span>
+#include <vector>
 
 #include "tools/cli/common_options.hpp"
 #include "tools/cli/output.hpp"
@@ -25,6 +26,9 @@ struct fault_arguments {
   guid node_guid{};
   lid destination{};
   std::uint16_t trap = 0;
+  std::vector<std::uint8_t> details;
+  std::string description;
+  std::uint32_t peers = 8;
   sim::capacities capacities;
   sim::port_counter counter{};
   std::uint64_t value = 0;
@@ -102,13 +106,7 @@ public:
     return with_scope();
   }
   fault_command& with_time() {
-    own.checked("TIME", "", "In ms, or with a unit: s, ms, us or ns; 0 ends the fault",
-                "a time of up to an hour, such as 5ms",
-                [&time = given.time](const std::string& text) {
-                  time = parse_time(text, std::chrono::milliseconds{1}).value_or(duration{-1});
-                  return time >= duration{};
-                })
-        .required();
+    add_time(own, "TIME", "In ms, or with a unit: s, ms, us or ns; 0 ends the fault", given.time).required();
     return *this;
   }
 
@@ -197,11 +195,40 @@ void add_node_faults(const adder& add) {
   route.own.text("SWITCH", "", "Its name, description or GUID", route.given.node).required();
   route.own.number<std::uint16_t>("LID", "", "The destination", route.given.destination).required();
   route.own.number<std::uint8_t>("PORT", "", "The exit; 255 is none", route.given.port).required();
+  add("hide-speeds", "Have a node report no extended speeds unless bit 31 of PortInfo's modifier is set", "leaf1",
+      [](const fabric& on, given a) { return on.hide_extended_speeds(a.node); })
+      .at_node();
+}
+
+bool take_details(std::string text, std::vector<std::uint8_t>& into) {
+  std::erase_if(text, [](char letter) { return letter == ' ' || letter == ':'; });
+  into.clear();
+  for (std::string_view rest = std::string_view{text}.substr(base::has_hex_prefix(text) ? 2 : 0); !rest.empty();
+       rest.remove_prefix(2)) {
+    const auto byte = rest.size() < 2 ? std::nullopt : base::parse_digits<std::uint8_t>(rest.substr(0, 2), 16);
+    if (!byte) return false;
+    into.push_back(*byte);
+  }
+  return !into.empty();
+}
+
+void add_events(const adder& add) {
   fault_command trap = add("trap", "Have a node raise a trap", "leaf1 129 --port 7", [](const fabric& on, given a) {
-                         return on.raise_trap(a.node, a.trap, a.port);
+                         return on.raise_trap(a.node, a.trap, a.port, std::as_bytes(std::span{a.details}));
                        }).at_node();
   trap.own.number<std::uint16_t>("NUMBER", "", "128 to 131, 144, 145, or 256 to 259", trap.given.trap).required();
   trap.own.number<std::uint8_t>("--port", "PORT", "The port that it is about. Default: the first", trap.given.port, 1);
+  trap.own.checked("--details", "HEX", "The first bytes of its DataDetails, of which the rest are then zero",
+                   "pairs of hexadecimal digits, such as 0000:0005:07",
+                   [&into = trap.given.details](const std::string& text) { return take_details(text, into); });
+  fault_command rename =
+      add("rename", "Give a node another description, with the trap that says so", "host5 'gpu5 mlx5_0'",
+          [](const fabric& on, given a) { return on.rename(a.node, a.description); })
+          .at_node();
+  rename.own.text("TEXT", "", "Up to 64 bytes", rename.given.description).required();
+  fault_command job = add("job-start", "Have each living host ask the SA for paths, all at once", "--peers 16",
+                          [](const fabric& on, given a) { return on.start_job(a.peers); });
+  job.own.number<std::uint32_t>("--peers", "N", "The paths that each host asks for. Default: 8", job.given.peers, 1);
 }
 
 void add_packet_faults(const adder& add) {
@@ -280,7 +307,8 @@ void add_fault(command& top) {
   add_attach(faults, *attach);
   const adder add = [&](const std::string& name, const std::string& help, const std::string& example,
                         fault_command::job apply) { return fault_command{faults, attach, name, help, example, apply}; };
-  for (const auto group : {add_cable_faults, add_card_faults, add_node_faults, add_packet_faults, add_agent_faults})
+  for (const auto group :
+       {add_cable_faults, add_card_faults, add_node_faults, add_events, add_packet_faults, add_agent_faults})
     group(add);
   add("heal", "Undo every fault that lasts", "", [](const fabric& on, given) { return on.heal(); });
 }

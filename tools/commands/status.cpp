@@ -1,7 +1,9 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <chrono>
 #include <fstream>
+#include <optional>
 
 #include <madbind/text.hpp>
 
@@ -50,6 +52,30 @@ std::vector<cell> row_of(const sim::client_info& client) {
           client.dropped};
 }
 
+constexpr auto host_columns =
+    json_columns("living", "joined", "queries", "failed_queries", "pending_paths", "last_recovery_s");
+
+std::optional<double> seconds_of_recovery(const sim::host_report& hosts) {
+  if (!hosts.last_recovery) return std::nullopt;
+  return std::chrono::duration<double>{*hosts.last_recovery}.count();
+}
+
+std::vector<cell> row_of(const sim::host_report& hosts) {
+  const std::optional<double> recovery = seconds_of_recovery(hosts);
+  return {hosts.living,         hosts.joined,        hosts.queries,
+          hosts.failed_queries, hosts.pending_paths, recovery ? cell{*recovery} : cell{}};
+}
+
+void print_hosts(const sim::host_report& hosts) {
+  if (hosts.living == 0) return;
+  fmt::print("{} of {} living hosts have joined. {} of their {} queries have failed.", hosts.joined, hosts.living,
+             hosts.failed_queries, hosts.queries);
+  if (hosts.pending_paths != 0) fmt::print(" They wait for {} paths.", hosts.pending_paths);
+  if (const std::optional<double> recovery = seconds_of_recovery(hosts))
+    fmt::print(" The last recovery took {:.3f} s.", *recovery);
+  fmt::print("\n\n");
+}
+
 int status(const status_arguments& given) {
   const sim::fabric fabric = running_fabric(given.attach);
   const sim::statistics counts = fabric.statistics().value();
@@ -60,6 +86,7 @@ int status(const status_arguments& given) {
     const sim::violation& kind = violations[index];
     return std::vector<cell>{std::string{to_string(kind.kind)}, kind.count, kind.first};
   };
+  const sim::host_report hosts = fabric.hosts().value();
   std::vector<column> causes;
   std::vector<cell> dropped;
   std::string drops;
@@ -74,6 +101,7 @@ int status(const status_arguments& given) {
     out.value("packets", counts.packets);
     out.value("smps", counts.smps);
     out.object("drops", causes, dropped);
+    out.object("hosts", host_columns, row_of(hosts));
     out.array("violations", violation_columns, violations.size(), violation_row);
     out.array("clients", client_columns, clients.size(), make_row);
     out.finish();
@@ -81,6 +109,7 @@ int status(const status_arguments& given) {
   }
   fmt::print("{} packets sent, of which {} SMPs. {}\n{}\n", counts.packets, counts.smps,
              drops.empty() ? "None dropped." : "Dropped:", drops);
+  print_hosts(hosts);
   if (violations.empty()) fmt::print("No violations.\n");
   if (!violations.empty()) print_table(violation_columns, violations.size(), violation_row);
   fmt::print("\n");
@@ -92,9 +121,9 @@ int status(const status_arguments& given) {
 }  // namespace
 
 void add_status(command& top) {
-  command own =
-      top.add("status", "Show a simulated fabric's clients, its drops by cause, and what an SM has done wrong",
-              "madbind status --attach lab");
+  command own = top.add(
+      "status", "Show a simulated fabric's clients and living hosts, its drops by cause, and what an SM has done wrong",
+      "madbind status --attach lab");
   auto& given = own.performs<status_arguments>(status);
   own.flag("--json", "Print one object", given.json);
   add_attach(own, given.attach);

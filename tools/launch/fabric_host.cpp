@@ -10,6 +10,7 @@
 #include "transport/base/environment.hpp"
 #include "transport/sim/served/connection.hpp"
 #include "transport/sim/topology/generate.hpp"
+#include "vendor/simulator/living_hosts.hpp"
 
 namespace madbind::tools {
 namespace {
@@ -138,6 +139,11 @@ void add_fabric_options(command& to, fabric_arguments& into) {
   to.text("--sm-log", "FILE", "Keep opensm's log", into.sm.log).needs(sm);
   to.texts("--sm-arg", "ARG", "Pass options to opensm; may be repeated", into.sm.options).needs(sm);
   to.flag("--up", "Start with LIDs and routes, and no SM", into.starts_up).excludes(sm);
+  to.checked("--hosts", "STACK", "ipoib: each host joins its groups and asks the SA, as Linux does. Default: none",
+             "ipoib or none", [&into](const std::string& text) {
+               into.hosts = text == "ipoib" ? sim::host_stack::ipoib : sim::host_stack::none;
+               return text == "ipoib" || text == "none";
+             });
   to.number<std::uint32_t>("--time-scale", "N", "Run the clocks of the fabric and its programs N times as fast",
                            into.time_scale, 1, base::time_scale::highest_factor);
   to.flag("--check-loops", "Count it as a violation if a route loops after any write to a table", into.checks_loops);
@@ -171,6 +177,7 @@ fabric_host::fabric_host(const fabric_arguments& given, const std::string& name,
                                 .clock = clock_for(given),
                                 .needed_node = node})
                 .value();
+  sim::bring_hosts_to_life(server_->fabric(), given.hosts).value();
 }
 
 void fabric_host::start_losing() {
@@ -204,8 +211,13 @@ variables environment_on_fabric(const std::string& name, bool keep_osmvendor, co
   variables environment{{base::fabric_variable, name},        {base::node_variable, ""}, {base::transport_variable, ""},
                         {base::folder_variable, ""},          {"LD_LIBRARY_PATH", path}, {"LD_PRELOAD", preload},
                         {"ASAN_OPTIONS", sanitizer_options()}};
+  environment[base::adapters_variable] = "";
   if (clock.factor != 1) speed_up(environment, clock);
   return environment;
+}
+
+std::vector<base::adapter> adapters_of_server(const std::string& fabric_name, const std::string& server) {
+  return sim::connection::open(fabric_name).value().ask(sim::protocol::list_adapters{server}).value();
 }
 
 variables environment_on_umad() {

@@ -20,6 +20,7 @@ struct fabric_arguments {
   std::optional<std::uint64_t> seed;
   std::string capture;
   std::optional<std::int64_t> time_scale;
+  sim::host_stack hosts = sim::host_stack::none;
   bool starts_up = false;
   bool checks_loops = false;
   bool embedded = false;
@@ -48,7 +49,9 @@ using variables = std::map<std::string, std::string>;
 
 /// For a program at the default node of that running fabric. Throws if the fabric has no `node`.
 variables environment_on_fabric(const std::string& name, bool keep_osmvendor, const std::string& node = {});
-/// For one that gets our libosmvendor over whatever libibumad it would have had.
+/// Throws if the fabric has no such server.
+std::vector<base::adapter> adapters_of_server(const std::string& fabric_name, const std::string& server);
+/// For a program that gets our libosmvendor over whatever libibumad it would have had.
 variables environment_on_umad();
 
 }  // namespace madbind::tools

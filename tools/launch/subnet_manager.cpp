@@ -189,6 +189,20 @@ void subnet_manager::explain_stall(const sim::fabric& fabric) const {
   say("warning: opensm has stopped sending in the midst of its discovery; it is still waited for");
 }
 
+void subnet_manager::wait_for_hosts(const sim::fabric& fabric) {
+  // Longer than a host's longest backoff and the tries that follow it.
+  constexpr duration patience = 20s;
+  std::uint64_t most_joined = 0;
+  for (time_point end = std::chrono::steady_clock::now() + patience; std::chrono::steady_clock::now() < end;) {
+    const sim::host_report hosts = fabric.hosts().value();
+    if (hosts.living == 0 || fabric.wait(200ms)) return;
+    if (hosts.joined > most_joined) end = std::chrono::steady_clock::now() + patience;
+    most_joined = std::max(most_joined, hosts.joined);
+    processes_.wait(output(), 0ms);
+    look_after();
+  }
+}
+
 void subnet_manager::wait_until_up(const std::string& fabric_name) {
   const sim::fabric fabric = sim::fabric::connect(fabric_name).value();
   if (fabric.attach().value()->ports().value().front().state == port_state::down) {
@@ -217,6 +231,7 @@ void subnet_manager::wait_until_up(const std::string& fabric_name) {
     processes_.wait(output(), 5ms);
   }
   is_on_duty_ = has_been_up_ = true;
+  if (up_) wait_for_hosts(fabric);
   if (const result<void> up = up_ ? fabric.wait(0s) : result<void>{}; !up)
     say("warning: opensm has finished, but " + up.error().message());
 }

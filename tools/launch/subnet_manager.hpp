@@ -47,6 +47,7 @@ private:
   void read_output();
   void say_last_words() const;
   void report_end(int code);
+  void wait_for_hosts(const sim::fabric& fabric);
   void explain_stall(const sim::fabric& fabric) const;
   std::filesystem::path open_log(const std::string& wanted);
   void read_log();

@@ -40,17 +40,17 @@ void claim(const fs::path& root) {
 
 }  // namespace
 
-sysfs_keeper::sysfs_keeper(std::string fabric_name, sysfs::adapter shown, const result<fs::path>& runs_folder,
-                           const std::string& chosen)
+sysfs_keeper::sysfs_keeper(std::string fabric_name, std::vector<base::adapter> shown,
+                           const result<fs::path>& runs_folder, const std::string& chosen)
     : fabric_name_{std::move(fabric_name)}, shown_{std::move(shown)}, stop_{::eventfd(0, EFD_CLOEXEC)} {
   if (!stop_) throw failure{base::errno_error("cannot keep sysfs up to date")};
   if (!chosen.empty()) {
     root_ = fs::absolute(chosen);
     claim(root_);
     update().value();
-    if (runs_folder) fs::create_directory_symlink(root_, shown_.root_in(*runs_folder));
+    if (runs_folder) fs::create_directory_symlink(root_, sysfs::root_in(*runs_folder, shown_));
   } else if (runs_folder) {
-    root_ = shown_.root_in(*runs_folder);
+    root_ = sysfs::root_in(*runs_folder, shown_);
     const fs::path pipe = *runs_folder / sysfs::doorbell;
     if (::mkfifo(pipe.c_str(), 0600) == 0) doorbell_ = base::unique_fd{::open(pipe.c_str(), O_RDWR | O_CLOEXEC)};
   }

@@ -5,8 +5,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <cstdlib>
 #include <optional>
+#include <sstream>
 #include <string_view>
 
 #include "transport/base/text.hpp"
@@ -77,9 +79,25 @@ std::string environment(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-std::string simulated_node() {
+std::vector<adapter> simulated_adapters() {
+  std::vector<adapter> adapters;
+  std::istringstream lines{environment(adapters_variable)};
+  for (adapter next; std::getline(lines, next.device, ' ') && std::getline(lines, next.node);) adapters.push_back(next);
+  if (!adapters.empty()) return adapters;
   const std::string chosen = environment(node_variable);
-  return chosen.empty() ? environment(ibsim_node_variable) : chosen;
+  return {{chosen.empty() ? environment(ibsim_node_variable) : chosen, simulated_device()}};
+}
+
+std::string text_of(std::span<const adapter> adapters) {
+  std::string lines;
+  for (const adapter& next : adapters)
+    lines += fmt::format("{}{} {}", lines.empty() ? "" : "\n", next.device, next.node);
+  return lines;
+}
+
+bool is_device_name(std::string_view text) noexcept {
+  const auto fits = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_' || letter == '-'; };
+  return !text.empty() && text.size() < 20 && std::ranges::all_of(text, fits);
 }
 
 std::string simulated_device() {

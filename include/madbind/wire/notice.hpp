@@ -44,7 +44,7 @@ struct link_state {
   be16 lid;
 };
 
-/// Traps 129 to 131. Every later trap has its LID in the same place.
+/// Traps 129 to 131. Traps 144 and 145 have their LID in the same place.
 struct port {
   be16 reserved;
   be16 lid;
@@ -86,6 +86,20 @@ struct bad_key {
   be32 destination_qp;
   wire::gid source_gid;
   wire::gid destination_gid;
+};
+
+/// Trap 259.
+struct bad_key_at_switch {
+  be16 valid;  ///< A bit for each of the next eight values, from the top.
+  be16 source;
+  be16 destination;
+  be16 key;
+  be32 level_source_qp;  ///< 4, 4 reserved and 24 bits.
+  be32 destination_qp;
+  wire::gid source_gid;
+  wire::gid destination_gid;
+  be16 switch_lid;
+  std::uint8_t port;
 };
 
 }  // namespace trap_details

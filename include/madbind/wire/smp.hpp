@@ -191,16 +191,21 @@ inline constexpr bits<sm_info> state{offsetof(sm_info, priority_state), 4, 4};
 }  // namespace sm_bits
 
 /// Bits of PortInfo's CapabilityMask.
+/// In PortInfo's modifier: the sender knows of the extended speeds.
+inline constexpr std::uint32_t knows_extended_speeds = 0x8000'0000;
+
 namespace capability {
 inline constexpr std::uint32_t is_sm = 0x0000'0002;
 inline constexpr std::uint32_t traps = 0x0000'0008;
 inline constexpr std::uint32_t sl_mapping = 0x0000'0040;
 inline constexpr std::uint32_t system_image_guid = 0x0000'0800;
+inline constexpr std::uint32_t switch_pkey_trap = 0x0000'1000;
 inline constexpr std::uint32_t extended_speeds = 0x0000'4000;
 inline constexpr std::uint32_t second_mask = 0x0000'8000;
 inline constexpr std::uint32_t vendor_classes = 0x0010'0000;
 inline constexpr std::uint32_t capability_notice = 0x0040'0000;
 inline constexpr std::uint32_t client_reregistration = 0x0200'0000;
+inline constexpr std::uint32_t other_changes_notice = 0x0400'0000;
 inline constexpr std::uint32_t multicast_top = 0x4000'0000;
 }  // namespace capability
 

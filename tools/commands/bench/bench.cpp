@@ -21,11 +21,12 @@ struct benchmark {
   figures (*measure)();
 };
 
-constexpr std::array<benchmark, 5> benchmarks{{{"round-trips", measure_round_trips},
+constexpr std::array<benchmark, 6> benchmarks{{{"round-trips", measure_round_trips},
                                                {"pending", measure_pending},
                                                {"rmpp", measure_rmpp},
                                                {"rmpp-loss", measure_rmpp_with_loss},
-                                               {"resolver", measure_resolver}}};
+                                               {"resolver", measure_resolver},
+                                               {"hosts", measure_living_hosts}}};
 
 figures medians_of(const benchmark& chosen, unsigned rounds) {
   std::vector<figures> runs;

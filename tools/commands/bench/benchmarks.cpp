@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cstring>
 #include <fstream>
+#include <optional>
 #include <random>
 #include <stdexcept>
 
@@ -221,7 +222,54 @@ lookup_cost cached_lookups(std::size_t entries) {
   return {taken * 1e9 / count, bed.fabric.statistics().value().packets - packets};
 }
 
+struct hosts_cost {
+  double seconds;
+  double bytes;
+};
+
+/// Until every host has joined its groups, at an SA that only agrees. Each is less what the bare fabric takes.
+hosts_cost cost_of_hosts(std::uint64_t count) {
+  const auto cost_with = [&](sim::host_stack hosts) {
+    const memory_gauge memory;
+    std::optional<sim::fabric> fabric;
+    double taken = seconds_for([&] {
+      fabric = sim::fabric::open("fat-tree:" + std::to_string(count) + ",radix=36,levels=3",
+                                 {.simulated_time = true, .hosts = hosts})
+                   .value();
+    });
+    const auto agree = [&fabric](sim::sighting& seen) {
+      if (seen.is_leaving || seen.mad.mgmt_class() != mgmt_class::subnet_admin || wire::is_response(seen.mad.header()))
+        return;
+      auto record = sa::decode<sa::member_record>(seen.mad.data());
+      // It loses the first try for each of the three later groups, so that all of those joins are pending at once.
+      seen.drop = fabric->now() == time_point{} && record.mgid.guid != guid{0xffff'ffff};
+      record.mlid = first_multicast_lid;
+      seen.answer = make_reply(seen.mad);
+      sa::encode(record, seen.answer->data());
+    };
+    fabric->set_hook(agree, "host1").value();
+    fabric->bring_up().value();
+    boost::asio::io_context idle;
+    taken += seconds_for([&] { fabric->run_for(idle, 2s); });
+    const double peak = memory.peak_bytes();
+    expect(hosts == sim::host_stack::none || fabric->hosts().value().joined == count, "not every host has joined");
+    return hosts_cost{taken, peak};
+  };
+  const hosts_cost bare = cost_with(sim::host_stack::none);
+  const hosts_cost living = cost_with(sim::host_stack::ipoib);
+  return {(living.seconds - bare.seconds) / static_cast<double>(count),
+          (living.bytes - bare.bytes) / static_cast<double>(count)};
+}
+
 }  // namespace
+
+figures measure_living_hosts() {
+  const hosts_cost few = cost_of_hosts(1296);
+  const hosts_cost many = cost_of_hosts(11'664);
+  return {{"1296_hosts", few.seconds * 1e6, "us each, to start and join"},
+          {"11664_hosts", many.seconds / few.seconds, "times that"},
+          {"memory", many.bytes / 1024, "KiB each, at the peak"}};
+}
 
 figures measure_round_trips() {
   return {{"window_1", std::round(1e9 / nanoseconds_each(1, 1, 0, 300'000)), "per second"},

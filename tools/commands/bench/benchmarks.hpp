@@ -18,5 +18,6 @@ figures measure_pending();
 figures measure_rmpp();
 figures measure_rmpp_with_loss();
 figures measure_resolver();
+figures measure_living_hosts();
 
 }  // namespace madbind::tools

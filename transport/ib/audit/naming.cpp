@@ -56,8 +56,11 @@ bool has_factory_name(const snapshot::node& node) {
 }
 
 adapter_name adapter_name_of(const snapshot::node& node) {
-  if (node.is_switch() || has_factory_name(node)) return {};
-  const std::string_view whole = base::trim(node.description);
+  return node.is_switch() || has_factory_name(node) ? adapter_name{} : split_adapter_name(node.description);
+}
+
+adapter_name split_adapter_name(std::string_view description) noexcept {
+  const std::string_view whole = base::trim(description);
   const std::string_view server = whole.substr(0, whole.find(' '));
   return {server, base::trim(whole.substr(server.size()))};
 }

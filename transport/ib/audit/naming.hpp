@@ -33,6 +33,7 @@ struct adapter_name {
   std::string_view device{};
 };
 adapter_name adapter_name_of(const snapshot::node& node);
+adapter_name split_adapter_name(std::string_view description) noexcept;
 
 /// A list names the first few, and counts the rest.
 std::string listed(const snapshot& fabric, std::span<const port_ref> ports);

@@ -1,6 +1,5 @@
 #include <unistd.h>
 
-#include "transport/base/environment.hpp"
 #include "transport/sim/embedded/embedded_fabric.hpp"
 
 namespace madbind::sim {
@@ -28,8 +27,13 @@ public:
     return attached;
   }
 
+  void open_for_host(sim::port& end) {
+    fabric_->lock()->agents().attach_host(*this, end);
+    opened_as_ = port_now();
+  }
+
   [[nodiscard]] madbind::capabilities capabilities() const override { return capabilities_of(seat.as); }
-  [[nodiscard]] port_info port() const override { return opened_as_; }
+  [[nodiscard]] port_info port() const override { return named(opened_as_); }
 
   result<agent_id> register_agent(const agent_spec& spec) override {
     return fabric_->lock()->agents().add(*this, spec);
@@ -66,10 +70,11 @@ public:
       const auto model = fabric_->lock();
       std::swap(waiting_, taken_);
     }
-    for (const change& next : taken_.changes) sink.on_port_changed(next.now, next.reregister);
+    for (const change& next : taken_.changes) sink.on_port_changed(named(next.now), next.reregister);
     for (const delivery& next : taken_.packets) sink.on_packet(next.agent, next.source, wire::bytes_of(next.mad));
     taken_.changes.clear();
     taken_.packets.clear();
+    if (seat.is_living_host) taken_ = {};  // There are thousands, and each hears little.
     return false;
   }
 
@@ -116,13 +121,14 @@ private:
 
   [[nodiscard]] port_info port_now() const {
     port_info now = info_of(*seat.end, seat.qp);
-    now.device = base::simulated_device();
     now.fabric_id = fabric_->id();
     return now;
   }
 
   void signal() {
-    if (std::exchange(armed_, false)) fabric_->wake_soon(wake_);
+    if (!std::exchange(armed_, false)) return;
+    if (seat.is_living_host) return (*wake_)();
+    fabric_->wake_soon(wake_);
   }
 
   std::shared_ptr<embedded_fabric> fabric_;
@@ -139,6 +145,14 @@ result<std::unique_ptr<node_channel>> embedded_fabric::open(std::string_view nod
                                                             std::function<void()> wake) {
   auto made = std::make_unique<embedded_channel>(shared_from_this(), std::move(wake));
   if (const result<void> opened = made->open(node, port, as); !opened) return opened.error();
+  return made;
+}
+
+std::unique_ptr<channel> embedded_fabric::open_for_host(port& end, std::function<void()> wake) {
+  // The fabric owns its hosts, so they must not own it.
+  const std::shared_ptr<embedded_fabric> unowned{std::shared_ptr<void>{}, this};
+  auto made = std::make_unique<embedded_channel>(unowned, std::move(wake));
+  made->open_for_host(end);
   return made;
 }
 

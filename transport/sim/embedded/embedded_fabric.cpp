@@ -17,28 +17,54 @@ result<std::shared_ptr<embedded_fabric>> embedded_fabric::make(topology layout, 
 }
 
 embedded_fabric::embedded_fabric(topology layout, embedding_options options)
-    : options_{std::move(options)}, model_{std::move(layout), options_.seed} {
-  if (options_.capture)
-    model_.watch([this](time_point when, const packet& sent) { options_.capture->write(when, sent); });
+    : options_{std::move(options)}, model_{std::move(layout), options_.seed} {}
+
+// Nobody else has the fabric now. The hosts' channels must find the lock taken, so that they set no alarm.
+embedded_fabric::~embedded_fabric() {
+  holder_ = std::this_thread::get_id();
+  residents_.reset();
+}
+
+time_point embedded_fabric::now() const {
+  return options_.time ? options_.time->now() : options_.scale.scaled(std::chrono::steady_clock::now());
+}
+
+void embedded_fabric::capture_to(std::unique_ptr<capture::pcap_file> file) {
+  capture_ = std::move(file);
+  model_.watch([this](time_point when, const packet& sent) { capture_->write(when, sent); });
+}
+
+void embedded_fabric::catch_up() {
+  model_.advance(now());
+  if (residents_ && model_.hosts().next_turn() <= model_.now()) residents_->take_turn();
 }
 
 embedded_fabric::locked::locked(embedded_fabric& fabric) : fabric_{fabric}, lock_{fabric.mutex_, std::defer_lock} {
-  if (fabric_.thread_in_hook_.load(std::memory_order_relaxed) == std::this_thread::get_id()) return;
+  if (fabric_.holder_.load(std::memory_order_relaxed) == std::this_thread::get_id()) return;
   lock_.lock();
-  const auto& time = fabric_.options_.time;
-  fabric_.model_.advance(time ? time->now() : time_point{std::chrono::steady_clock::now()});
+  fabric_.holder_.store(std::this_thread::get_id(), std::memory_order_relaxed);
+  try {
+    fabric_.model_.advance(fabric_.now());
+  } catch (...) {
+    fabric_.holder_.store({}, std::memory_order_relaxed);
+    throw;
+  }
 }
 
 embedded_fabric::locked::~locked() {
   if (!lock_.owns_lock()) return;
-  // At once, since the program may end in any way.
-  if (fabric_.options_.capture) fabric_.options_.capture->flush();
+  if (fabric_.attendant_ != nullptr) {
+    fabric_.attendant_->before_unlock();
+  } else {
+    // At once, since the program may end in any way.
+    if (fabric_.capture_) fabric_.capture_->flush();
+    if (fabric_.next_deadline() != fabric_.alarm_set_for_) fabric_.set_alarm();
+  }
   if (fabric_.options_.mirror) {
     fabric_report& mirror = *fabric_.options_.mirror = fabric_.report();
-    if (fabric_.options_.capture && fabric_.options_.capture->is_behind())
-      mirror.capture_failure = capture::reader_is_behind;
+    if (fabric_.capture_ && fabric_.capture_->is_behind()) mirror.capture_failure = capture::reader_is_behind;
   }
-  if (fabric_.model_.next_deadline() != fabric_.alarm_set_for_) fabric_.set_alarm();
+  fabric_.holder_.store({}, std::memory_order_relaxed);
   if (fabric_.to_wake_.empty()) return;
   const boost::container::small_vector<wake_function, 4> waking(std::make_move_iterator(fabric_.to_wake_.begin()),
                                                                 std::make_move_iterator(fabric_.to_wake_.end()));
@@ -49,18 +75,20 @@ embedded_fabric::locked::~locked() {
 
 void embedded_fabric::set_alarm() {
   if (!alarm_) {
-    const auto catch_up = [weak = weak_from_this()] {
-      if (const auto live = weak.lock()) (void)live->lock();
+    const auto ring = [weak = weak_from_this()] {
+      const auto live = weak.lock();
+      if (!live) return;
+      const locked held{*live};
+      live->alarm_set_for_ = never;
+      live->catch_up();
     };
-    alarm_ = options_.time ? options_.time->make_alarm(catch_up) : make_steady_alarm(catch_up);
+    alarm_ = options_.time ? options_.time->make_alarm(ring) : make_steady_alarm(ring);
   }
-  alarm_set_for_ = model_.next_deadline();
-  alarm_->set(alarm_set_for_);
+  alarm_set_for_ = next_deadline();
+  alarm_->set(options_.scale.real_time(alarm_set_for_));
 }
 
-fabric_report embedded_fabric::report() const noexcept {
-  return {model_.stats(), options_.capture ? options_.capture->failure() : 0};
-}
+fabric_report embedded_fabric::report() const noexcept { return {model_.stats(), capture_ ? capture_->failure() : 0}; }
 
 result<void> embedded_fabric::apply(const fault& wanted) try {
   return lock()->apply(wanted);
@@ -70,7 +98,7 @@ result<void> embedded_fabric::apply(const fault& wanted) try {
 
 void embedded_fabric::finish_capture() {
   const locked model{*this};
-  if (options_.capture) options_.capture->drain();
+  if (capture_) capture_->drain();
 }
 
 result<void> embedded_fabric::set_hook(std::string_view node, packet_hook hook) {
@@ -81,16 +109,12 @@ result<void> embedded_fabric::set_hook(std::string_view node, packet_hook hook) 
   };
   const locked model{*this};
   const std::shared_ptr<packet_hook> held{new packet_hook{std::move(hook)}, retire};
-  return model->set_hook(node, [this, held](interception& seen) {
-    const std::thread::id before = thread_in_hook_.exchange(std::this_thread::get_id(), std::memory_order_relaxed);
-    (*held)(seen);
-    thread_in_hook_.store(before, std::memory_order_relaxed);
-  });
+  return model->set_hook(node, [held](interception& seen) { (*held)(seen); });
 }
 
 result<statistics> embedded_fabric::stats() {
   const locked model{*this};
-  return report().checked();
+  return model->hook_soundness() ? report().checked() : model->hook_soundness().error();
 }
 
 }  // namespace madbind::sim

@@ -4,7 +4,6 @@
 #include <string>
 #include <utility>
 
-#include "transport/base/environment.hpp"
 #include "transport/capture/pcap_file.hpp"
 #include "transport/sim/embedded/memory.hpp"
 #include "transport/sim/fabric/model.hpp"
@@ -15,33 +14,38 @@ namespace {
 // The node is looked up anew each time: a served fabric of the same name may have replaced the one before.
 class node_transport final : public transport {
 public:
-  node_transport(std::shared_ptr<fabric_access> fabric, std::string_view node, const opening& as)
-      : fabric_{std::move(fabric)}, node_{node}, as_{as} {}
+  node_transport(std::shared_ptr<fabric_access> fabric, std::vector<base::adapter> adapters, const opening& as)
+      : fabric_{std::move(fabric)}, adapters_{std::move(adapters)}, as_{as} {}
 
   [[nodiscard]] std::string_view name() const override { return "sim"; }
   [[nodiscard]] std::shared_ptr<time_source> time() override { return fabric_->time(); }
 
   result<std::vector<port_info>> ports() override {
-    const auto found = fabric_->ports_at(node_);
-    if (!found) return found.error();
     std::vector<port_info> infos;
-    for (const port_status& next : *found) infos.emplace_back(next.info).device = base::simulated_device();
+    for (const base::adapter& one : adapters_) {
+      const auto found = fabric_->ports_at(one.node);
+      if (!found) return found.error();
+      for (const port_status& next : *found) infos.emplace_back(next.info).device = one.device;
+    }
     return infos;
   }
 
   result<std::unique_ptr<channel>> open(const port_info& which, std::function<void()> wake) override {
-    auto opened = fabric_->open(node_, which.number, as_, std::move(wake));
+    const auto named = std::ranges::find(adapters_, which.device, &base::adapter::device);
+    const base::adapter& chosen = named == adapters_.end() ? adapters_.front() : *named;
+    auto opened = fabric_->open(chosen.node, which.number, as_, std::move(wake));
     if (!opened) return opened.error();
+    (*opened)->device = chosen.device;
     return std::move(*opened);
   }
 
   result<std::shared_ptr<transport>> private_queue_pairs(pkey partition) override {
-    return std::make_shared<node_transport>(fabric_, node_, opening{.private_partition = partition});
+    return std::make_shared<node_transport>(fabric_, adapters_, opening{.private_partition = partition});
   }
 
 private:
   std::shared_ptr<fabric_access> fabric_;
-  std::string node_;
+  std::vector<base::adapter> adapters_;
   opening as_;
 };
 
@@ -62,9 +66,11 @@ result<void> add_to(model& fabric, const std::vector<source_file>& part, std::si
   return room ? fabric.add(*layout, most_nodes) : room;
 }
 
-result<std::shared_ptr<transport>> attach_at(std::shared_ptr<fabric_access> fabric, std::string_view node) {
-  if (const auto found = fabric->ports_at(node); !found) return found.error();
-  return std::make_shared<node_transport>(std::move(fabric), node, opening{});
+result<std::shared_ptr<transport>> attach_at(std::shared_ptr<fabric_access> fabric,
+                                             std::vector<base::adapter> adapters) {
+  auto made = std::make_shared<node_transport>(std::move(fabric), std::move(adapters), opening{});
+  if (const auto found = made->ports(); !found) return found.error();
+  return made;
 }
 
 }  // namespace madbind::sim

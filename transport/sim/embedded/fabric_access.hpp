@@ -2,12 +2,14 @@
 
 #include <functional>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include <madbind/sim_report.hpp>
 #include <madbind/transport.hpp>
 
+#include "transport/base/environment.hpp"
 #include "transport/sim/fabric/agent_table.hpp"
 #include "transport/sim/fabric/fault.hpp"
 #include "transport/sim/fabric/hooks.hpp"
@@ -36,7 +38,13 @@ public:
   /// Gives descriptor() a number of at least that, if it can.
   virtual void renumber(int /*lowest*/) {}
 
+  std::string device = base::usual_device;  ///< The name that its port's reports give the adapter.
+
 protected:
+  [[nodiscard]] port_info named(port_info port) const {
+    port.device = device;
+    return port;
+  }
   static madbind::capabilities capabilities_of(const opening& as) noexcept {
     const bool own = as.private_partition.has_value();
     return {.qp0 = !own, .qp1 = !own, .private_qp = own, .multicast = own};
@@ -53,6 +61,7 @@ public:
 
   /// The node's ports, the usual one first.
   virtual result<std::vector<port_status>> ports_at(std::string_view node) = 0;
+  virtual result<std::vector<base::adapter>> adapters_of(std::string_view server) = 0;
   virtual result<std::unique_ptr<node_channel>> open(std::string_view node, std::uint8_t port, const opening& as,
                                                      std::function<void()> wake) = 0;
 
@@ -63,13 +72,15 @@ public:
   virtual result<std::vector<violation>> violations() = 0;
   virtual result<sim::readiness> readiness(std::uint32_t round) = 0;
   virtual result<std::vector<client_info>> clients() = 0;
+  virtual result<host_report> hosts() = 0;
   virtual result<inspect::snapshot> snapshot() = 0;
 
   /// Null for real time.
   [[nodiscard]] virtual std::shared_ptr<time_source> time() const { return nullptr; }
 };
 
-/// The ports of one node, as a transport.
-result<std::shared_ptr<transport>> attach_at(std::shared_ptr<fabric_access> fabric, std::string_view node);
+/// The ports of those adapters, as a transport.
+result<std::shared_ptr<transport>> attach_at(std::shared_ptr<fabric_access> fabric,
+                                             std::vector<base::adapter> adapters);
 
 }  // namespace madbind::sim

@@ -17,6 +17,7 @@ public:
 
   /// Rings the next alarm if it is due by `limit`. Otherwise moves to `limit`, unless that is never, and returns false.
   bool advance(time_point limit);
+  [[nodiscard]] time_point next_alarm() const noexcept { return alarms_.empty() ? never : alarms_.begin()->first; }
 
 private:
   class entry;

@@ -53,6 +53,11 @@ result<void> agent_table::attach(client& joining, port& end, const opening& as, 
   return {};
 }
 
+void agent_table::attach_host(client& joining, port& end) {
+  joining.seat = {.end = &end, .is_living_host = true};
+  ports_[&end].clients.push_back(&joining);
+}
+
 bool agent_table::detach(client& leaving) {
   while (!leaving.seat.agents.empty()) remove(leaving, leaving.seat.agents.back());
   tenants& here = ports_[leaving.seat.end];

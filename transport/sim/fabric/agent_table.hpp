@@ -61,6 +61,7 @@ public:
     std::uint64_t dropped = 0;
     grh_requests with_grh{};
     bool leaves_on_purpose = false;
+    bool is_living_host = false;  ///< It stands for the host's kernel, and is no program.
   } seat;
 
 protected:
@@ -76,6 +77,7 @@ public:
   };
 
   result<void> attach(client& joining, port& end, const opening& as, std::int32_t process);
+  void attach_host(client& joining, port& end);
   /// Its agents go too. Returns whether it held the IsSM bit.
   bool detach(client& leaving);
   [[nodiscard]] std::span<client* const> clients_at(const port& end) const;

@@ -46,6 +46,7 @@ void context::act_on_consequences() {
   for (const auto& [end, reregister] : after.changed_ports) {
     for (client* watching : agents.clients_at(*end)) watching->port_changed(reregister);
     if (end->host != nullptr) end->host->port_changed(reregister);
+    hosts.note_changed_port(now);
   }
   after.links_to_retrain.clear();
   after.switches_to_report.clear();

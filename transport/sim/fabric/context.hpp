@@ -10,6 +10,7 @@
 #include "transport/sim/fabric/agent_queues.hpp"
 #include "transport/sim/fabric/agent_table.hpp"
 #include "transport/sim/fabric/hooks.hpp"
+#include "transport/sim/fabric/host_register.hpp"
 #include "transport/sim/fabric/impairments.hpp"
 #include "transport/sim/fabric/inventory.hpp"
 #include "transport/sim/fabric/lid_register.hpp"
@@ -52,6 +53,7 @@ struct context {
   boost::unordered_flat_map<const port*, time_point> sending_until;
   trap_table traps;
   hook_table hooks;
+  host_register hosts;
   consequences after;
   violation_log log;
   lid_register lids{hardware.nodes};

@@ -3,9 +3,11 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <string_view>
 #include <variant>
+#include <vector>
 
 #include <madbind/sim_report.hpp>
 #include <madbind/types.hpp>
@@ -100,6 +102,18 @@ struct raise_trap {
   node_name node;
   std::uint16_t number;
   std::uint8_t port = 0;
+  std::vector<std::byte> details{};
+};
+struct rename {
+  node_name node;
+  std::string_view description;
+};
+struct hide_extended_speeds {
+  node_name node;
+  bool hides = true;
+};
+struct start_job {
+  std::uint32_t peers;
 };
 struct bring_up {
   node_name sm_node{};
@@ -111,11 +125,12 @@ struct heal {};
 
 }  // namespace faults
 
-using fault = std::variant<faults::chance, faults::delay, faults::packet_time, faults::service_time, faults::relay_time,
-                           faults::smp_queue, faults::reply_buffer, faults::pull_cable, faults::pull_cables,
-                           faults::degrade, faults::link, faults::set_counter, faults::silence, faults::reset,
-                           faults::swap_card, faults::set_capacities, faults::set_route, faults::raise_trap,
-                           faults::bring_up, faults::check_loops, faults::heal>;
+using fault =
+    std::variant<faults::chance, faults::delay, faults::packet_time, faults::service_time, faults::relay_time,
+                 faults::smp_queue, faults::reply_buffer, faults::pull_cable, faults::pull_cables, faults::degrade,
+                 faults::link, faults::set_counter, faults::silence, faults::reset, faults::swap_card,
+                 faults::set_capacities, faults::set_route, faults::raise_trap, faults::bring_up, faults::check_loops,
+                 faults::heal, faults::rename, faults::hide_extended_speeds, faults::start_job>;
 
 struct context;
 

@@ -131,6 +131,7 @@ void apply(const faults::link& wanted, context& fabric) {
   require_free(one);
   require_free(other);
   join(one, other, fabric);
+  fabric.hosts.note_new_cables(fabric.now);
 }
 
 void apply(const faults::set_counter& wanted, context& fabric) {
@@ -181,13 +182,32 @@ void apply(const faults::raise_trap& wanted, context& fabric) {
                                    : fabric.hardware.port_named(wanted.node, wanted.port, use::any);
   node& owner = *subject.node;
   port& issuer = owner.end_port_for(subject);
-  const wire::smp trap = trap_numbered(issuer, wanted.number, std::max<std::uint8_t>(subject.number, 1)).value();
+  const wire::smp trap =
+      trap_numbered(issuer, wanted.number, std::max<std::uint8_t>(subject.number, 1), wanted.details).value();
   if (owner.silent) refuse_fault(owner.name() + " is hung, so it sends nothing");
   if (!issuer.can_send_traps())
     refuse_fault(issuer.name() + " has not been given a LID and the SM's LID, so it cannot send a trap");
   if (wanted.number == 128) switch_bits::port_state_change.set(owner.switch_info, true);
-  fabric.raise_trap(issuer, trap);
+  fabric.send_trap(fabric.traps.replace(issuer, trap, fabric.now, fabric.log));
 }
+
+void apply(const faults::rename& wanted, context& fabric) {
+  node& target = fabric.hardware.node_named(wanted.node);
+  if (wanted.description.size() > sizeof(wire::node_description)) {
+    refuse_fault(fmt::format("a description has at most {} bytes, and that one has {}", sizeof(wire::node_description),
+                             wanted.description.size()));
+  }
+  target.description = wanted.description;
+  for (port& end : target.ports) {
+    if (end.is_end_port() && end.is_up()) fabric.raise_trap(end, description_trap(end));
+  }
+}
+
+void apply(const faults::hide_extended_speeds& wanted, context& fabric) {
+  fabric.hardware.node_named(wanted.node).hides_extended_speeds = wanted.hides;
+}
+
+void apply(const faults::start_job& wanted, context& fabric) { fabric.hosts.start_job(wanted.peers, fabric.now); }
 
 void apply(const faults::bring_up& wanted, context& fabric) {
   const port& sm = fabric.hardware.at(fabric.hardware.find(wanted.sm_node).value());
@@ -207,6 +227,7 @@ void apply(const faults::heal& /*wanted*/, context& fabric) {
   fabric.sending_until.clear();
   for (node& owner : fabric.hardware.nodes) {
     owner.silent = false;
+    owner.hides_extended_speeds = false;
     for (port& end : owner.ports) {
       if (end.peer != nullptr) set_cable_fault(end, {}, fabric);
     }

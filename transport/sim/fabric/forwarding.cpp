@@ -27,7 +27,12 @@ bool admits_outbound(const port& gate, pkey key) noexcept {
 class journey {
 public:
   journey(packet& traveller, impairments& faults, arrival& outcome, std::vector<port*>* relays = nullptr) noexcept
-      : traveller_{traveller}, faults_{faults}, fate_{outcome.fate}, cause_{outcome.cause}, relays_{relays} {}
+      : traveller_{traveller},
+        faults_{faults},
+        fate_{outcome.fate},
+        cause_{outcome.cause},
+        gate_{outcome.gate},
+        relays_{relays} {}
 
   port* depart(port& origin) {
     if (is_zero_hop(traveller_)) return &origin;
@@ -61,10 +66,8 @@ public:
     if (!smp && (exit.state() != port_state::active || entry.state() < port_state::armed)) {
       return discard(exit, drop_cause::port_not_active);
     }
-    if (!smp && !admits_outbound(exit, traveller_.partition)) {
-      exit.counters.add(port_counter::xmit_constraint_errors);
-      return drop(drop_cause::wrong_partition);
-    }
+    if (!smp && !admits_outbound(exit, traveller_.partition))
+      return turn_down(exit, port_counter::xmit_constraint_errors);
     const unsigned lane = smp ? 0 : exit.lane_for(in_port, traveller_.service_level);
     if (lane != 0 && lane >= exit.lanes_in_use()) return fail_to_map(exit, in_port);
     exit.counters.count_sent(traveller_);
@@ -76,10 +79,8 @@ public:
       return drop(drop_cause::no_lane);
     }
     entry.counters.count_received(traveller_);
-    if (!smp && !admits_inbound(entry, traveller_.partition)) {
-      entry.counters.add(port_counter::rcv_constraint_errors);
-      return drop(drop_cause::wrong_partition);
-    }
+    if (!smp && !admits_inbound(entry, traveller_.partition))
+      return turn_down(entry, port_counter::rcv_constraint_errors);
     return &entry;
   }
 
@@ -93,6 +94,12 @@ private:
   port* drop(drop_cause cause) noexcept {
     cause_ = cause;
     return nullptr;
+  }
+
+  port* turn_down(port& gate, port_counter counted_in) {
+    gate.counters.add(counted_in);
+    gate_ = &gate;
+    return drop(drop_cause::wrong_partition);
   }
 
   port* fail_crc(port& entry) {
@@ -205,6 +212,7 @@ private:
   impairments& faults_;
   fate& fate_;
   drop_cause& cause_;
+  port*& gate_;
   std::vector<port*>* relays_;
   unsigned hops_ = 0;  ///< A copy, since a fault may flip a bit of the packet's on the way.
 };

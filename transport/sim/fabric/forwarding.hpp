@@ -14,6 +14,7 @@ struct arrival {
   port* entry = nullptr;
   drop_cause cause{};
   sim::fate fate{};
+  port* gate = nullptr;  ///< The port of a switch that has dropped it for its P_Key.
 };
 
 /// A directed route of no hops, which never leaves its node.

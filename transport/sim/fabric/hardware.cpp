@@ -51,8 +51,10 @@ void describe_capabilities(port& end) noexcept {
   constexpr std::uint32_t has_led = 0x200;
   constexpr std::uint16_t has_port_info_extended = 0x2;
   std::uint32_t first = has_led | capability::second_mask | capability::traps | capability::sl_mapping |
-                        capability::system_image_guid | capability::capability_notice;
-  first |= owner.is_switch() ? capability::multicast_top : capability::client_reregistration;
+                        capability::system_image_guid | capability::capability_notice |
+                        capability::other_changes_notice;
+  first |=
+      owner.is_switch() ? capability::multicast_top | capability::switch_pkey_trap : capability::client_reregistration;
   std::uint16_t second = has_port_info_extended;
   for (const port& link : owner.ports) {
     if (!has_rate(link)) continue;
@@ -171,6 +173,10 @@ void enable_up_to(link_rate most, port& end) noexcept {
 }
 
 bool train(port& end) noexcept {
+  if (end.peer == nullptr && end.number != 0) {
+    untrain(end);
+    return false;
+  }
   wire::port_info& own = end.info;
   // Where a saved fabric had two ends that disagree, so does its replay.
   const port& other = end.peer == nullptr || (end.peer->rate != end.rate && !end.has_own_rate) ? end : *end.peer;
@@ -193,6 +199,15 @@ bool train(port& end) noexcept {
   end.fdr10_active = end.rate.speed == link_speed::fdr10 && most.speed >= link_speed::fdr10 && speeds >= 4 &&
                      other.rate.speed == link_speed::fdr10 && end.fdr10_enabled && other.fdr10_enabled;
   return true;
+}
+
+void untrain(port& end) noexcept {
+  constexpr std::uint8_t four_lanes = 0x02;
+  end.info.width_active = four_lanes;
+  port_bits::speed_active.set(end.info, 1);
+  port_bits::speed_ext_active.set(end.info, 0);
+  port_bits::speed_ext2_active.set(end.info, 0);
+  end.fdr10_active = false;
 }
 
 node make_node(const topology& layout, node_index index) {

@@ -125,6 +125,7 @@ struct node {
   std::vector<port> ports;  ///< By number. Only a switch uses element 0.
   bool silent = false;
   bool led_is_on = false;
+  bool hides_extended_speeds = false;  ///< From whoever does not say that it knows of them.
 
   wire::switch_info switch_info{};
   std::vector<std::uint8_t> linear_table;  ///< As long as the SM has written it.
@@ -175,6 +176,9 @@ void enable_up_to(link_rate most, port& end) noexcept;
 
 /// Sets a port's active width and speed from what both ends have enabled. False if they have nothing in common.
 bool train(port& end) noexcept;
+
+/// A port with no link reports 4xSDR, as mlx5's do.
+void untrain(port& end) noexcept;
 
 /// The GID table's entry, which is zero if it is unused.
 gid gid_at(const port& end, std::uint8_t index);

@@ -20,6 +20,9 @@ void hook_table::call(interception& seen) {
   const bool was_calling = std::exchange(is_calling_, true);
   (*hook)(seen);
   is_calling_ = was_calling;
+  seen.drop = seen.drop || seen.failure;
+  if (seen.failure && soundness_)
+    soundness_ = error{errc::invalid_argument, "the hook at " + seen.at.node->name() + " has failed: " + *seen.failure};
   seen.delay = std::clamp(seen.delay, duration{}, longest_delay);
 }
 

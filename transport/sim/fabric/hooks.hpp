@@ -5,8 +5,10 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include <madbind/address.hpp>
+#include <madbind/error.hpp>
 
 #include "transport/sim/fabric/hardware.hpp"
 
@@ -21,6 +23,7 @@ struct interception {
   bool drop = false;
   duration delay{};
   std::optional<wire::mad> answer{};
+  std::optional<std::string> failure{};  ///< What the hook has thrown.
 };
 
 /// It may call the model, but must not throw.
@@ -34,8 +37,11 @@ public:
 
   [[nodiscard]] bool empty() const noexcept { return hooks_.empty(); }
   [[nodiscard]] bool is_calling() const noexcept { return is_calling_; }
+  /// Fails from the first time that a hook has.
+  [[nodiscard]] const result<void>& soundness() const noexcept { return soundness_; }
 
 private:
+  result<void> soundness_;
   /// Shared, so that a hook can replace itself.
   boost::unordered_flat_map<const node*, std::shared_ptr<const packet_hook>> hooks_;
   bool is_calling_ = false;

@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <vector>
 
 #include "transport/base/text.hpp"
+#include "transport/ib/audit/naming.hpp"
 
 namespace madbind::sim {
 namespace {
@@ -61,6 +63,37 @@ result<port_ref> inventory::find(std::string_view text) const {
   return error{errc::no_such_node,
                fmt::format("the fabric has no node with the name, description or GUID {}; one that it has is {}",
                            base::quote(text), base::quote(nodes.back().given_name))};
+}
+
+result<std::vector<base::adapter>> inventory::adapters_of(std::string_view server) const {
+  std::map<std::string_view, const node*> by_device;
+  std::string_view another;
+  for (const node& candidate : nodes) {
+    const auto [host, device] = inspect::split_adapter_name(candidate.description);
+    if (candidate.type != node_type::channel_adapter || !base::is_device_name(device)) continue;
+    if (host != server) {
+      if (another.empty()) another = host;
+    } else if (const auto [first, is_new] = by_device.emplace(device, &candidate); !is_new) {
+      return error{errc::no_such_node,
+                   fmt::format("{} and {} would be the same device of one server; attach at one by its GUID",
+                               first->second->name(), candidate.name())};
+    }
+  }
+  if (by_device.empty()) {
+    return error{
+        errc::no_such_node,
+        fmt::format("no adapter has a description such as {}; {}", base::quote(fmt::format("{} mlx5_0", server)),
+                    another.empty() ? "the fabric has none of that form, so name a node instead"
+                                    : "a server that the fabric has is " + base::quote(another))};
+  }
+  std::vector<base::adapter> adapters;
+  for (const auto& [device, owner] : by_device) {
+    // Its name outlasts a new description and a new card, but two files may have given it out.
+    const result<port_ref> named = owner->given_name.empty() ? result<port_ref>{port_ref{}} : find(owner->given_name);
+    const bool has_name = named && named->node == owner->index && owner->given_name.find('\n') == std::string::npos;
+    adapters.push_back({has_name ? owner->given_name : fmt::format("{:#018x}", raw(owner->guid)), std::string{device}});
+  }
+  return adapters;
 }
 
 port* inventory::end_port(port_ref place) noexcept {

@@ -5,7 +5,9 @@
 #include <cstdint>
 #include <string_view>
 #include <utility>
+#include <vector>
 
+#include "transport/base/environment.hpp"
 #include "transport/sim/fabric/hardware.hpp"
 
 namespace madbind::sim {
@@ -25,6 +27,8 @@ public:
   /// The node with that name, GUID or description, and the port to prefer there: the one whose GUID it was, else
   /// the first that is linked. Empty text is the default node.
   [[nodiscard]] result<port_ref> find(std::string_view text) const;
+  /// Those whose description is "SERVER DEVICE", in the order of their device names.
+  [[nodiscard]] result<std::vector<base::adapter>> adapters_of(std::string_view server) const;
 
   [[nodiscard]] port& at(port_ref place) { return nodes[place.node].ports[place.number]; }
   [[nodiscard]] const port& at(port_ref place) const { return nodes[place.node].ports[place.number]; }

@@ -22,23 +22,28 @@ inspect::snapshot model::snapshot() const {
   made.vantage = shared_.hardware.vantage;
   made.is_unmanaged = shared_.is_unmanaged;
   made.lacks = {inspect::aspect::sa, inspect::aspect::multicast_members, inspect::aspect::paths};
+  add_members(shared_.hardware.nodes, shared_.hosts, made);
   if (inspect::has_sm(made)) made.lacks.insert(inspect::aspect::subnet_manager);
   if (with_levels_) keep_levels(*with_levels_, made);
   return made;
 }
 
-std::vector<violation> model::violations() const {
+result<std::vector<violation>> model::violations() const {
+  if (!hook_soundness()) return hook_soundness().error();
   violation_log so_far = shared_.log;
   shared_.lids.report(so_far);
   shared_.traps.report(so_far);
   return so_far.list();
 }
 
-readiness model::readiness(std::uint32_t round) {
+result<readiness> model::readiness(std::uint32_t round) {
+  if (!hook_soundness()) return hook_soundness().error();
   const node_list& nodes = hardware().nodes;
-  if (!shared_.readiness) shared_.readiness = judge_hardware(nodes, hardware().at(hardware().find("").value()));
+  if (!shared_.readiness)
+    shared_.readiness = judge_hardware(nodes, shared_.hosts, hardware().at(hardware().find("").value()));
   const hardware_verdict& state = *shared_.readiness;
-  if (!state.obstacle.empty()) return {state.obstacle};
+  if (!state.obstacle.empty()) return sim::readiness{state.obstacle};
+  if (std::string work = shared_.hosts.unfinished_work(); !work.empty()) return sim::readiness{std::move(work)};
 
   roll_call& managers = shared_.roll_call;
   const auto ask = [&] { return managers.ask(nodes, shared_.agents, shared_.impairments, shared_.now, round != 0); };
@@ -60,6 +65,15 @@ result<std::vector<port_status>> model::ports_at(std::string_view node_name) con
   }
   for (port_status& next : ports) next.info.is_unmanaged = shared_.is_unmanaged;
   return ports;
+}
+
+result<std::vector<base::adapter>> model::adapters_of(std::string_view server) const {
+  return shared_.hardware.adapters_of(server);
+}
+
+void model::set_standing(const port& end, host_standing standing) {
+  shared_.hosts.set(end, std::move(standing), shared_.now);
+  shared_.readiness.reset();
 }
 
 result<void> model::attach(client& joining, std::string_view node_name, std::uint8_t number, const opening& as,
@@ -144,6 +158,7 @@ result<void> model::apply(const fault& wanted) try {
 
 result<void> model::add(const topology& part, std::size_t most_nodes) try {
   add_part(part, most_nodes, shared_);
+  shared_.hosts.note_new_cables(shared_.now);
   transit_.run();
   return {};
 } catch (const failure& refusal) {

@@ -24,11 +24,14 @@ public:
   [[nodiscard]] inventory& hardware() noexcept { return shared_.hardware; }
   [[nodiscard]] const statistics& stats() const noexcept { return shared_.stats; }
   [[nodiscard]] inspect::snapshot snapshot() const;
-  [[nodiscard]] std::vector<violation> violations() const;
+  [[nodiscard]] result<std::vector<violation>> violations() const;
+  /// Once this fails, so do violations() and readiness().
+  [[nodiscard]] const result<void>& hook_soundness() const noexcept { return shared_.hooks.soundness(); }
   /// It asks the SMs, whose answers take time. So pass the `round` of the last result, or 0 at first.
-  [[nodiscard]] sim::readiness readiness(std::uint32_t round);
+  [[nodiscard]] result<sim::readiness> readiness(std::uint32_t round);
   /// The ports that a client at that node can open, the usual one first.
   [[nodiscard]] result<std::vector<port_status>> ports_at(std::string_view node_name) const;
+  [[nodiscard]] result<std::vector<base::adapter>> adapters_of(std::string_view server) const;
 
   /// Call it before anything else that happens at a later time, and by next_deadline().
   void advance(time_point now) { transit_.advance(now); }
@@ -53,6 +56,11 @@ public:
   result<void> add(const topology& part, std::size_t most_nodes);
   /// For that node, or with no name for all that have none of their own. An empty hook takes it away.
   result<void> set_hook(std::string_view node_name, packet_hook hook);
+
+  // For the living hosts.
+  [[nodiscard]] host_register& hosts() noexcept { return shared_.hosts; }
+  [[nodiscard]] time_point now() const noexcept { return shared_.now; }
+  void set_standing(const port& end, host_standing standing);
 
   // For a raw host. Null takes its port back.
   void set_host(port& end, raw_host* host);

@@ -126,6 +126,7 @@ void finish_training(port& end, bool up, consequences& after) {
   end.set_state(up ? port_state::init : port_state::down);
   end.set_physical(up ? physical_state::link_up : physical_state::polling);
   if (end.disabled) end.set_physical(physical_state::disabled);
+  if (!up) untrain(end);
   if (was_down && !up) return;
   end.state_is_news = true;
   if (!was_down) end.counters.add(port_counter::link_downed);
@@ -158,6 +159,19 @@ mad_status set_port_info(port& target, const wire::port_info& wanted, std::uint3
     after.changed_ports.push_back({&target, port_bits::client_reregister.in(wanted)});
   }
   return mad_status::ok;
+}
+
+wire::port_info without_extended_speeds(const port& target, wire::port_info wanted, violation_log& log) {
+  const std::uint8_t asked = port_bits::speed_ext_enabled.in(wanted);
+  const std::uint8_t present = port_bits::speed_ext_enabled.in(target.info);
+  const std::uint8_t next =
+      asked == no_extended_speeds ? 0 : enabled(present, asked, port_bits::speed_ext_supported.in(target.info), 0x1f);
+  if (next != present && !is_base_port0(target)) {
+    log.note(violation_kind::extended_speed_set,
+             "LinkSpeedExtEnabled of {} is set to {}, and bit 31 of the modifier is not", target.name(), asked);
+  }
+  port_bits::speed_ext_enabled.set(wanted, 0);
+  return wanted;
 }
 
 void retrain_link(port& end, consequences& after) {

@@ -38,6 +38,9 @@ struct consequences {
 mad_status set_port_info(port& target, const wire::port_info& wanted, std::uint32_t tid, consequences& after,
                          violation_log& log);
 
+/// What is left of a Set whose modifier does not say that its sender knows of the extended speeds.
+wire::port_info without_extended_speeds(const port& target, wire::port_info wanted, violation_log& log);
+
 /// Takes the link of `end` down, and brings it up to Init again if both ends allow.
 void retrain_link(port& end, consequences& after);
 

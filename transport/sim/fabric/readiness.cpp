@@ -75,19 +75,36 @@ bool is_orphaned(const port& end) noexcept {
   return end.sm_has_died && (end.owns(end.sm_lid()) || end.sm_lid() == lid{});
 }
 
-std::string judge_subnet(const node_list& nodes, std::span<const port* const> ports) {
-  // While an SM is at work this is the answer, and spares a snapshot.
+/// A host among those that has yet to join, or one that has had trouble if there is any. Null if there is none.
+const port* host_in_the_way(const host_register& hosts, std::span<const port* const> ports) {
+  const port* found = nullptr;
+  for (const port* end : ports) {
+    const host_standing* const host = hosts.at(*end);
+    // A partition need not have IPoIB, but a fabric on which none has is not what was meant.
+    if (host == nullptr || (!host->is_joining && hosts.has_any_joined())) continue;
+    if (!host->trouble.empty()) return end;
+    if (found == nullptr) found = end;
+  }
+  return found;
+}
+
+std::string judge_subnet(const node_list& nodes, const host_register& hosts, std::span<const port* const> ports) {
+  // While an SM or the hosts are at work this is the answer, and spares a snapshot.
   const auto waiting = std::ranges::find_if(ports, [](const port* end) { return end->state() != port_state::active; });
   if (waiting != ports.end()) return fmt::format("{} is {}", (*waiting)->name(), detail::text_of((*waiting)->state()));
-  const inspect::snapshot subnet = snapshot_of(nodes, ports, inspect::depth::routes);
+  const port* const host = host_in_the_way(hosts, ports);
+  if (host != nullptr && hosts.at(*host)->trouble.empty()) return host->name() + " has yet to join its groups";
+  inspect::snapshot subnet = snapshot_of(nodes, ports, inspect::depth::routes);
+  add_members(nodes, hosts, subnet);
   std::vector<inspect::finding> found;
   audit_traffic(inspect::forwarding{subnet}, inspect::cut_off_parts::do_not_count, found);
-  return found.empty() ? std::string{} : found.front().text;
+  if (!found.empty()) return found.front().text;
+  return host == nullptr ? "" : fmt::format("{} has not joined its groups: {}", host->name(), hosts.at(*host)->trouble);
 }
 
 }  // namespace
 
-hardware_verdict judge_hardware(const node_list& nodes, const port& vantage) {
+hardware_verdict judge_hardware(const node_list& nodes, const host_register& hosts, const port& vantage) {
   std::vector<const port*> roots;
   for (const node& owner : nodes) {
     for (const port& end : owner.ports) {
@@ -105,7 +122,7 @@ hardware_verdict judge_hardware(const node_list& nodes, const port& vantage) {
   while (!roots.empty()) {
     const port* root = found.subnets.emplace_back(roots.back());
     const std::vector<const port*> ports = ports_around(nodes, *root);
-    if (std::string obstacle = judge_subnet(nodes, ports); !obstacle.empty())
+    if (std::string obstacle = judge_subnet(nodes, hosts, ports); !obstacle.empty())
       return {has_sm ? std::move(obstacle) : obstacle + ", and no SM is running"};
     const auto has_leftovers = [](const port* end) { return end->number == 0 && leads_into_down_link(*end->node); };
     found.has_leftovers = found.has_leftovers || (has_sm && std::ranges::any_of(ports, has_leftovers));

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "transport/sim/fabric/hardware.hpp"
+#include "transport/sim/fabric/host_register.hpp"
 #include "transport/sim/fabric/roll_call.hpp"
 #include "transport/sim/fabric/violation_log.hpp"
 
@@ -25,7 +26,7 @@ struct readiness {
   bool awaits_idle_program = false;
 };
 
-/// What the hardware alone says. What is hung or cut off does not count.
+/// What the hardware and the living hosts say. What is hung or cut off does not count.
 struct hardware_verdict {
   std::string obstacle{};
   bool has_leftovers = false;
@@ -33,7 +34,7 @@ struct hardware_verdict {
 };
 
 /// Judges the subnet of each SM, or if there is none that of `vantage`.
-hardware_verdict judge_hardware(const node_list& nodes, const port& vantage);
+hardware_verdict judge_hardware(const node_list& nodes, const host_register& hosts, const port& vantage);
 /// The first obstacle among the SMs of those subnets, by their answers since that round.
 std::string judge_managers(const node_list& nodes, std::span<const port* const> subnets, const roll_call& answers,
                            std::uint32_t since);

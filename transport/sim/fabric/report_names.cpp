@@ -14,9 +14,9 @@ std::string_view to_string(drop_cause cause) noexcept {
 }
 
 std::string_view to_string(violation_kind kind) noexcept {
-  constexpr std::array<std::string_view, raw(violation_kind::routing_loop) + 1> names{
+  constexpr std::array<std::string_view, raw(violation_kind::extended_speed_set) + 1> names{
       "illegal_state_change", "early_activation",    "duplicate_lid", "table_overflow", "unsupported_setting",
-      "unrepressed_trap",     "directed_route_dlid", "counter_value", "routing_loop"};
+      "unrepressed_trap",     "directed_route_dlid", "counter_value", "routing_loop",   "extended_speed_set"};
   return raw(kind) < names.size() ? names[raw(kind)] : "";
 }
 

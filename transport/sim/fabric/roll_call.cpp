@@ -29,6 +29,10 @@ bool hand_to_program(const port& manager, const packet& question, const agent_ta
   return recipient != nullptr && recipient->owner->deliver(recipient->id, source, question.mad);
 }
 
+bool is_idle_program(const client* tenant) noexcept {
+  return !tenant->seat.is_living_host && tenant->has_unread_packets();
+}
+
 }  // namespace
 
 packet roll_call::question_for(const port& manager, mgmt_class of) const {
@@ -106,8 +110,7 @@ bool roll_call::awaits_answers(std::uint32_t since) const {
 
 bool roll_call::awaits_idle_program(const agent_table& agents, std::uint32_t since) const {
   return awaits_answers(since) && std::ranges::all_of(records_, [&](const auto& entry) {
-           return !entry.second.is_open(since) ||
-                  std::ranges::any_of(agents.clients_at(*entry.first), &client::has_unread_packets);
+           return !entry.second.is_open(since) || std::ranges::any_of(agents.clients_at(*entry.first), is_idle_program);
          });
 }
 

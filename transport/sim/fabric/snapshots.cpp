@@ -59,17 +59,6 @@ void describe_port(const port& end, snapshot::port& into) {
   into.enforces_outbound = port_bits::enforces_outbound.in(end.info);
 }
 
-snapshot::node without_ports(const node& from) {
-  return {.type = from.type,
-          .guid = from.guid,
-          .system_guid = from.system_guid,
-          .vendor_id = from.vendor_id,
-          .device_id = from.device_id,
-          .description = from.description,
-          .ports = std::vector<snapshot::port>(from.ports.size()),
-          .enhanced_port0 = from.enhanced_port0};
-}
-
 void describe_switch(const node& from, snapshot::node& into) {
   into.routes = from.linear_table;
   into.routes.resize(from.switch_info.linear_top + 1U, no_route);
@@ -160,6 +149,17 @@ void restore_switch(const snapshot::node& from, node& into) {
 
 }  // namespace
 
+snapshot::node without_ports(const node& from) {
+  return {.type = from.type,
+          .guid = from.guid,
+          .system_guid = from.system_guid,
+          .vendor_id = from.vendor_id,
+          .device_id = from.device_id,
+          .description = from.description,
+          .ports = std::vector<snapshot::port>(from.ports.size()),
+          .enhanced_port0 = from.enhanced_port0};
+}
+
 snapshot take_snapshot(const node_list& nodes) {
   snapshot made{.depth = inspect::depth::everything};
   made.nodes.reserve(nodes.size());
@@ -196,6 +196,21 @@ snapshot snapshot_of(const node_list& nodes, std::span<const port* const> ports,
     if (own.linked()) own.peer.node = places[own.peer.node];
   }
   return made;
+}
+
+void add_members(const node_list& nodes, const host_register& hosts, snapshot& made) {
+  if (hosts.size() == 0) return;
+  std::map<guid, node_index> places;
+  for (node_index index = 0; index < made.nodes.size(); ++index) places.emplace(made.nodes[index].guid, index);
+  for (const node& owner : nodes) {
+    const auto place = places.find(owner.guid);
+    for (const port& end : owner.ports) {
+      const host_standing* const host = place == places.end() ? nullptr : hosts.at(end);
+      if (host == nullptr || !made.at({place->second, end.number}).linked()) continue;
+      for (const lid group : host->groups) made.members.push_back({group, {place->second, end.number}});
+    }
+  }
+  std::ranges::sort(made.members);
 }
 
 void keep_levels(const snapshot& saved, snapshot& now) {

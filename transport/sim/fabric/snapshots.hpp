@@ -4,6 +4,7 @@
 #include <span>
 
 #include "transport/sim/fabric/hardware.hpp"
+#include "transport/sim/fabric/host_register.hpp"
 
 namespace madbind::sim {
 
@@ -16,5 +17,11 @@ void keep_levels(const inspect::snapshot& saved, inspect::snapshot& now);
 
 /// `nodes` have just been powered on, from the topology of that snapshot.
 void restore_snapshot(const inspect::snapshot& saved, node_list& nodes);
+
+/// Its identity, and blank ports.
+inspect::snapshot::node without_ports(const node& from);
+
+/// Adds the groups that the living hosts are in to a snapshot of those nodes.
+void add_members(const node_list& nodes, const host_register& hosts, inspect::snapshot& made);
 
 }  // namespace madbind::sim

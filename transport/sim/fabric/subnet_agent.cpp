@@ -140,14 +140,23 @@ private:
   }
 
   mad_status port_info() {
-    port* target = port_numbered(modifier_ & 0x7fff'ffffU);  // The top bit says that the SM knows extended speeds.
+    port* target = port_numbered(modifier_ & ~wire::knows_extended_speeds);
     if (target == nullptr) return mad_status::invalid_value;
-    const mad_status status =
-        sets_ ? set_port_info(*target, given<wire::port_info>(), tid_, after_, log_) : mad_status::ok;
+    const bool knows_speeds = (modifier_ & wire::knows_extended_speeds) != 0;
+    mad_status status = mad_status::ok;
+    if (const auto& wanted = given<wire::port_info>(); sets_) {
+      status = set_port_info(*target, knows_speeds ? wanted : without_extended_speeds(*target, wanted, log_), tid_,
+                             after_, log_);
+    }
     target->state_is_news = false;
     answer<wire::port_info>() = target->info;
     answer<wire::port_info>().local_port = entry_.number;
     if (!sets_ && protection_of(*target) != 0 && m_key_ != target->info.m_key) answer<wire::port_info>().m_key = 0;
+    if (!knows_speeds && node_.hides_extended_speeds) {
+      for (const auto field :
+           {port_bits::speed_ext_active, port_bits::speed_ext_supported, port_bits::speed_ext_enabled})
+        field.set(answer<wire::port_info>(), 0);
+    }
     return status;
   }
 

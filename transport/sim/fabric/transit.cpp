@@ -116,6 +116,7 @@ void transit::finish(agent_queues::job&& done) {
 }
 
 void transit::complete(const arrival& at, packet& traveller, duration queued) {
+  if (at.gate != nullptr) shared_.raise_trap(at.gate->node->ports[0], switch_pkey_trap(*at.gate, traveller));
   if (at.entry == nullptr) return shared_.drop(at.cause);
   if (at.fate.corrupt) return shared_.drop(drop_cause::corruption);  // It has crossed no link.
   const duration delay = queued + at.fate.delay;

@@ -82,6 +82,15 @@ wire::smp capability_trap(const port& issuer) {
                    details{0, issuer.info.lid, 0, issuer.info.capabilities, 0, issuer.info.capabilities2});
 }
 
+wire::smp description_trap(const port& issuer) {
+  using details = wire::trap_details::capabilities;
+  constexpr std::uint16_t has_other_changes = 1;
+  constexpr std::uint16_t description_changed = 1;
+  return make_trap(issuer, notice_type::informational, 144,
+                   details{0, issuer.info.lid, has_other_changes, issuer.info.capabilities, description_changed,
+                           issuer.info.capabilities2});
+}
+
 wire::smp bad_mkey_trap(const port& issuer, const packet& offender) {
   using details = wire::trap_details::bad_m_key;
   const wire::smp& smp = offender.smp();
@@ -104,19 +113,48 @@ wire::smp bad_qkey_trap(const port& issuer, const packet& offender) {
   return bad_key_trap(issuer, offender, 258, offender.qkey);
 }
 
-result<wire::smp> trap_numbered(const port& issuer, std::uint64_t number, std::uint8_t subject) {
+wire::smp switch_pkey_trap(const port& gate, const packet& offender) {
+  using details = wire::trap_details::bad_key_at_switch;
+  constexpr std::uint16_t all_but_gids = 0xfc00;
+  constexpr std::uint16_t gids = 0x0300;
+  const port& issuer = gate.node->ports[0];
+  const capture::global_header grh = offender.grh.value_or(capture::global_header{});
+  return make_trap(issuer, notice_type::security, 259,
+                   details{offender.grh ? std::uint16_t{all_but_gids | gids} : all_but_gids,
+                           raw(offender.source),
+                           raw(offender.destination),
+                           raw(offender.partition),
+                           std::uint32_t{offender.service_level} << 28 | raw(offender.source_qp),
+                           raw(offender.destination_qp),
+                           {grh.source.prefix, raw(grh.source.guid)},
+                           {grh.destination.prefix, raw(grh.destination.guid)},
+                           issuer.info.lid,
+                           gate.number});
+}
+
+result<wire::smp> trap_numbered(const port& issuer, std::uint64_t number, std::uint8_t subject,
+                                std::span<const std::byte> details) {
+  if (!details.empty()) {
+    result<wire::smp> made = trap_numbered(issuer, number, subject);
+    if (!made) return made;
+    auto& room = wire::view<wire::notice>(std::span<std::byte>{made->data}).details;
+    if (details.size() > room.size()) {
+      return error{errc::invalid_argument,
+                   fmt::format("a trap has {} bytes of details, and those are {}", room.size(), details.size())};
+    }
+    std::fill(std::ranges::copy(details, room.begin()).out, room.end(), std::byte{0});
+    return made;
+  }
   if ((number == 128 || number == 131 || number == 259) && !issuer.node->is_switch())
     return error{errc::invalid_argument, fmt::format("only a switch raises trap {}", number)};
-  const auto about_port = [&](notice_type type, std::uint8_t port_number) {
-    return make_trap(issuer, type, static_cast<std::uint16_t>(number),
-                     wire::trap_details::port{0, issuer.info.lid, port_number});
-  };
   const packet offender{.source = issuer.lid(), .destination = issuer.lid()};
   switch (number) {
     case 128: return link_state_trap(issuer);
     case 129:
     case 130:
-    case 131: return about_port(notice_type::urgent, subject);
+    case 131:
+      return make_trap(issuer, notice_type::urgent, static_cast<std::uint16_t>(number),
+                       wire::trap_details::port{0, issuer.info.lid, subject});
     case 144: return capability_trap(issuer);
     case 145:
       return make_trap(issuer, notice_type::informational, 145,
@@ -124,7 +162,7 @@ result<wire::smp> trap_numbered(const port& issuer, std::uint64_t number, std::u
     case 256: return bad_mkey_trap(issuer, offender);
     case 257: return bad_pkey_trap(issuer, offender);
     case 258: return bad_qkey_trap(issuer, offender);
-    case 259: return about_port(notice_type::security, 0);
+    case 259: return switch_pkey_trap(issuer.node->ports[subject], offender);
     default: break;
   }
   return error{errc::invalid_argument,
@@ -133,9 +171,14 @@ result<wire::smp> trap_numbered(const port& issuer, std::uint64_t number, std::u
 
 const trap_table::trap* trap_table::raise(port& issuer, const wire::smp& smp, time_point now, violation_log& log) {
   const std::uint16_t number = number_of(smp);
-  const key which = key_of(issuer, number);
+  const auto earlier = traps_.find(key_of(issuer, number));
+  if (earlier != traps_.end() && number >= first_violation_trap && now < earlier->second.due) return nullptr;
+  return &replace(issuer, smp, now, log);
+}
+
+const trap_table::trap& trap_table::replace(port& issuer, const wire::smp& smp, time_point now, violation_log& log) {
+  const key which = key_of(issuer, number_of(smp));
   if (const auto earlier = traps_.find(which); earlier != traps_.end()) {
-    if (number >= first_violation_trap && now < earlier->second.due) return nullptr;
     by_time_.erase({earlier->second.due, which});
     by_tid_.erase(earlier->second.smp.header.tid);
     note_if_ignored(earlier->second, log);
@@ -145,7 +188,7 @@ const trap_table::trap* trap_table::raise(port& issuer, const wire::smp& smp, ti
   fresh.smp.header.tid = ++last_tid_;
   by_time_.emplace(fresh.due, which);
   by_tid_.emplace(last_tid_, which);
-  return &fresh;
+  return fresh;
 }
 
 // The entry stays, to hold back the next violation.

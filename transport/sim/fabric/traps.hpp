@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <set>
+#include <span>
 #include <utility>
 
 #include <madbind/wire/smp.hpp>
@@ -19,13 +20,20 @@ wire::smp link_state_trap(const port& issuer);
 /// Trap 144, from a port whose capabilities have changed.
 wire::smp capability_trap(const port& issuer);
 
+/// The same trap, from a port whose node has another description.
+wire::smp description_trap(const port& issuer);
+
 /// Traps 256, 257 and 258, from a port that has turned `offender` down.
 wire::smp bad_mkey_trap(const port& issuer, const packet& offender);
 wire::smp bad_pkey_trap(const port& issuer, const packet& offender);
 wire::smp bad_qkey_trap(const port& issuer, const packet& offender);
 
-/// Any trap that a device can raise, about the port `subject`. Its other details are zero.
-result<wire::smp> trap_numbered(const port& issuer, std::uint64_t number, std::uint8_t subject);
+/// Trap 259, from port 0 of a switch whose port `gate` has turned `offender` down.
+wire::smp switch_pkey_trap(const port& gate, const packet& offender);
+
+/// Any trap that a device can raise, about the port `subject`. `details`, unless empty, replaces all of its details.
+result<wire::smp> trap_numbered(const port& issuer, std::uint64_t number, std::uint8_t subject,
+                                std::span<const std::byte> details = {});
 
 /// Keeps each trap until the SM represses it, and says when it is to be sent again.
 class trap_table {
@@ -42,6 +50,8 @@ public:
   /// Returns the trap to send now, with its TID. It replaces the port's earlier one of that number, except that a
   /// port reports one violation of a kind in each interval.
   const trap* raise(port& issuer, const wire::smp& smp, time_point now, violation_log& log);
+  /// The same with no exception.
+  const trap& replace(port& issuer, const wire::smp& smp, time_point now, violation_log& log);
   void repress(const port& issuer, std::uint64_t tid);
   void forget(const node& issuer, violation_log& log);
 

@@ -31,7 +31,7 @@ public:
   }
 
 private:
-  std::array<violation, raw(violation_kind::routing_loop) + 1> by_kind_{};
+  std::array<violation, raw(violation_kind::extended_speed_set) + 1> by_kind_{};
 };
 
 }  // namespace madbind::sim

@@ -28,12 +28,19 @@ struct call_handler::answers {
   }
   void operator()(const protocol::apply& call) const { fabric.apply(call.wanted).value(); }
   void operator()(const protocol::add& call) const { add_to(fabric, call.part, call.most_nodes).value(); }
-  fabric_report operator()(protocol::report /*call*/) const { return owner.report_(); }
+  fabric_report operator()(protocol::report /*call*/) const {
+    fabric.hook_soundness().value();
+    return owner.report_();
+  }
+  host_report operator()(protocol::report_hosts /*call*/) const { return fabric.hosts().report(); }
+  std::vector<base::adapter> operator()(const protocol::list_adapters& call) const {
+    return fabric.adapters_of(call.server).value();
+  }
   std::vector<client_info> operator()(protocol::list_clients /*call*/) const {
     return fabric.agents().describe_clients();
   }
-  std::vector<violation> operator()(protocol::list_violations /*call*/) const { return fabric.violations(); }
-  readiness operator()(protocol::assess call) const { return fabric.readiness(call.round); }
+  std::vector<violation> operator()(protocol::list_violations /*call*/) const { return fabric.violations().value(); }
+  readiness operator()(protocol::assess call) const { return fabric.readiness(call.round).value(); }
   std::string operator()(protocol::take_snapshot /*call*/) const { return saved_text(fabric.snapshot()); }
 
   port_info operator()(const protocol::open& call) const { return from.open(call, attached).value(); }

@@ -17,7 +17,7 @@
 namespace madbind::sim::protocol {
 
 /// Raise it with any change to a call, to a type in one, or to ring.hpp.
-inline constexpr std::uint32_t version = 8;
+inline constexpr std::uint32_t version = 9;
 
 /// Only checks the name, and does not count as attaching.
 struct find_node {
@@ -31,6 +31,10 @@ struct reach {
 struct list_ports {
   using reply = std::vector<port_status>;
   std::string_view node;
+};
+struct list_adapters {
+  using reply = std::vector<base::adapter>;
+  std::string_view server;
 };
 struct apply {
   using reply = void;
@@ -50,6 +54,9 @@ struct list_clients {
 };
 struct list_violations {
   using reply = std::vector<violation>;
+};
+struct report_hosts {
+  using reply = host_report;
 };
 struct assess {
   using reply = readiness;
@@ -92,9 +99,9 @@ struct detach_group {
   lid group_lid;
 };
 
-using call =
-    std::variant<find_node, reach, list_ports, apply, add, report, list_clients, list_violations, assess, take_snapshot,
-                 open, register_agent, unregister_agent, set_sm, take_requests, attach_group, detach_group>;
+using call = std::variant<find_node, reach, list_ports, apply, add, report, list_clients, list_violations, assess,
+                          take_snapshot, open, register_agent, unregister_agent, set_sm, take_requests, attach_group,
+                          detach_group, list_adapters, report_hosts>;
 
 /// For a fabric that runs inside its one client. Shared memory, so that the report survives however that ends.
 struct embedding {

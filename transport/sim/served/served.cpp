@@ -20,6 +20,9 @@ public:
   explicit served_fabric(std::string_view name) : name_{name} {}
 
   result<std::vector<port_status>> ports_at(std::string_view node) override { return ask(protocol::list_ports{node}); }
+  result<std::vector<base::adapter>> adapters_of(std::string_view server) override {
+    return ask(protocol::list_adapters{server});
+  }
 
   result<std::unique_ptr<node_channel>> open(std::string_view node, std::uint8_t port, const opening& as,
                                              std::function<void()> wake) override {
@@ -47,6 +50,7 @@ public:
   result<std::vector<violation>> violations() override { return ask(protocol::list_violations{}); }
   result<sim::readiness> readiness(std::uint32_t round) override { return ask(protocol::assess{round}); }
   result<std::vector<client_info>> clients() override { return ask(protocol::list_clients{}); }
+  result<host_report> hosts() override { return ask(protocol::report_hosts{}); }
 
   result<inspect::snapshot> snapshot() override {
     const result<std::string> text = ask(protocol::take_snapshot{});
@@ -91,16 +95,16 @@ result<std::shared_ptr<fabric_access>> embed(std::string_view name, int plan_mem
                       [&tables](const base::line_cursor& line) { tables.emplace_back(line.whole()); });
   auto layout = load_fabric(plan->spec.view(), tables, bounds);
   if (!layout) return layout.error();
-  embedding_options options{.seed = plan->seed, .mirror = {plan, &plan->report}};
+  const auto made = embedded_fabric::make(std::move(*layout), {.seed = plan->seed, .mirror = {plan, &plan->report}});
+  if (!made) return made.error();
+  const std::shared_ptr<embedded_fabric>& fabric = *made;
   if (!plan->capture.view().empty()) {
     auto capture = capture::pcap_file::resume(std::string{plan->capture.view()});
     if (!capture) return capture.error();
-    options.capture = std::move(*capture);
+    const auto held = fabric->lock();
+    fabric->capture_to(std::move(*capture));
+    finish_capture_at_exit(*fabric);
   }
-  const auto made = embedded_fabric::make(std::move(*layout), std::move(options));
-  if (!made) return made.error();
-  const std::shared_ptr<embedded_fabric>& fabric = *made;
-  if (!plan->capture.view().empty()) finish_capture_at_exit(*fabric);
   std::vector<fault> settings{faults::chance{packet_fault::loss, plan->loss}, faults::check_loops{plan->checks_loops}};
   if (plan->starts_up) settings.emplace_back(faults::bring_up{});
   for (const fault& next : settings) {

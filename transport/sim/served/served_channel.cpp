@@ -23,12 +23,11 @@ public:
         as_{as},
         opened_as_{std::move(opened_as)},
         wake_{std::move(wake)} {
-    opened_as_.device = base::simulated_device();
     opened_as_.fabric_id = base::id_of_fabric(link_.fabric_name());
   }
 
   [[nodiscard]] madbind::capabilities capabilities() const override { return capabilities_of(as_); }
-  [[nodiscard]] port_info port() const override { return opened_as_; }
+  [[nodiscard]] port_info port() const override { return named(opened_as_); }
   [[nodiscard]] int descriptor() const override { return link_.socket(); }
 
   result<agent_id> register_agent(const agent_spec& spec) override { return ask(protocol::register_agent{spec}); }
@@ -98,7 +97,7 @@ private:
     }
     port_info changed;
     protocol::decoder{{reinterpret_cast<const char*>(slot.payload.data()), slot.payload.size()}}.take(changed);
-    changed.device = opened_as_.device;
+    changed.device = device;
     changed.fabric_id = opened_as_.fabric_id;
     sink.on_port_changed(changed, slot.kind == protocol::slot_kind::port_changed_reregister);
   }

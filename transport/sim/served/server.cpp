@@ -36,15 +36,21 @@ bool watch(int poller, int descriptor) noexcept {
 
 }  // namespace
 
-server::server(topology layout, const server_options& options)
-    : model_{std::move(layout), options.seed},
+server::server(std::shared_ptr<embedded_fabric> fabric, const server_options& options)
+    : fabric_{std::move(fabric)},
+      model_{*fabric_->lock()},
       most_clients_{options.most_clients},
-      beside_{options.beside},
-      clock_{options.clock} {}
+      beside_{options.beside} {}
 
-result<std::unique_ptr<server>> server::start(topology layout, const server_options& options) try {
+result<std::unique_ptr<server>> server::start(topology layout, const server_options& options) {
   if (const result<void> room = check_memory_for(layout, options.starts_up); !room) return room.error();
-  std::unique_ptr<server> made{new server{std::move(layout), options}};
+  const auto fabric = embedded_fabric::make(std::move(layout), {.seed = options.seed, .scale = options.clock});
+  return fabric ? start(*fabric, options) : fabric.error();
+}
+
+result<std::unique_ptr<server>> server::start(std::shared_ptr<embedded_fabric> fabric,
+                                              const server_options& options) try {
+  std::unique_ptr<server> made{new server{std::move(fabric), options}};
   if (const auto prepared = made->prepare(options); !prepared) return prepared.error();
   made->thread_ = base::start_thread("madbind-fabric", [self = made.get()] {
     try {
@@ -62,13 +68,13 @@ result<std::unique_ptr<server>> server::start(topology layout, const server_opti
 
 // The model may be half changed, so nothing more is asked of it. Clients see their ports go away.
 void server::give_up() noexcept {
-  const std::scoped_lock lock{mutex_};
   has_given_up_ = true;
   listener_.reset();
   for (const auto& [socket, client] : sessions_) ::shutdown(socket, SHUT_RDWR);
 }
 
 result<void> server::prepare(const server_options& options) {
+  const auto held = fabric_->lock();
   if (const result<port_ref> found = model_.hardware().find(options.needed_node); !found) return found.error();
   auto listener = listen_as_fabric(options.name);
   if (!listener) return listener.error();
@@ -81,7 +87,8 @@ result<void> server::prepare(const server_options& options) {
   for (const int descriptor : {listener_.get(), stop_.get(), timer_.get()}) {
     if (!watch(poller_.get(), descriptor)) return base::errno_error("cannot start the fabric");
   }
-  (void)model_.apply(faults::check_loops{options.checks_loops});
+  fabric_->be_attended_by(this);
+  if (options.checks_loops) (void)model_.apply(faults::check_loops{});
   if (const auto up = options.starts_up ? model_.apply(faults::bring_up{}) : result<void>{}; !up) return up.error();
   if (beside_ != nullptr) {
     if (!watch(poller_.get(), beside_->descriptor())) return base::errno_error("cannot start the fabric");
@@ -90,8 +97,7 @@ result<void> server::prepare(const server_options& options) {
   if (!options.capture.empty()) {
     auto capture = capture::pcap_file::create(options.capture, capture::pcap_file::clock::steady);
     if (!capture) return capture.error();
-    capture_ = std::move(*capture);
-    model_.watch([this](time_point when, const packet& sent) { capture_->write(when, sent); });
+    fabric_->capture_to(std::move(*capture));
   }
   if (options.embed_spec.empty()) return {};
   auto memory = make_shared_memory(sizeof(protocol::embedding));
@@ -109,40 +115,44 @@ result<void> server::prepare(const server_options& options) {
 }
 
 server::~server() {
-  if (!thread_.joinable()) return;
-  ::eventfd_write(stop_.get(), 1);
-  thread_.join();
+  if (thread_.joinable()) {
+    ::eventfd_write(stop_.get(), 1);
+    thread_.join();
+  }
+  const auto held = fabric_->lock();
+  awake_.clear();
+  sessions_.clear();
+  fabric_->be_attended_by(nullptr);
 }
 
 result<void> server::set_loss(double probability) {
-  const std::scoped_lock lock{mutex_};
+  const auto held = fabric_->lock();
   if (embedding_) embedding_->loss = probability;
   return model_.apply(faults::chance{packet_fault::loss, probability});
 }
 
 result<statistics> server::finish() {
-  const std::scoped_lock lock{mutex_};
   if (has_given_up_) return out_of_memory();
-  if (capture_) capture_->drain();
+  const auto held = fabric_->lock();
+  fabric_->finish_capture();
   return report().checked();
 }
 
 statistics server::stats() {
-  const std::scoped_lock lock{mutex_};
+  const auto held = fabric_->lock();
   return report().stats;
 }
 
 fabric_report server::report() {
-  if (capture_) capture_->flush();
-  return embedding_ ? embedding_->report : fabric_report{model_.stats(), capture_ ? capture_->failure() : 0};
+  if (fabric_->capture() != nullptr) fabric_->capture()->flush();
+  return embedding_ ? embedding_->report : fabric_->report();
 }
 
 void server::run() {
   std::array<epoll_event, 64> events{};
   for (;;) {
     const int count = ::epoll_wait(poller_.get(), events.data(), events.size(), awake_.empty() ? -1 : 0);
-    const std::scoped_lock lock{mutex_};
-    model_.advance(now());
+    const auto held = fabric_->lock();
     for (const epoll_event& event : std::span{events}.first(static_cast<std::size_t>(std::max(count, 0)))) {
       const int ready = event.data.fd;
       if (ready == stop_.get()) return;
@@ -152,19 +162,25 @@ void server::run() {
       if (const auto found = sessions_.find(ready); found != sessions_.end()) read_socket(found->second);
     }
     move_packets();
-    if (awake_.empty()) prepare_to_sleep();
   }
 }
 
+void server::before_unlock() {
+  flush();
+  // Otherwise the server's thread is about to come round.
+  if (awake_.empty()) prepare_to_sleep();
+}
+
 void server::prepare_to_sleep() {
-  if (capture_) capture_->flush();
-  if (capture_ && capture_->is_behind()) {
-    epoll_event room{.events = EPOLLOUT | EPOLLONESHOT, .data = {.fd = capture_->descriptor()}};
-    if (::epoll_ctl(poller_.get(), EPOLL_CTL_MOD, capture_->descriptor(), &room) != 0)
-      ::epoll_ctl(poller_.get(), EPOLL_CTL_ADD, capture_->descriptor(), &room);
+  capture::pcap_file* const capture = fabric_->capture();
+  if (capture != nullptr) capture->flush();
+  if (capture != nullptr && capture->is_behind()) {
+    epoll_event room{.events = EPOLLOUT | EPOLLONESHOT, .data = {.fd = capture->descriptor()}};
+    if (::epoll_ctl(poller_.get(), EPOLL_CTL_MOD, capture->descriptor(), &room) != 0)
+      ::epoll_ctl(poller_.get(), EPOLL_CTL_ADD, capture->descriptor(), &room);
   }
-  const time_point due = model_.next_deadline();
-  if (due != std::exchange(timer_set_for_, due)) base::set_timer(timer_.get(), clock_.real_time(due));
+  const time_point due = fabric_->next_deadline();
+  if (due != std::exchange(timer_set_for_, due)) base::set_timer(timer_.get(), fabric_->scale().real_time(due));
 }
 
 void server::accept_clients() {
@@ -224,12 +240,12 @@ void server::move_packets() {
   const auto has_work = [this] { return std::ranges::any_of(awake_, &session::has_packets); };
   // While devices take their time, clients are waiting too, and need the core more when that is over.
   const auto may_spin = [this] {
-    const time_point due = model_.next_deadline();
-    return due == never || due > now() + std::chrono::milliseconds{5};
+    const time_point due = fabric_->next_deadline();
+    return due == never || due > fabric_->now() + std::chrono::milliseconds{5};
   };
   bool busy = true;
   for (unsigned turn = 0; busy && turn < turns_between_polls; ++turn) {
-    if (turn > 0) model_.advance(now());
+    if (turn > 0 || model_.hosts().next_turn() != never) fabric_->catch_up();
     std::size_t moved = unflushed_.size();
     for (session* next : awake_) moved += next->drain(packets_per_turn);
     std::vector<session*> corrupt;

@@ -1,16 +1,15 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <thread>
 #include <vector>
 
-#include "transport/capture/pcap_file.hpp"
-#include "transport/sim/fabric/model.hpp"
+#include "transport/sim/embedded/embedded_fabric.hpp"
 #include "transport/sim/served/call_handler.hpp"
 #include "transport/sim/served/session.hpp"
 #include "transport/sim/served/spinner.hpp"
@@ -46,43 +45,45 @@ struct server_options {
 };
 
 /// Serves a fabric to other processes, from a thread of its own.
-class server {
+class server final : attendant {
 public:
   static result<std::unique_ptr<server>> start(topology layout, const server_options& options);
+  /// For a fabric in real time that this process uses too. It has its own seed and clock.
+  static result<std::unique_ptr<server>> start(std::shared_ptr<embedded_fabric> fabric, const server_options& options);
 
   server(const server&) = delete;
   server& operator=(const server&) = delete;
   /// Its clients see their ports go away.
   ~server();
 
+  [[nodiscard]] embedded_fabric& fabric() const noexcept { return *fabric_; }
   result<void> set_loss(double probability);
   [[nodiscard]] statistics stats();
   /// Waits for the capture's reader. Fails if the capture is incomplete, or the fabric has run out of memory.
   [[nodiscard]] result<statistics> finish();
 
 private:
-  server(topology layout, const server_options& options);
+  server(std::shared_ptr<embedded_fabric> fabric, const server_options& options);
 
   result<void> prepare(const server_options& options);
   void run();
   void give_up() noexcept;
   void accept_clients();
   void read_socket(session& from);
-  [[nodiscard]] time_point now() const noexcept { return clock_.scaled(std::chrono::steady_clock::now()); }
   void move_packets();
   void flush();
+  void before_unlock() override;
   void prepare_to_sleep();
   [[nodiscard]] fabric_report report();
   void close_departed(const session* except);
   void close(session& ended);
 
-  std::mutex mutex_;  ///< For the calls from other threads.
-  std::unique_ptr<capture::pcap_file> capture_;
-  model model_;
+  /// Its lock guards all that follows. Other threads deliver to the sessions too.
+  std::shared_ptr<embedded_fabric> fabric_;
+  model& model_;
   std::size_t most_clients_;
   server_extension* beside_;
-  base::time_scale clock_;
-  call_handler calls_{model_, clock_, [this] { return report(); }};
+  call_handler calls_{model_, fabric_->scale(), [this] { return report(); }};
   base::unique_fd listener_;
   base::unique_fd poller_;
   base::unique_fd stop_;
@@ -91,7 +92,7 @@ private:
   base::unique_fd spare_;  ///< Given up for a moment to turn a client away when descriptors run out.
 
   base::mapping<protocol::embedding> embedding_;
-  bool has_given_up_ = false;
+  std::atomic<bool> has_given_up_ = false;
 
   std::vector<session*> unflushed_;
   /// Long enough to bridge the gaps in a subnet manager's sweep, so that its sends need no doorbell.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <map>
 #include <string>
 #include <utility>
@@ -46,9 +47,9 @@ public:
     return entry ? number(name, entry.mapped(), least, most) : unless_given;
   }
 
-  link_rate take_rate() {
+  link_rate take_rate(std::string_view unless_given = "4xEDR") {
     const auto entry = named_.extract("rate");
-    const auto rate = parse_rate(entry ? entry.mapped() : "4xEDR");
+    const auto rate = parse_rate(entry ? entry.mapped() : unless_given);
     if (!rate) refuse(fmt::format("{} is not a rate such as 4xHDR", base::quote(entry.mapped())));
     return *rate;
   }
@@ -73,6 +74,22 @@ public:
   }
 
   void add_hosts(std::size_t count) { add(node_type::channel_adapter, "host", count, 1); }
+  void add_servers(std::size_t count, std::size_t adapters) {
+    for (std::size_t index = 0; index < count * adapters; ++index)
+      add_one(node_type::channel_adapter, fmt::format("host{} mlx5_{}", 1 + (index / adapters), index % adapters), 1);
+  }
+  /// Builds one into each switch, on its last port.
+  void add_aggregation_nodes() {
+    for (std::size_t index = 0, count = fabric_.nodes.size(); index < count; ++index) {
+      if (!fabric_.nodes[index].is_switch()) continue;
+      topology::node& added = add_one(node_type::channel_adapter, fabric_.nodes[index].description + "-sharp", 1);
+      added.description = "Mellanox Technologies Aggregation Node";
+      added.vendor_id = 0x2c9;
+      added.device_id = 0xcf09;
+      added.system_guid = fabric_.nodes[index].system_guid;
+      link(index, fabric_.nodes[index].port_count(), fabric_.nodes.size() - 1, 1);
+    }
+  }
   /// Returns the index of the first.
   node_index add_switches(std::string_view role, std::size_t count, std::size_t ports) {
     return add(node_type::switch_node, role, count, ports);
@@ -93,18 +110,20 @@ public:
 private:
   node_index add(node_type type, std::string_view role, std::size_t count, std::size_t ports) {
     const auto first = static_cast<node_index>(fabric_.nodes.size());
-    const bool is_switch = type == node_type::switch_node;
-    for (std::size_t number = 1; number <= count; ++number) {
-      // From the range that IEEE leaves to local administration, so never a real device's.
-      const guid id{is_switch ? 0x0200'0000'0200'0000 + ++switches_ : 0x0200'0000'0100'0000 + (2 * number)};
-      const std::string name = fmt::format("{}{}", role, number);
-      topology::node& node =
-          fabric_.nodes.emplace_back(topology::node{.type = type, .guid = id, .system_guid = id, .description = name});
-      node.ports.resize(ports + 1);
-      fabric_.notes.push_back({name, std::vector(ports + 1, port_notes{rate_})});
-      node.ports[is_switch ? 0 : 1].guid = is_switch ? id : guid{raw(id) + 1};
-    }
+    for (std::size_t number = 1; number <= count; ++number) add_one(type, fmt::format("{}{}", role, number), ports);
     return first;
+  }
+
+  topology::node& add_one(node_type type, const std::string& name, std::size_t ports) {
+    const bool is_switch = type == node_type::switch_node;
+    // From the range that IEEE leaves to local administration, so never a real device's.
+    const guid id{is_switch ? 0x0200'0000'0200'0000 + ++switches_ : 0x0200'0000'0100'0000 + (2 * ++adapters_)};
+    topology::node& node =
+        fabric_.nodes.emplace_back(topology::node{.type = type, .guid = id, .system_guid = id, .description = name});
+    node.ports.resize(ports + 1);
+    fabric_.notes.push_back({name, std::vector(ports + 1, port_notes{rate_})});
+    node.ports[is_switch ? 0 : 1].guid = is_switch ? id : guid{raw(id) + 1};
+    return node;
   }
 
   void plug(std::size_t node, std::size_t port, std::size_t peer, std::size_t peer_port) {
@@ -116,6 +135,7 @@ private:
   topology fabric_;
   link_rate rate_;
   std::uint64_t switches_ = 0;
+  std::uint64_t adapters_ = 0;
 };
 
 constexpr std::size_t fat_tree_capacity(std::size_t radix, std::size_t levels) noexcept {
@@ -164,6 +184,56 @@ topology fat_tree(arguments given, const limits& bounds) {
       parts.link(first_spine + spine, half + 1 + up, first_core + (spine % half * half) + up, 1 + (spine / half));
     }
   }
+  return parts.finish();
+}
+
+// Today's switches have 64 ports, of which half lead up.
+constexpr std::size_t rail_radix = 64;
+constexpr std::size_t rail_half = rail_radix / 2;
+
+/// The top level has as few switches as can take the uplinks of that many, but at least two.
+constexpr std::size_t parallel_cables(std::size_t below) noexcept {
+  return std::min(std::bit_floor(rail_radix / below), rail_half / 2);
+}
+
+// Adapter N of each server in a group of 32 goes to leaf N of that group.
+topology rails(arguments given, const limits& bounds) {
+  const std::size_t servers = arguments::number("the number of servers", given.size(), 1, 65536);
+  const std::size_t adapters = given.take_number("adapters", 1, 32, 8);
+  const std::size_t sharp = given.take_number("sharp", 0, 1);
+  const link_rate rate = given.take_rate("4xNDR");
+  given.expect_no_more();
+  const std::size_t leaves = divide_up(servers, rail_half) * adapters;
+  if (leaves > rail_radix * rail_half) refuse("three levels of switches hold at most 65536 adapters");
+
+  const std::size_t pods = leaves <= rail_radix ? 0 : divide_up(leaves, rail_half);
+  const std::size_t cables = parallel_cables(pods == 0 ? leaves : pods);
+  const std::size_t tops = rail_half / cables;
+  const std::size_t spines = pods == 0 ? tops : pods * rail_half;
+  const std::size_t cores = pods == 0 ? 0 : rail_half * tops;
+  assembly parts{(servers * adapters) + ((leaves + spines + cores) * (1 + sharp)), rate, bounds};
+  parts.add_servers(servers, adapters);
+  const node_index first_leaf = parts.add_switches("leaf", leaves, rail_radix + sharp);
+  const node_index first_spine = parts.add_switches("spine", spines, rail_radix + sharp);
+  const node_index first_core = parts.add_switches("core", cores, rail_radix + sharp);
+  for (std::size_t index = 0; index < servers * adapters; ++index) {
+    const std::size_t server = index / adapters;
+    parts.link(index, 1, first_leaf + (server / rail_half * adapters) + (index % adapters), 1 + (server % rail_half));
+  }
+  for (std::size_t up = 0; up < rail_half; ++up) {
+    const auto link_to_top = [&](std::size_t from, std::size_t first_top, std::size_t place) {
+      parts.link(from, rail_half + 1 + up, first_top + (up / cables), 1 + (place * cables) + (up % cables));
+    };
+    for (std::size_t leaf = 0; leaf < leaves; ++leaf) {
+      if (pods == 0) link_to_top(first_leaf + leaf, first_spine, leaf);
+      if (pods != 0)
+        parts.link(first_leaf + leaf, rail_half + 1 + up, first_spine + (leaf / rail_half * rail_half) + up,
+                   1 + (leaf % rail_half));
+    }
+    for (std::size_t spine = 0; pods != 0 && spine < spines; ++spine)
+      link_to_top(first_spine + spine, first_core + (spine % rail_half * tops), spine / rail_half);
+  }
+  if (sharp != 0) parts.add_aggregation_nodes();
   return parts.finish();
 }
 
@@ -232,8 +302,9 @@ struct generator {
   std::string_view usage;
 };
 
-constexpr std::array<generator, 3> generators{{
+constexpr std::array<generator, 4> generators{{
     {"fat-tree:", fat_tree, "fat-tree:HOSTS[,radix=PORTS][,levels=2|3][,rate=4xEDR]"},
+    {"rails:", rails, "rails:SERVERS[,adapters=8][,rate=4xNDR][,sharp=1]"},
     {"dragonfly+:", dragonfly_plus, "dragonfly+:GROUPS[,leaves=4][,hosts=PER_LEAF][,rate=4xEDR]"},
     {"torus:", torus, "torus:4x4x4[,hosts=PER_SWITCH][,rate=4xEDR]"},
 }};

@@ -8,11 +8,11 @@ struct watched_fabric : bench_fabric {
   /// As in "duplicate_lid 1".
   [[nodiscard]] std::string counts() const {
     std::string all;
-    for (const sim::violation& kind : fabric.violations())
+    for (const sim::violation& kind : fabric.violations().value())
       all += std::string{all.empty() ? "" : ", "}.append(to_string(kind.kind)) + ' ' + std::to_string(kind.count);
     return all;
   }
-  [[nodiscard]] std::string first() const { return fabric.violations().at(0).first; }
+  [[nodiscard]] std::string first() const { return fabric.violations().value().at(0).first; }
 
   mad_status send_state(const route& path, std::uint8_t number, port_state state, std::uint32_t tid) {
     message request = smp(method::set, smp_attribute::port_info, path, number);

@@ -18,7 +18,7 @@ namespace {
 /// Drives a channel as the vendor would.
 struct served_client final : channel_sink {
   explicit served_client(const std::string& fabric, const agent_spec& spec = {mgmt_class::subnet_directed, 1}) {
-    const auto through = sim::attach_at(sim::reach_fabric(fabric).value(), "").value();
+    const auto through = sim::attach_at(sim::reach_fabric(fabric).value(), base::simulated_adapters()).value();
     link = through->open(through->ports().value().front(), [] {}).value();
     agent = link->register_agent(spec).value();
   }
