@@ -57,6 +57,12 @@ struct context {
   /// Ends the operation's outgoing transfer, telling the peer if it is not over. Returns the error, if it failed.
   errc end_transfer(operation& owner, time_point now);
 
+  /// The one at `batch_end`. The batch grows as it is needed, at first one by one, since most ports send little.
+  packet& vacant_packet() {
+    if (batch_end < batch.size()) return batch[batch_end];
+    if (batch_end == batch.capacity()) batch.reserve(batch_end < 4 ? batch_end + 1 : 4 * batch_end);
+    return batch.emplace_back();
+  }
   [[nodiscard]] std::span<packet> offered_packets() noexcept {
     return std::span{batch}.subspan(batch_begin, batch_end - batch_begin);
   }
@@ -75,7 +81,7 @@ struct context {
   time_point last_smp_reply{};
 
   /// Packets from `batch_begin` to `batch_end` have been offered to the transport and not yet taken.
-  std::vector<packet> batch;  ///< It grows to `batch_size` as it is needed.
+  std::vector<packet> batch;
   std::size_t batch_begin = 0;
   std::size_t batch_end = 0;
 };

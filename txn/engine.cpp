@@ -210,20 +210,14 @@ bool engine::emit(operation& op, packet& out, time_point now) {
   if (shared_.batch_begin == shared_.batch_end) {
     std::size_t& count = shared_.batch_end;
     count = shared_.batch_begin = 0;
-    constexpr std::size_t few_packets = 4;
-    const auto vacant = [this, &count]() -> packet& {
-      if (count < shared_.batch.size()) return shared_.batch[count];
-      if (count == shared_.batch.capacity()) shared_.batch.reserve(count < few_packets ? count + 1 : 4 * count);
-      return shared_.batch.emplace_back();
-    };
     // Half at most, so that a flood of packets that need answering cannot crowd out everything else.
-    while (count < context::batch_size / 2 && shared_.outbox.pop_control(vacant())) ++count;
+    while (count < context::batch_size / 2 && shared_.outbox.pop_control(shared_.vacant_packet())) ++count;
     const auto pop_smp = [this, now] { return shared_.pending_smps == 0 ? nullptr : requester_.pacer().pop(now); };
     for (bool smps_turn = false; count < context::batch_size; smps_turn = !smps_turn) {
       operation* next = smps_turn ? pop_smp() : shared_.outbox.pop();
       if (next == nullptr) next = smps_turn ? shared_.outbox.pop() : pop_smp();
       if (next == nullptr) break;
-      if (emit(*next, vacant(), now)) ++count;
+      if (emit(*next, shared_.vacant_packet(), now)) ++count;
     }
   }
   return shared_.offered_packets();

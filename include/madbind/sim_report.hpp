@@ -135,14 +135,23 @@ struct host_report {
     friend auto operator<=>(const membership&, const membership&) = default;
   };
 
+  struct failed_join {
+    guid port{};
+    std::string cause{};
+  };
+
   std::uint64_t living = 0;
   std::uint64_t joined = 0;          ///< Those that are in all the groups of each of their partitions that has IPoIB.
   std::uint64_t queries = 0;         ///< Of any kind, joins too. One counts when it ends, however many tries it took.
   std::uint64_t failed_queries = 0;  ///< Those that were refused, or had no answer to any try.
+  std::uint64_t paths = 0;           ///< The part of those two that is for jobs.
+  std::uint64_t failed_paths = 0;
   std::uint64_t pending_paths = 0;
   /// From when a host last had to join, until all with an Active port had joined. None until that has happened.
   std::optional<duration> last_recovery{};
-  std::vector<membership> memberships{};  ///< Sorted.
+  std::string last_failure{};               ///< Of any query. Empty if none has failed.
+  std::vector<membership> memberships{};    ///< Sorted.
+  std::vector<failed_join> failed_joins{};  ///< The hosts that have not joined, and have tried in vain. Sorted by GUID.
 };
 
 /// The counters of PerfMgt's PortCounters, in its order.

@@ -15,11 +15,9 @@ case_hosts_join_ask_for_paths_and_join_again_at_a_new_sm() {
   madbind wait
   same "the members" "$(members_of ff12:401b:ffff::ffff:ffff) $(members_of ff12:601b:ffff::1) $(members_of ff12:601b:ffff::1:ff00:5)" '36 36 1'
   exits 0 madbind audit --sm-key 1 --timeout 5000
-  local before
-  before=$(madbind status --json | jq .hosts.queries)
   madbind fault job-start --peers 5
   madbind wait
-  hosts_hold ".queries >= $before + 36 * 5 and .pending_paths == 0" || fail "the job has not run: $(madbind status)"
+  hosts_hold '.paths == 36 * 5 and .failed_paths < .paths and .pending_paths == 0' || fail "the job has not run: $(madbind status)"
 
   mkdir standby
   OSM_CACHE_DIR=standby MADBIND_NODE=host36 opensm -F conf -d2 -p 1 -f standby.log >/dev/null &
@@ -29,7 +27,8 @@ case_hosts_join_ask_for_paths_and_join_again_at_a_new_sm() {
   madbind wait --timeout 600000
   same "the members at the new SM" "$(members_of ff12:401b:ffff::ffff:ffff)" 36
   exits 0 madbind status
-  has out '^36 of 36 living hosts have joined\. [0-9]+ of their [0-9]+ queries have failed\. The last recovery took [0-9.]+ s\.$'
+  has out '^36 of 36 living hosts have joined\. The last recovery took [0-9.]+ s\.$'
+  has out '^[0-9]+ of their [0-9]+ queries have failed, and [0-9]+ of the 180 for paths'
   has out '^No violations'
   kill $!
 }
@@ -57,6 +56,18 @@ case_trees_that_were_never_written_fail_wait_and_the_audit() {
   kill $!
 }
 
+case_the_audit_sees_a_host_that_cannot_join_and_a_group_past_a_switchs_table() {
+  on_fabric --hosts ipoib --sm
+  says() { { madbind "${@:2}" 2>&1 || true; } | grep -qE "$1"; }
+  madbind fault device leaf2 --multicast-table 2
+  eventually says 'tree of LID 0xc002 leaves out "host7"' wait --timeout 0
+  eventually says '^unreachable: .*tree of LID 0xc002 leaves out "host7"' audit
+  madbind fault degrade host20 1 1xSDR
+  eventually says '"host20" .* has not joined its groups: .* higher rate or MTU' wait --timeout 0
+  eventually says '^unreachable: "host20" .* has not joined its groups' audit
+  has <(madbind status) 'The last to fail was from "host20" .*MCMemberRecord'
+}
+
 case_opensm_hears_of_a_new_description_and_of_a_pkey_at_a_switch() {
   printf 'Default=0x7fff : ALL=limited, SELF=full;\n' >p.conf
   on_fabric --sm --sm-arg "-P $PWD/p.conf" --sm-arg -d2 --sm-log sm.log
@@ -77,6 +88,8 @@ case_wrong_use_is_explained() {
   has err 'ipoib or none'
   exits 2 madbind run --hosts ipoib --embedded -- true
   has err 'leave --embedded out'
+  exits 2 madbind run -- madbind wait --timeout 0 --idle 1s
+  has err 'at least as long'
   exits 1 madbind run -- madbind fault job-start
   has err 'start it with --hosts ipoib'
   exits 1 madbind run --up --hosts ipoib -- sh -c 'until madbind status | grep -q " [1-9][0-9]* of their"; do sleep 0.05; done; madbind wait --timeout 0'

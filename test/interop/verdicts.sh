@@ -84,7 +84,7 @@ case_the_sas_members_are_checked_with_its_key() {
   # The port of host4 leaves leaf2's part of each tree.
   sed -E '/^switch .*"leaf2"/,/^$/s/^(  group [^ ]+ 1) 2/\1/; s/^end .*/end edited/' today >torn
   exits 1 madbind audit --saved torn
-  has out '^unreachable: .* leaves out "host4" .* which the SA has as a member'
+  has out '^unreachable: .* leaves out "host4" .* which the SA has let join'
 }
 
 case_a_path_with_more_mtu_than_its_links_is_found() {

@@ -75,8 +75,8 @@ std::optional<duration> parse_time(std::string_view text, duration usual_unit) {
 }
 
 option add_time(command& to, const std::string& name, const std::string& help, duration& into) {
-  return to.checked(name, name.starts_with('-') ? "TIME" : "", help, "a time of up to an hour, such as 5ms",
-                    [&into](const std::string& text) {
+  return to.checked(name, name.starts_with('-') ? "TIME" : "", help,
+                    "a time of up to an hour in s, ms, us or ns, such as 5ms", [&into](const std::string& text) {
                       into = parse_time(text, std::chrono::milliseconds{1}).value_or(duration{-1});
                       return into >= duration{};
                     });

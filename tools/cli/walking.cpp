@@ -63,7 +63,12 @@ public:
                         inspect::port_ref{index, static_cast<std::uint8_t>(number)});
     }
     std::set<inspect::snapshot::member> all{walked.members.begin(), walked.members.end()};
-    for (const sim::host_report::membership& next : ask().memberships) {
+    const sim::host_report after = ask();
+    for (const sim::host_report::failed_join& next : after.failed_joins) {
+      if (const auto port = by_guid.find(next.port); port != by_guid.end())
+        walked.failed_joins.push_back({port->second, next.cause});
+    }
+    for (const sim::host_report::membership& next : after.memberships) {
       const auto port = by_guid.find(next.port);
       if (port != by_guid.end() && std::ranges::binary_search(before_.memberships, next))
         all.insert({next.group, port->second});

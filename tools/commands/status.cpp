@@ -52,8 +52,8 @@ std::vector<cell> row_of(const sim::client_info& client) {
           client.dropped};
 }
 
-constexpr auto host_columns =
-    json_columns("living", "joined", "queries", "failed_queries", "pending_paths", "last_recovery_s");
+constexpr auto host_columns = json_columns("living", "joined", "queries", "failed_queries", "paths", "failed_paths",
+                                           "pending_paths", "last_recovery_s", "last_failure");
 
 std::optional<double> seconds_of_recovery(const sim::host_report& hosts) {
   if (!hosts.last_recovery) return std::nullopt;
@@ -61,19 +61,25 @@ std::optional<double> seconds_of_recovery(const sim::host_report& hosts) {
 }
 
 std::vector<cell> row_of(const sim::host_report& hosts) {
-  const std::optional<double> recovery = seconds_of_recovery(hosts);
-  return {hosts.living,         hosts.joined,        hosts.queries,
-          hosts.failed_queries, hosts.pending_paths, recovery ? cell{*recovery} : cell{}};
+  std::vector<cell> row{hosts.living, hosts.joined,       hosts.queries,      hosts.failed_queries,
+                        hosts.paths,  hosts.failed_paths, hosts.pending_paths};
+  cell& recovery = row.emplace_back();
+  if (const std::optional<double> seconds = seconds_of_recovery(hosts)) recovery = *seconds;
+  cell& failure = row.emplace_back();
+  if (!hosts.last_failure.empty()) failure = hosts.last_failure;
+  return row;
 }
 
 void print_hosts(const sim::host_report& hosts) {
   if (hosts.living == 0) return;
-  fmt::print("{} of {} living hosts have joined. {} of their {} queries have failed.", hosts.joined, hosts.living,
-             hosts.failed_queries, hosts.queries);
-  if (hosts.pending_paths != 0) fmt::print(" They wait for {} paths.", hosts.pending_paths);
+  fmt::print("{} of {} living hosts have joined.", hosts.joined, hosts.living);
   if (const std::optional<double> recovery = seconds_of_recovery(hosts))
     fmt::print(" The last recovery took {:.3f} s.", *recovery);
-  fmt::print("\n\n");
+  fmt::print("\n{} of their {} queries have failed", hosts.failed_queries, hosts.queries);
+  if (hosts.paths != 0) fmt::print(", and {} of the {} for paths", hosts.failed_paths, hosts.paths);
+  if (hosts.pending_paths != 0) fmt::print(". They wait for {} paths", hosts.pending_paths);
+  if (!hosts.last_failure.empty()) fmt::print(". The last to fail was from {}", base::printable(hosts.last_failure));
+  fmt::print(".\n\n");
 }
 
 int status(const status_arguments& given) {

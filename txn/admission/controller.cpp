@@ -76,7 +76,10 @@ bool controller::fold(const message& request, const transaction_key& key, const 
   if (!std::ranges::equal(twin->request.bytes(), request.bytes())) return false;
   if (now_ - twin->heard < shortest_retry) return true;
   waiting_.hear_again(*twin, now_);
-  give_ups_.set(*twin, given_up_by(*twin));
+  // A host asks again for a join that has failed. Any other change, such as a leave, matters even if nobody waits for
+  // it.
+  const bool is_join = kind.method == method::set && kind.attribute == sa_attribute::member_record;
+  if (is_join || !policy_.is_for_changes) give_ups_.set(*twin, given_up_by(*twin));
   return true;
 }
 

@@ -143,13 +143,19 @@ struct snapshot {
     }
   };
 
-  /// A port that the SA has in a multicast group.
+  /// A port that has joined a multicast group: the SA has it there, or has told it so and it is a living host.
   struct member {
     lid group{};
     port_ref port{};
     bool receives = true;
 
     friend auto operator<=>(const member&, const member&) = default;
+  };
+
+  /// A living host of a simulated fabric that cannot get into its groups.
+  struct failed_join {
+    port_ref port{};
+    std::string cause{};
   };
 
   /// What the SA promises for the way from a port to a LID.
@@ -175,6 +181,7 @@ struct snapshot {
   std::string sa_failure{};   ///< Why the SA gave no answer. Empty if it gave one, or was not asked.
   std::vector<member> members{};
   std::vector<path> paths{};  ///< A sample, which crosses each link that is narrower or slower than the best.
+  std::vector<failed_join> failed_joins{};  ///< They are not saved.
 
   [[nodiscard]] MADBIND_API bool has(aspect side) const;
 

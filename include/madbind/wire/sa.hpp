@@ -11,6 +11,7 @@ namespace sa_attribute {
 inline constexpr attribute node_record{0x0011};
 inline constexpr attribute port_info_record{0x0012};
 inline constexpr attribute path_record{0x0035};
+inline constexpr attribute member_record{0x0038};
 inline constexpr attribute trace_record{0x0039};
 inline constexpr attribute multipath_record{0x003a};
 }  // namespace sa_attribute

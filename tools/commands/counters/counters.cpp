@@ -93,9 +93,10 @@ void print_readings_as_table(const inspect::snapshot& fabric, const peers& other
     const cell& peer = row[std::holds_alternative<std::string>(row[description]) ? description : description - 1];
     if (std::holds_alternative<std::string>(peer) && !fabric.at(next.port).linked())
       row[description] = "was " + std::get<std::string>(peer);
-    for (const auto& [counter, unit] : std::span{rates}.first(with_rates ? rates.size() : 0))
-      row.push_back(next.saturated[raw(counter)] ? cell{}
-                                                 : std::round(per_second(next, raw(counter)) / unit * 10) / 10);
+    for (const auto& [counter, unit] : std::span{rates}.first(with_rates ? rates.size() : 0)) {
+      cell& rate = row.emplace_back();
+      if (!next.saturated[raw(counter)]) rate = std::round(per_second(next, raw(counter)) / unit * 10) / 10;
+    }
     row.emplace_back(errors_of(next));
     return row;
   });

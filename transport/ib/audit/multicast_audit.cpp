@@ -132,17 +132,30 @@ void audit_members(const forwarding& tables, std::map<lid, group_ends>& ends, st
   for (const auto& [port, groups] : left_out) alike[{groups.begin(), groups.end()}].push_back(port);
   for (const auto& [groups, ports] : alike) {
     found.push_back({.kind = finding_kind::unreachable,
-                     .text = fmt::format("the multicast tree of {} leaves out {}, which the SA has as a member",
+                     .text = fmt::format("the multicast tree of {} leaves out {}, which the SA has let join",
                                          listed(groups), listed(fabric, ports)),
                      .ports = ports,
                      .lids = groups});
   }
 }
 
+void audit_joins(const snapshot& fabric, std::vector<finding>& found) {
+  if (fabric.failed_joins.empty()) return;
+  std::vector<port_ref> ports;
+  for (const snapshot::failed_join& next : fabric.failed_joins) ports.push_back(next.port);
+  const std::string others =
+      ports.size() == 1 ? "" : fmt::format("; and {} failed to join too", counted(ports.size() - 1, "other host"));
+  found.push_back({.kind = finding_kind::unreachable,
+                   .text = fmt::format("{} has not joined its groups: {}{}", fabric.name_of(ports.front()),
+                                       fabric.failed_joins.front().cause, others),
+                   .ports = ports});
+}
+
 }  // namespace
 
 void audit_groups(const forwarding& tables, std::vector<finding>& found) {
   const snapshot& fabric = tables.fabric();
+  audit_joins(fabric, found);
   if (!fabric.has(aspect::multicast_routes)) return;
   std::map<lid, group_ends> ends;
   for (node_index index = 0; index < fabric.nodes.size(); ++index) {

@@ -19,9 +19,16 @@ result<std::shared_ptr<embedded_fabric>> embedded_fabric::make(topology layout, 
 embedded_fabric::embedded_fabric(topology layout, embedding_options options)
     : options_{std::move(options)}, model_{std::move(layout), options_.seed} {}
 
-// Nobody else has the fabric now. The hosts' channels must find the lock taken, so that they set no alarm.
 embedded_fabric::~embedded_fabric() {
-  holder_ = std::this_thread::get_id();
+  stop();
+  // A ring that is under way ends first, so that no hook runs afterwards. A child has no thread that could ring.
+  std::unique_ptr<time_source::alarm> ringing;
+  if (!process_.inherited()) {
+    const std::scoped_lock lock{mutex_};
+    ringing = std::move(alarm_);
+  }
+  ringing.reset();
+  holder_ = std::this_thread::get_id();  // The hosts' channels then take no lock.
   residents_.reset();
 }
 
@@ -35,6 +42,7 @@ void embedded_fabric::capture_to(std::unique_ptr<capture::pcap_file> file) {
 }
 
 void embedded_fabric::catch_up() {
+  if (has_stopped_) return;
   model_.advance(now());
   if (residents_ && model_.hosts().next_turn() <= model_.now()) residents_->take_turn();
 }
@@ -44,7 +52,7 @@ embedded_fabric::locked::locked(embedded_fabric& fabric) : fabric_{fabric}, lock
   lock_.lock();
   fabric_.holder_.store(std::this_thread::get_id(), std::memory_order_relaxed);
   try {
-    fabric_.model_.advance(fabric_.now());
+    if (!fabric_.has_stopped_) fabric_.model_.advance(fabric_.now());
   } catch (...) {
     fabric_.holder_.store({}, std::memory_order_relaxed);
     throw;
@@ -55,7 +63,7 @@ embedded_fabric::locked::~locked() {
   if (!lock_.owns_lock()) return;
   if (fabric_.attendant_ != nullptr) {
     fabric_.attendant_->before_unlock();
-  } else {
+  } else if (!fabric_.has_stopped_) {
     // At once, since the program may end in any way.
     if (fabric_.capture_) fabric_.capture_->flush();
     if (fabric_.next_deadline() != fabric_.alarm_set_for_) fabric_.set_alarm();
@@ -75,12 +83,10 @@ embedded_fabric::locked::~locked() {
 
 void embedded_fabric::set_alarm() {
   if (!alarm_) {
-    const auto ring = [weak = weak_from_this()] {
-      const auto live = weak.lock();
-      if (!live) return;
-      const locked held{*live};
-      live->alarm_set_for_ = never;
-      live->catch_up();
+    const auto ring = [this] {
+      const locked held{*this};
+      alarm_set_for_ = never;
+      catch_up();
     };
     alarm_ = options_.time ? options_.time->make_alarm(ring) : make_steady_alarm(ring);
   }
@@ -112,7 +118,12 @@ result<void> embedded_fabric::set_hook(std::string_view node, packet_hook hook) 
   return model->set_hook(node, [held](interception& seen) { (*held)(seen); });
 }
 
+result<readiness> embedded_fabric::readiness(std::uint32_t round) {
+  return has_stopped_ ? out_of_memory() : lock()->readiness(round);
+}
+
 result<statistics> embedded_fabric::stats() {
+  if (has_stopped_) return out_of_memory();
   const locked model{*this};
   return model->hook_soundness() ? report().checked() : model->hook_soundness().error();
 }

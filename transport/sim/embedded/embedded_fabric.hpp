@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "transport/base/process.hpp"
 #include "transport/base/time_scale.hpp"
 #include "transport/capture/pcap_file.hpp"
 #include "transport/sim/embedded/fabric_access.hpp"
@@ -91,6 +92,9 @@ public:
   /// The channel must not outlast the fabric. `wake` is called under the lock.
   std::unique_ptr<channel> open_for_host(port& end, std::function<void()> wake);
 
+  /// No time passes in the model from now on. It is for when memory has run out, and may have left that half changed.
+  void stop() noexcept { has_stopped_ = true; }
+  [[nodiscard]] bool has_stopped() const noexcept { return has_stopped_; }
   [[nodiscard]] time_point now() const;
   [[nodiscard]] const base::time_scale& scale() const noexcept { return options_.scale; }
   [[nodiscard]] std::uint64_t id() const noexcept { return id_; }
@@ -111,7 +115,7 @@ public:
   result<void> set_hook(std::string_view node, packet_hook hook) override;
   result<statistics> stats() override;
   result<std::vector<violation>> violations() override { return lock()->violations(); }
-  result<sim::readiness> readiness(std::uint32_t round) override { return lock()->readiness(round); }
+  result<sim::readiness> readiness(std::uint32_t round) override;
   result<std::vector<client_info>> clients() override { return lock()->agents().describe_clients(); }
   result<host_report> hosts() override { return lock()->hosts().report(); }
   result<inspect::snapshot> snapshot() override { return lock()->snapshot(); }
@@ -123,6 +127,8 @@ private:
   std::uint64_t id_ = (std::uint64_t{std::random_device{}()} << 32U) | std::random_device{}();
   std::mutex mutex_;
   std::atomic<std::thread::id> holder_;  ///< Of the lock.
+  std::atomic<bool> has_stopped_ = false;
+  base::process_mark process_;
   embedding_options options_;
   std::unique_ptr<capture::pcap_file> capture_;
   std::vector<wake_function> to_wake_;  ///< It outlasts the model, whose hooks end up here.

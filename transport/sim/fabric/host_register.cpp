@@ -21,11 +21,17 @@ const host_standing* host_register::at(const port& end) const noexcept {
 }
 
 host_report host_register::report() const {
-  host_report made{standings_.size(), joined_, queries_, failed_queries_, pending_paths, last_recovery_};
+  host_report made = counts_;
+  made.living = standings_.size();
+  made.joined = joined_;
+  made.pending_paths = pending_paths;
+  made.last_recovery = last_recovery_;
   for (const auto& [end, standing] : standings_) {
     for (const lid group : standing.groups) made.memberships.push_back({end->guid, group});
+    if (has_failed(standing)) made.failed_joins.push_back({end->guid, standing.trouble});
   }
   std::ranges::sort(made.memberships);
+  std::ranges::sort(made.failed_joins, {}, &host_report::failed_join::port);
   return made;
 }
 
@@ -76,9 +82,16 @@ void host_register::set(const port& end, host_standing standing, time_point now)
   known = std::move(standing);
 }
 
-void host_register::count_query(bool has_failed) noexcept {
-  ++queries_;
-  if (has_failed) ++failed_queries_;
+void host_register::count_query(const port& end, bool is_for_path, const result<void>& outcome) {
+  ++counts_.queries;
+  if (is_for_path) {
+    --pending_paths;
+    ++counts_.paths;
+  }
+  if (outcome) return;
+  ++counts_.failed_queries;
+  if (is_for_path) ++counts_.failed_paths;
+  counts_.last_failure = fmt::format("{}: {}", end.name(), outcome.error().message());
 }
 
 void host_register::rest_until(time_point next) noexcept {

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include <madbind/error.hpp>
 #include <madbind/sim_report.hpp>
 
 #include "transport/sim/fabric/hardware.hpp"
@@ -37,7 +38,12 @@ public:
   /// Null if no host lives at that port.
   [[nodiscard]] const host_standing* at(const port& end) const noexcept;
   [[nodiscard]] std::size_t size() const noexcept { return standings_.size(); }
-  [[nodiscard]] bool has_any_joined() const noexcept { return joined_ != 0; }
+  /// Whether the subnet is not up for want of it. A partition need not have IPoIB, but a fabric on which none has is
+  /// not what was meant.
+  [[nodiscard]] bool is_awaited(const host_standing& host) const noexcept { return host.is_joining || joined_ == 0; }
+  [[nodiscard]] bool has_failed(const host_standing& host) const noexcept {
+    return is_awaited(host) && !host.trouble.empty();
+  }
   [[nodiscard]] host_report report() const;
   /// Empty unless they have yet to act on a change or a job, or still wait for paths.
   [[nodiscard]] std::string unfinished_work() const;
@@ -50,7 +56,7 @@ public:
 
   // From the hosts.
   void set(const port& end, host_standing standing, time_point now);
-  void count_query(bool has_failed) noexcept;
+  void count_query(const port& end, bool is_for_path, const result<void>& outcome);
   news take_news() noexcept { return std::exchange(news_, {}); }
   /// They have nothing to do until then.
   void rest_until(time_point next) noexcept;
@@ -69,8 +75,7 @@ private:
   time_point next_turn_ = never;
   std::uint64_t joining_ = 0;
   std::uint64_t joined_ = 0;
-  std::uint64_t queries_ = 0;
-  std::uint64_t failed_queries_ = 0;
+  host_report counts_;  ///< Only those of queries.
   time_point recovery_began_{};
   std::optional<time_point> recovery_ended_;
   std::optional<duration> last_recovery_;

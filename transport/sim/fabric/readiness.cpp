@@ -75,14 +75,13 @@ bool is_orphaned(const port& end) noexcept {
   return end.sm_has_died && (end.owns(end.sm_lid()) || end.sm_lid() == lid{});
 }
 
-/// A host among those that has yet to join, or one that has had trouble if there is any. Null if there is none.
-const port* host_in_the_way(const host_register& hosts, std::span<const port* const> ports) {
+/// A host among those that has yet to join. Null if there is none, or if any has failed to, which an audit explains.
+const port* host_at_work(const host_register& hosts, std::span<const port* const> ports) {
   const port* found = nullptr;
   for (const port* end : ports) {
     const host_standing* const host = hosts.at(*end);
-    // A partition need not have IPoIB, but a fabric on which none has is not what was meant.
-    if (host == nullptr || (!host->is_joining && hosts.has_any_joined())) continue;
-    if (!host->trouble.empty()) return end;
+    if (host == nullptr || !hosts.is_awaited(*host)) continue;
+    if (hosts.has_failed(*host)) return nullptr;
     if (found == nullptr) found = end;
   }
   return found;
@@ -92,14 +91,12 @@ std::string judge_subnet(const node_list& nodes, const host_register& hosts, std
   // While an SM or the hosts are at work this is the answer, and spares a snapshot.
   const auto waiting = std::ranges::find_if(ports, [](const port* end) { return end->state() != port_state::active; });
   if (waiting != ports.end()) return fmt::format("{} is {}", (*waiting)->name(), detail::text_of((*waiting)->state()));
-  const port* const host = host_in_the_way(hosts, ports);
-  if (host != nullptr && hosts.at(*host)->trouble.empty()) return host->name() + " has yet to join its groups";
+  if (const port* const host = host_at_work(hosts, ports)) return host->name() + " has yet to join its groups";
   inspect::snapshot subnet = snapshot_of(nodes, ports, inspect::depth::routes);
   add_members(nodes, hosts, subnet);
   std::vector<inspect::finding> found;
   audit_traffic(inspect::forwarding{subnet}, inspect::cut_off_parts::do_not_count, found);
-  if (!found.empty()) return found.front().text;
-  return host == nullptr ? "" : fmt::format("{} has not joined its groups: {}", host->name(), hosts.at(*host)->trouble);
+  return found.empty() ? std::string{} : found.front().text;
 }
 
 }  // namespace

@@ -208,6 +208,8 @@ void add_members(const node_list& nodes, const host_register& hosts, snapshot& m
       const host_standing* const host = place == places.end() ? nullptr : hosts.at(end);
       if (host == nullptr || !made.at({place->second, end.number}).linked()) continue;
       for (const lid group : host->groups) made.members.push_back({group, {place->second, end.number}});
+      if (hosts.has_failed(*host) && !owner.silent)
+        made.failed_joins.push_back({{place->second, end.number}, host->trouble});
     }
   }
   std::ranges::sort(made.members);

@@ -21,7 +21,7 @@ void restore_snapshot(const inspect::snapshot& saved, node_list& nodes);
 /// Its identity, and blank ports.
 inspect::snapshot::node without_ports(const node& from);
 
-/// Adds the groups that the living hosts are in to a snapshot of those nodes.
+/// Adds the groups that the living hosts are in, and their failures to join, to a snapshot of those nodes.
 void add_members(const node_list& nodes, const host_register& hosts, inspect::snapshot& made);
 
 }  // namespace madbind::sim

@@ -68,7 +68,8 @@ result<std::unique_ptr<server>> server::start(std::shared_ptr<embedded_fabric> f
 
 // The model may be half changed, so nothing more is asked of it. Clients see their ports go away.
 void server::give_up() noexcept {
-  has_given_up_ = true;
+  fabric_->stop();
+  const auto held = fabric_->lock();
   listener_.reset();
   for (const auto& [socket, client] : sessions_) ::shutdown(socket, SHUT_RDWR);
 }
@@ -132,7 +133,7 @@ result<void> server::set_loss(double probability) {
 }
 
 result<statistics> server::finish() {
-  if (has_given_up_) return out_of_memory();
+  if (fabric_->has_stopped()) return out_of_memory();
   const auto held = fabric_->lock();
   fabric_->finish_capture();
   return report().checked();

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -92,7 +91,6 @@ private:
   base::unique_fd spare_;  ///< Given up for a moment to turn a client away when descriptors run out.
 
   base::mapping<protocol::embedding> embedding_;
-  std::atomic<bool> has_given_up_ = false;
 
   std::vector<session*> unflushed_;
   /// Long enough to bridge the gaps in a subnet manager's sweep, so that its sends need no doorbell.
