@@ -92,7 +92,7 @@ case_wrong_use_is_explained() {
   has err 'at least as long'
   exits 1 madbind run -- madbind fault job-start
   has err 'start it with --hosts ipoib'
-  exits 1 madbind run --up --hosts ipoib -- sh -c 'until madbind status | grep -q " [1-9][0-9]* of their"; do sleep 0.05; done; madbind wait --timeout 0'
+  exits 1 madbind run --up --hosts ipoib -- sh -c 'until madbind status | grep -q "^[1-9][0-9]* of their"; do sleep 0.05; done; madbind wait --timeout 0'
   has err 'has not joined its groups: .*, and no SM is running'
 }
 
