@@ -43,7 +43,7 @@ part_failover() {
       for side in stock ours; do
         options=()
         [[ $side == ours ]] || options=(--keep-osmvendor)
-        exits 0 env PATIENCE=240 "${settings[$name]}" "$source_dir/test/bench/failover" 3888 "${options[@]}"
+        exits 0 env PATIENCE=150 "${settings[$name]}" "$source_dir/test/bench/failover" 3888 "${options[@]}"
         while read -r figure value; do note "${figure}_${name}_$side" "$value"; done <out
         grep _left out || true
       done

@@ -142,6 +142,7 @@ void audit_members(const forwarding& tables, std::map<lid, group_ends>& ends, st
 void audit_joins(const snapshot& fabric, std::vector<finding>& found) {
   if (fabric.failed_joins.empty()) return;
   std::vector<port_ref> ports;
+  ports.reserve(fabric.failed_joins.size());
   for (const snapshot::failed_join& next : fabric.failed_joins) ports.push_back(next.port);
   const std::string others =
       ports.size() == 1 ? "" : fmt::format("; and {} failed to join too", counted(ports.size() - 1, "other host"));
