@@ -274,6 +274,9 @@ def main() -> int:
     parser.add_argument("--parallel", type=int, default=20, help="a run mostly waits for timeouts")
     parser.add_argument("--verbose", action="store_true")
     given = parser.parse_args()
+    # Under nohup, `madbind run` would inherit the ignoring of SIGHUP, and not pass it on. A handler is not inherited.
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
 
     scenarios = [make_scenario(seed) for seed in range(given.first, given.first + given.count)]
     dropped: dict[str, Counter[str]] = {kind: Counter() for kind in (*KINDS, ONSETS)}

@@ -27,7 +27,7 @@ struct found_device {
 
 /// Its number is its TID.
 struct errand {
-  found_device* device = nullptr;  ///< Null for a step of the walk, and for SMInfo.
+  found_device* device = nullptr;  ///< Null for a step of the walk, for SMInfo, and with a window of its own.
   bool is_urgent = false;
   time_point submitted{};
   unsigned sends = 0;
@@ -76,6 +76,7 @@ public:
     flood(3);
     finish();
     require(smi_->counters().requests_failed == failed_before, "an SMP failed after the faults had stopped");
+    fill_the_port();
     seen_.abandoned += smi_->counters().smps_abandoned;
     by_lid_.reset();
     smi_.reset();
@@ -107,7 +108,8 @@ private:
   }
 
   template <class Then>
-  errand& ask(message smp, const address& to, found_device* device, const Then& then) {
+  errand& ask(message smp, const address& to, found_device* device, const Then& then,
+              const request_options& options = {}) {
     errand& asked = errands_.emplace_back();
     asked.device = device;
     asked.submitted = fabric_.now();
@@ -115,7 +117,7 @@ private:
     ++open_;
     bind_handle& through = smp.mgmt_class() == mgmt_class::subnet ? *by_lid_ : *smi_;
     through.async_request(
-        to, std::move(smp),
+        to, std::move(smp), options,
         bind_cancellation_slot(asked.stop.slot(), [this, &asked, then](error_code code, const message& reply) {
           require(++asked.completions == 1, "an SMP completed twice");
           --open_;
@@ -188,6 +190,17 @@ private:
     ask(by_route({1}, smp_attribute::sm_info), directed, nullptr, [](const message&) {}).is_urgent = true;
     finish();
     seen_.paced += each * devices_.size();
+  }
+
+  // A program that chooses its own window is held back by the port's limit alone.
+  void fill_the_port() {
+    constexpr std::uint32_t many = 30;
+    stormy_ = false;
+    flying_.clear();
+    for (std::uint32_t count = 0; count < many; ++count) {
+      ask(by_route({1}, smp_attribute::node_description), directed, nullptr, [](const message&) {}, {.window = many});
+    }
+    finish();
   }
 
   void check_dead_device(duration service) {

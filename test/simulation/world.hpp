@@ -19,6 +19,8 @@ struct tally {
   std::uint64_t repeated_early = 0;
   std::uint64_t scripted = 0;
   std::uint64_t stale = 0;
+  std::uint64_t lossy_sweeps = 0;
+  std::uint64_t unlucky_sweeps = 0;  ///< Those of them in which an SMP has failed.
 };
 
 /// Each throws std::logic_error for a promise that is broken.

@@ -98,6 +98,35 @@ BOOST_AUTO_TEST_CASE(a_new_cable_gets_as_long_as_the_slowest_device_has_lately_n
   BOOST_TEST(answer_slowly(4));
 }
 
+BOOST_AUTO_TEST_CASE(a_long_queue_stops_the_copies_until_repeats_are_quick_again_or_it_is_forgotten) {
+  /// Its first try is lost, and the reply to its retry takes that long.
+  const auto retry = [this](duration round_trip) {
+    const message first = lose(table_block, {.window = 2});
+    pass(250ms);
+    engine.handle_expired(only_agent, first.header(), now);
+    const message again = sent_one();
+    pass(round_trip);
+    hear(make_reply(again), directed);
+  };
+  const auto is_copied = [this] {
+    const message first = lose(table_block);
+    const bool was_copied = !sent().empty();
+    hear(make_reply(first), directed);
+    return was_copied;
+  };
+  retry(9ms);
+  BOOST_TEST(is_copied());
+  retry(50ms);
+  BOOST_TEST(!is_copied());
+  retry(100us);
+  BOOST_TEST(!is_copied());
+  retry(100us);
+  BOOST_TEST(is_copied());
+  retry(50ms);
+  pass(5s);
+  BOOST_TEST(is_copied());
+}
+
 BOOST_AUTO_TEST_CASE(a_request_with_no_retries_is_sent_once) {
   lose(table_block, {.retries = 0});
   BOOST_TEST(sent().empty());

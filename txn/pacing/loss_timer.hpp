@@ -22,16 +22,27 @@ public:
     slowest_ = now < slowest_until_ ? std::max(slowest_, round_trip) : round_trip;
     if (slowest_ == round_trip) slowest_until_ = now + loss_is_remembered;
   }
-  void repeat_has_helped(time_point now) noexcept { expects_loss_until_ = now + loss_is_remembered; }
+  /// That reply also came after the one to a packet that was sent `lead` later, so it was not our host that was slow.
+  void was_overtaken(duration lead, duration round_trip, time_point now) noexcept {
+    if (lead > least_lead && round_trip >= slow_reply) met_queue(round_trip, now);
+  }
+  /// A quick reply to a repeat shows that the first packet was lost by chance. A slow one shows a full queue.
+  void repeat_has_helped(duration round_trip, time_point now) noexcept {
+    if (round_trip >= slow_reply) return met_queue(round_trip, now);
+    expects_loss_until_ = now + loss_is_remembered;
+    queue_delay_ /= 2;  // So a host that stood still once does not stop the copies for long.
+  }
 
   [[nodiscard]] std::uint8_t most_copies(time_point now) const noexcept {
+    if (queue_delay(now) >= long_queue) return 0;
     return now < expects_loss_until_ ? copies_after_loss : usual_copies;
   }
 
   /// For the packet that is being sent. It doubles with each copy, unless loss is expected.
   [[nodiscard]] duration wait_for(const operation& smp, const device& to, time_point now) const noexcept {
     const int backoff = now < expects_loss_until_ ? 1 : 1 << std::min(smp.state.pacing.copies, usual_copies);
-    return bounded(std::max(usual_wait(), 2 * round_trip_of(to, now)) * backoff, smp, to);
+    return std::max(bounded(std::max(usual_wait(), 2 * round_trip_of(to, now)) * backoff, smp, to),
+                    2 * queue_delay(now));
   }
   /// The further wait while no later SMP has been answered either.
   [[nodiscard]] duration blind_wait_for(const operation& smp, const device& to) const noexcept {
@@ -59,6 +70,21 @@ private:
   /// Longer than the pauses within a sweep.
   static constexpr duration loss_is_remembered = std::chrono::seconds{5};
   static constexpr int waits_in_lossy_try = 8;
+  /// A sound device answers in well under a millisecond.
+  static constexpr duration slow_reply = std::chrono::milliseconds{10};
+  /// More than routes of different lengths account for.
+  static constexpr duration least_lead = std::chrono::milliseconds{2};
+  /// Ten SMPs in a queue that is this slow use up OpenSM's timeout, so copies could keep it full for good.
+  static constexpr duration long_queue = std::chrono::milliseconds{20};
+
+  // Any SMP might pass that queue, since a switch may relay in firmware.
+  void met_queue(duration round_trip, time_point now) noexcept {
+    queue_delay_ = std::max(queue_delay(now), round_trip);
+    if (2 * round_trip > queue_delay_) queue_until_ = now + loss_is_remembered;
+  }
+  [[nodiscard]] duration queue_delay(time_point now) const noexcept {
+    return now < queue_until_ ? queue_delay_ : duration{};
+  }
 
   duration& mean_for(const device& from) noexcept { return from.is_switch ? mean_of_switches_ : mean_of_others_; }
   [[nodiscard]] duration longer_mean() const noexcept { return std::max(mean_of_switches_, mean_of_others_); }
@@ -81,6 +107,8 @@ private:
   time_point expects_loss_until_{};
   duration slowest_{};  ///< Of the replies that came after they had been given up.
   time_point slowest_until_{};
+  duration queue_delay_{};  ///< The longest that a reply has lately spent in some device's queue.
+  time_point queue_until_{};
 };
 
 }  // namespace madbind::txn

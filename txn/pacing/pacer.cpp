@@ -295,7 +295,7 @@ void pacer::time_reply(operation& smp, bool is_to_copy) {
   if (is_to_copy || is_retry) {
     note_loss(smp);
     // Only now is it known that asking again helps: an attribute that is ignored looks like loss too.
-    loss_timer_.repeat_has_helped(now_);
+    loss_timer_.repeat_has_helped(now_ - sent, now_);
   }
   if (is_to_copy && transport_holds_tids_) kernel_holds_.push(pacing.sent + smp.state.held_for);
   if (is_retry && !is_to_copy) return;  // The reply may be to any of the tries.
@@ -304,7 +304,9 @@ void pacer::time_reply(operation& smp, bool is_to_copy) {
     pass_over_earlier(smp);
   } else {
     note_false_alarm(from, smp, now_ - sent);
+    loss_timer_.was_overtaken(newest_answered_ - sent, now_ - sent, now_);
   }
+  newest_answered_ = std::max(newest_answered_, sent);
 }
 
 void pacer::heard(operation& smp, const wire::smp& reply, bool is_to_copy, time_point now) {

@@ -108,6 +108,7 @@ private:
 
   time_point now_{};
   time_point last_news_{};  ///< The last reply, or the last SMP that was thought lost without one.
+  time_point newest_answered_{};  ///< When the latest packet that has been answered was sent.
   duration quickest_ = duration::max();
 };
 
