@@ -4,6 +4,8 @@
 #include <boost/asio/cancellation_signal.hpp>
 #include <boost/asio/io_context.hpp>
 #include <deque>
+#include <optional>
+#include <set>
 
 #include "common.hpp"
 #include "wiretap.hpp"
@@ -14,6 +16,7 @@ namespace {
 
 using namespace std::chrono_literals;
 using route = std::vector<std::uint8_t>;
+using cable_end = std::pair<guid, std::uint8_t>;
 
 constexpr duration smp_timeout = 200ms;
 constexpr duration longest_patience = 5300ms;
@@ -29,6 +32,7 @@ struct found_device {
 struct errand {
   found_device* device = nullptr;  ///< Null for a step of the walk, for SMInfo, and with a window of its own.
   bool is_urgent = false;
+  std::optional<cable_end> explores{};  ///< Until it is sent through a cable that has been crossed the other way.
   time_point submitted{};
   unsigned sends = 0;
   unsigned completions = 0;
@@ -41,9 +45,8 @@ public:
     fabric_.bring_up().value();
     limits_.smp_window = 2 + random_.below(15);
     limits_.port_smp_window = random_.chance(20) ? 128 : 1 + random_.below(24);
-    const test::wiretap::listeners checks{
-        [this](const outgoing_packet& next) { check_sent(next); },
-        [this](const wire::mad& reply) { flying_.erase(reply.header.tid & 0xffffffffU); }};
+    const test::wiretap::listeners checks{[this](const outgoing_packet& next) { check_sent(next); },
+                                          [this](const wire::mad& reply) { note_reply(reply); }};
     vendor_options options{.custom_transport = std::make_shared<test::wiretap>(fabric_.attach("host1").value(), checks),
                            .limits = limits_};
     smi_ = vendor::open(context_.get_executor(), std::move(options))
@@ -99,12 +102,23 @@ private:
     flying_[number] = now + packet.reply_timeout;
     if (sent.is_urgent) return require(now == sent.submitted, "SMInfo waited behind a sweep");
     require(flying_.size() <= limits_.port_smp_window, "more SMPs are in flight than the port's window allows");
+    if (sent.explores && crossed_.contains(*sent.explores)) sent.explores.reset();
+    const auto is_probe = [&](const auto& entry) { return errands_.at(entry.first - 1).explores.has_value(); };
+    require(std::ranges::count_if(flying_, is_probe) <= 2, "more than two probes are in flight");
     if (sent.device == nullptr) return;
     const auto shares_device = [&](const auto& entry) { return errands_.at(entry.first - 1).device == sent.device; };
     require(std::ranges::count_if(flying_, shares_device) <= 2, "a device with no delay got a wider window than 2");
     if (sent.sends++ == 0) {
       require(std::exchange(sent.device->last_sent, number) < number, "an SMP overtook another to the same device");
     }
+  }
+
+  void note_reply(const wire::mad& reply) {
+    flying_.erase(reply.header.tid & 0xffffffffU);
+    const auto& smp = wire::view<wire::smp>(std::as_bytes(std::span{&reply, 1}));
+    if (smp.header.attribute != raw(smp_attribute::node_info)) return;
+    const auto& info = wire::view<wire::node_info>(std::as_bytes(std::span{smp.data}));
+    crossed_.emplace(guid{info.node_guid.value()}, info.local_port);
   }
 
   template <class Then>
@@ -132,9 +146,10 @@ private:
     return smp;
   }
 
-  void explore(const route& way) {
-    ask(by_route(way, smp_attribute::node_info), directed, nullptr,
-        [this, way](const message& reply) { meet(way, reply.data_as<wire::node_info>()); });
+  void explore(const route& way, std::optional<cable_end> through = {}) {
+    ask(by_route(way, smp_attribute::node_info), directed, nullptr, [this, way](const message& reply) {
+      meet(way, reply.data_as<wire::node_info>());
+    }).explores = through;
   }
 
   void meet(const route& way, const wire::node_info& info) {
@@ -147,8 +162,9 @@ private:
     for (std::uint8_t port = 1; port <= info.port_count; ++port) {
       route onwards = way;
       onwards.push_back(port);
-      ask(by_route(way, smp_attribute::port_info, port), directed, &met, [this, onwards](const message& reply) {
-        if (wire::port_bits::state.in(reply.data_as<wire::port_info>()) != port_state::down) explore(onwards);
+      const cable_end exit{guid{info.node_guid.value()}, port};
+      ask(by_route(way, smp_attribute::port_info, port), directed, &met, [this, onwards, exit](const message& reply) {
+        if (wire::port_bits::state.in(reply.data_as<wire::port_info>()) != port_state::down) explore(onwards, exit);
       });
     }
   }
@@ -275,6 +291,7 @@ private:
   std::map<guid, found_device> devices_;
   std::deque<errand> errands_;
   std::map<std::uint64_t, time_point> flying_;  ///< By number, with its timeout.
+  std::set<cable_end> crossed_;
   std::size_t open_ = 0;
   bool stormy_ = false;
   boost::asio::io_context context_{1};

@@ -107,7 +107,7 @@ private:
   std::size_t strict_for_;  ///< The replies until the program is trusted to pace itself.
 
   time_point now_{};
-  time_point last_news_{};  ///< The last reply, or the last SMP that was thought lost without one.
+  time_point last_news_{};        ///< The last reply, or the last SMP that was thought lost without one.
   time_point newest_answered_{};  ///< When the latest packet that has been answered was sent.
   duration quickest_ = duration::max();
 };
