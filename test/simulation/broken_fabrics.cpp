@@ -151,10 +151,11 @@ private:
     const inspect::port_ref cable = any_way_to_a_switch().cables.back();
     fabric_.set_loss(0.3, {.node = name_of(cable.node), .port = cable.number}).value();
     sweep(4);
-    // Chance alone takes all 16 packets of some SMP in about one of 20,000 sweeps.
+    // Chance alone takes all 16 packets of some SMP in about one of 20,000 sweeps, so only a long run is allowed any.
     constexpr std::uint64_t sweeps_per_unlucky = 4000;
     if (!failures_.empty()) ++seen_.unlucky_sweeps;
-    require(seen_.unlucky_sweeps <= ++seen_.lossy_sweeps / sweeps_per_unlucky + 1 && failures_.size() <= stock_window,
+    const std::uint64_t allowed = (++seen_.lossy_sweeps + (sweeps_per_unlucky / 2)) / sweeps_per_unlucky;
+    require(seen_.unlucky_sweeps <= allowed && failures_.size() <= stock_window,
             "SMPs fail too often on a cable that passes most packets");
   }
 

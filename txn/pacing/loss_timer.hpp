@@ -22,7 +22,7 @@ public:
     slowest_ = now < slowest_until_ ? std::max(slowest_, round_trip) : round_trip;
     if (slowest_ == round_trip) slowest_until_ = now + loss_is_remembered;
   }
-  /// That reply also came after the one to a packet that was sent `lead` later, so it was not our host that was slow.
+  /// A late reply has come after the one to a packet that was sent `lead` later, so it was not our host that was slow.
   void was_overtaken(duration lead, duration round_trip, time_point now) noexcept {
     if (lead > least_lead && round_trip >= slow_reply) met_queue(round_trip, now);
   }
@@ -80,6 +80,7 @@ private:
   // Any SMP might pass that queue, since a switch may relay in firmware.
   void met_queue(duration round_trip, time_point now) noexcept {
     queue_delay_ = std::max(queue_delay(now), round_trip);
+    // A much quicker reply does not renew the delay, or one stall could be remembered for ever.
     if (2 * round_trip > queue_delay_) queue_until_ = now + loss_is_remembered;
   }
   [[nodiscard]] duration queue_delay(time_point now) const noexcept {
