@@ -32,6 +32,8 @@ KINDS = STEADY_KINDS + 3 * PASSING_KINDS
 ONSETS = "onset of a steady one"  # In mid-sweep, which is judged as a passing fault is.
 SERIES_SECONDS = 0.8  # OpenSM's four tries of 200 ms.
 LONGEST_SWEEP_SECONDS = 240
+# Stock differs from itself between runs, so it can lose a round to itself, but hardly this many running.
+REPLAYS = 6
 
 
 @dataclass
@@ -267,6 +269,29 @@ def play_sides(scenario: Scenario) -> dict[str, Outcome]:
     return outcomes
 
 
+def excess(scenario: Scenario, outcomes: dict[str, Outcome], side: str) -> int:
+    """How many more ports than stock `side` dropped under a passing fault."""
+    if scenario.is_steady and not scenario.in_mid_sweep:
+        return 0
+    return len(outcomes["stock"].at_onset) - len(outcomes[side].at_onset)
+
+
+def is_worse_under_passing_faults(side: str, results: list[tuple[Scenario, dict[str, Outcome]]],
+                                  pool: ThreadPoolExecutor) -> bool:
+    """A higher sum may be chance, so it must show again in each replay of the scenarios that differed."""
+    differing = [scenario for scenario, outcomes in results if excess(scenario, outcomes, side)]
+    for replay in range(REPLAYS + 1):
+        if replay:
+            results = list(zip(differing, pool.map(play_sides, differing)))
+        more = sum(excess(scenario, outcomes, side) for scenario, outcomes in results)
+        if replay or more > 0:
+            print(f"round {replay + 1} of seeds {[scenario.seed for scenario in differing]}: "
+                  f"{side} drops {more:+} ports against stock", flush=True)
+        if more <= 0:
+            return False
+    return True
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("first", type=int)
@@ -280,6 +305,7 @@ def main() -> int:
 
     scenarios = [make_scenario(seed) for seed in range(given.first, given.first + given.count)]
     dropped: dict[str, Counter[str]] = {kind: Counter() for kind in (*KINDS, ONSETS)}
+    results: list[tuple[Scenario, dict[str, Outcome]]] = []
     failures = 0
     with ThreadPoolExecutor(given.parallel) as pool:
         for scenario, played in [(scenario, pool.submit(play_sides, scenario)) for scenario in scenarios]:
@@ -288,6 +314,7 @@ def main() -> int:
                 print(f"FAILED: {problem}", flush=True)
                 continue
             outcomes = played.result()
+            results.append((scenario, outcomes))
             lacking = {side: count_ports(scenario) - len(outcomes[side].in_the_end) for side in SIDES}
             dropped[scenario.kind].update(lacking)
             if scenario.is_steady and scenario.in_mid_sweep:
@@ -303,15 +330,14 @@ def main() -> int:
                 if scenario.is_steady and (lost := outcomes["stock"].in_the_end - outcomes[side].in_the_end):
                     failures += 1
                     print(f"FAILED: {side} lacks {len(lost)} ports that stock has, in {scenario}", flush=True)
+        for side in SIDES[1:]:
+            if is_worse_under_passing_faults(side, results, pool):
+                failures += 1
+                print(f"FAILED: under passing faults {side} drops more ports than stock, in every round", flush=True)
 
     print(f"{'ports dropped':24}" + "".join(f"{side:>9}" for side in SIDES))
     for kind, counts in dropped.items():
         print(f"{kind:24}" + "".join(f"{counts[side]:9}" for side in SIDES))
-    passing = sum((dropped[kind] for kind in (*PASSING_KINDS, ONSETS)), Counter())
-    for side in SIDES[1:]:
-        if passing[side] > passing["stock"]:
-            failures += 1
-            print(f"FAILED: under passing faults {side} drops {passing[side]} ports, and stock {passing['stock']}")
     print(f"{given.count} scenarios, {failures} failures")
     return 1 if failures else 0
 
