@@ -9,6 +9,6 @@ if(MADBIND_SANITIZE)
 endif()
 add_test(NAME simulation COMMAND test_simulation 1 ${seeds})
 # In these, a very slow switch has a queue that early repeats could keep full.
-foreach(seed 83507 133625 181757)
+foreach(seed 83507 100022 133625 181757)
   add_test(NAME simulation.${seed} COMMAND test_simulation ${seed} 1)
 endforeach()

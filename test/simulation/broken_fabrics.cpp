@@ -4,9 +4,12 @@
 // loses at most four SMPs in each series of timeouts.
 #include <algorithm>
 #include <boost/asio/io_context.hpp>
+#include <functional>
+#include <map>
 #include <set>
 
 #include "common.hpp"
+#include "wiretap.hpp"
 #include "world.hpp"
 
 namespace madbind::simulation {
@@ -16,25 +19,36 @@ using namespace std::chrono_literals;
 
 class broken_tree {
 public:
-  broken_tree(std::uint64_t seed, tally& seen) : random_{seed}, seen_{seen}, fabric_{open_tree(seed)} {
+  broken_tree(std::uint64_t seed, tally& seen)
+      : random_{seed}, seen_{seen}, fabric_{open_tree(seed)}, drops_late_replies_{seed % 2 == 1} {
     fabric_.bring_up().value();
     layout_ = fabric_.snapshot().value();
     find_ways();
   }
 
   void run() {
-    fabric_.set_service_time(25us * (1 + random_.below(40))).value();
-    fabric_.set_smp_queue(8).value();
-    // As in a second sweep, when the pacer knows which routes end at one device.
-    if (random_.chance(70)) sweep(1);
-    require(failures_.empty(), "an SMP failed on a sound fabric");
+    begin();
     switch (random_.below(5)) {
       case 0: return check_deaf_cables();
       case 3: return check_lossy_cable();
       case 1: return check_pause();
       case 2: return check_burst();
-      default: return check_bottleneck();
+      default: return check_bottleneck(3 + random_.below(6), [this] { return 10us * (1 << random_.below(12)); });
     }
+  }
+
+  /// Near the slowest that stock OpenSM bears, a deep queue can hold the work of several timeouts, and a shallow one
+  /// can be full at each try of one SMP.
+  void run_near_the_limit() {
+    begin();
+    check_bottleneck(random_.chance(20) ? 2 : 3 + random_.below(30),
+                     [this] { return 100us * (100 + random_.below(130)); });
+  }
+
+  /// The worst of those is a deep queue in a first sweep, when the pacer does not know which routes lead through it.
+  void run_at_the_limit() {
+    fabric_.set_service_time(25us * (1 + random_.below(40))).value();
+    check_bottleneck(20 + random_.below(13), [this] { return 100us * (200 + random_.below(30)); });
   }
 
 private:
@@ -55,6 +69,29 @@ private:
   sim::fabric open_tree(std::uint64_t seed) {
     constexpr std::array shapes{"fat-tree:8,radix=8", "fat-tree:12,radix=8", "fat-tree:8,radix=4"};
     return sim::fabric::open(shapes.at(random_.below(shapes.size())), {.simulated_time = true, .seed = seed}).value();
+  }
+
+  void begin() {
+    fabric_.set_service_time(25us * (1 + random_.below(40))).value();
+    fabric_.set_smp_queue(8).value();
+    // As in a second sweep, when the pacer knows which routes end at one device.
+    if (random_.chance(70)) sweep(1);
+    require(failures_.empty(), "an SMP failed on a sound fabric");
+  }
+
+  // Linux drops a reply that comes after its request's timeout, and with it the sign that a device is only slow.
+  std::shared_ptr<transport> attach() {
+    std::shared_ptr<transport> host = fabric_.attach("host1").value();
+    if (!drops_late_replies_) return host;
+    const auto note = [this](const outgoing_packet& smp) {
+      const auto number = static_cast<std::uint32_t>(wire::view<wire::mad_header>(smp.bytes).tid);
+      awaited_until_[number] = fabric_.now() + smp.reply_timeout;
+    };
+    const auto spoil_if_late = [this](wire::mad& reply) {
+      if (awaited_until_.at(static_cast<std::uint32_t>(reply.header.tid)) < fabric_.now())
+        reply.header.tid = reply.header.tid | 0xffffffffU;
+    };
+    return std::make_shared<test::wiretap>(std::move(host), test::wiretap::listeners{note, spoil_if_late});
   }
 
   void find_ways() {
@@ -180,24 +217,26 @@ private:
     require(failures_.empty(), "a short burst of loss cost an SMP");
   }
 
-  // Each holds the four SMPs that stock OpenSM sends.
-  void check_bottleneck() {
-    const auto depth = static_cast<std::uint32_t>(3 + random_.below(6));
+  // With a depth of 3 each holds the four SMPs that stock OpenSM sends. With 2, that mostly gets by on its retries.
+  void check_bottleneck(std::size_t places, const std::function<duration()>& pick_time) {
+    const auto depth = static_cast<std::uint32_t>(places);
     const std::string& slow = name_of(any_way_to_a_switch().end);
     fabric_.set_smp_queue(depth).value();
-    const duration each = 10us * (1 << random_.below(12));
+    const duration each = pick_time();
     switch (random_.below(3)) {
       case 0: fabric_.set_relay_time(each, slow).value(); break;
       case 1: fabric_.set_service_time(2 * each, slow).value(); break;
       default: fabric_.set_reply_buffer(each, depth).value();
     }
     sweep(2 + random_.below(5));
-    require(failures_.empty(), "an SMP failed at a bottleneck that the stock library does not overrun");
+    require(failures_.empty(), "an SMP failed at a bottleneck that the stock library bears");
   }
 
   dice random_;
   tally& seen_;
   sim::fabric fabric_;
+  bool drops_late_replies_;
+  std::map<std::uint32_t, time_point> awaited_until_;  ///< By TID.
   bool is_wide_ = random_.chance(70);
   inspect::snapshot layout_;
   std::vector<way> ways_;
@@ -208,7 +247,7 @@ private:
   std::vector<duration> failures_;
   boost::asio::io_context context_{1};
   bind_handle smi_ =
-      vendor::open(context_.get_executor(), {.custom_transport = fabric_.attach("host1").value()})
+      vendor::open(context_.get_executor(), {.custom_transport = attach()})
           .value()
           .bind({.mgmt_class = mgmt_class::subnet_directed, .requests = {.timeout = timeout, .backoff = 1}})
           .value();
@@ -216,6 +255,10 @@ private:
 
 }  // namespace
 
-void run_broken_fabrics(std::uint64_t seed, tally& seen) { broken_tree{seed, seen}.run(); }
+void run_broken_fabrics(std::uint64_t seed, tally& seen) {
+  broken_tree{seed, seen}.run();
+  broken_tree{seed, seen}.run_near_the_limit();
+  broken_tree{seed, seen}.run_at_the_limit();
+}
 
 }  // namespace madbind::simulation

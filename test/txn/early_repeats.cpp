@@ -1,4 +1,6 @@
 // Copies of SMPs that seem lost, on a transport with the rules of the Linux umad device.
+#include <map>
+
 #include "station.hpp"
 #include "txn/pacing/repeatable.hpp"
 
@@ -63,6 +65,7 @@ BOOST_AUTO_TEST_CASE(the_expiry_of_a_copy_uses_up_no_try) {
   BOOST_TEST(last_reply_timeout == 20ms);
   engine.handle_expired(only_agent, copy.header(), now);
   BOOST_TEST(sent().empty());
+  now += 200ms;
   engine.handle_expired(only_agent, first.header(), now);
   BOOST_TEST(sent_one().tid() == first.tid());
   BOOST_TEST(pending(lost()));
@@ -125,6 +128,52 @@ BOOST_AUTO_TEST_CASE(a_long_queue_stops_the_copies_until_repeats_are_quick_again
   retry(50ms);
   pass(5s);
   BOOST_TEST(is_copied());
+}
+
+BOOST_AUTO_TEST_CASE(after_many_unanswered_packets_the_retries_let_a_slow_queue_drain) {
+  station port;
+  port.ask(table_block, {}, directed);
+  port.hear(make_reply(port.sent_one()), directed);
+  for (std::uint8_t exit = 1; exit <= 6; ++exit) {
+    table_block.set_route({1, exit});
+    port.ask(table_block, {.timeout = 200ms, .retries = 3, .backoff = 1}, directed);
+  }
+  // A switch that takes 50 ms for each packet is the slowest that four SMPs in flight do not time out on.
+  time_point queue_ends = port.now;
+  std::map<tid, int> tries;
+  std::size_t second_timeout = 0;
+  for (duration passed{}; passed < 5s; passed += 1ms, port.pass(1ms)) {
+    for (const message& packet : port.sent()) {
+      queue_ends = std::max(queue_ends, port.now) + 50ms;
+      if (passed >= 200ms && passed < 400ms) ++second_timeout;
+      if (++tries[packet.tid()] == 4) BOOST_TEST(queue_ends <= port.now + 200ms);
+    }
+  }
+  BOOST_TEST(second_timeout == 1U);
+  BOOST_TEST(std::ranges::count(tries, 4, &std::pair<const tid, int>::second) == 6);
+  BOOST_TEST(port.counters().timeouts == 6U);
+}
+
+BOOST_AUTO_TEST_CASE(a_slow_reply_to_a_retry_pauses_the_port_for_one_timeout) {
+  const auto sent_after_retry = [this](duration round_trip) {
+    const message first = lose(smp_for(method::set, attribute{0xff90}), {.timeout = 200ms});
+    pass(200ms);
+    engine.handle_expired(only_agent, first.header(), now);
+    const message again = sent_one();
+    pass(round_trip);
+    hear(make_reply(again), directed);
+    ask(table_block, {}, directed);
+    return sent();
+  };
+  hear(make_reply(sent_after_retry(9ms).at(0)), directed);
+  BOOST_TEST(sent_after_retry(10ms).empty());
+  ask(smp_for(method::get, smp_attribute::sm_info), {}, directed);
+  BOOST_TEST(sent_one().attribute() == smp_attribute::sm_info);
+  pass(199ms);
+  BOOST_TEST(sent().empty());
+  BOOST_TEST(engine.next_deadline() <= now + 1ms);
+  pass(1ms);
+  BOOST_TEST(sent_one().modifier() == 7U);
 }
 
 BOOST_AUTO_TEST_CASE(a_request_with_no_retries_is_sent_once) {

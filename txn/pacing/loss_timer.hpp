@@ -12,6 +12,9 @@ namespace madbind::txn {
 /// How long an SMP may be unanswered before it counts as lost, and how many copies it then gets.
 class loss_timer {
 public:
+  /// A sound device answers in well under a millisecond.
+  static constexpr duration slow_reply = std::chrono::milliseconds{10};
+
   void measured(const device& from, duration round_trip) noexcept {
     duration& mean = mean_for(from);
     mean = mean == duration{} ? round_trip : mean + ((round_trip - mean) / samples_in_mean);
@@ -33,9 +36,11 @@ public:
     queue_delay_ /= 2;  // So a host that stood still once does not stop the copies for long.
   }
 
-  [[nodiscard]] std::uint8_t most_copies(time_point now) const noexcept {
+  /// `must_drain` if the SMP might be behind many of our packets, in a queue that no reply has shown yet.
+  [[nodiscard]] std::uint8_t most_copies(bool must_drain, time_point now) const noexcept {
     if (queue_delay(now) >= long_queue) return 0;
-    return now < expects_loss_until_ ? copies_after_loss : usual_copies;
+    if (now < expects_loss_until_) return copies_after_loss;
+    return must_drain ? 0 : usual_copies;
   }
 
   /// For the packet that is being sent. It doubles with each copy, unless loss is expected.
@@ -70,8 +75,6 @@ private:
   /// Longer than the pauses within a sweep.
   static constexpr duration loss_is_remembered = std::chrono::seconds{5};
   static constexpr int waits_in_lossy_try = 8;
-  /// A sound device answers in well under a millisecond.
-  static constexpr duration slow_reply = std::chrono::milliseconds{10};
   /// More than routes of different lengths account for.
   static constexpr duration least_lead = std::chrono::milliseconds{2};
   /// Ten SMPs in a queue that is this slow use up OpenSM's timeout, so copies could keep it full for good.

@@ -24,6 +24,8 @@ constexpr std::size_t strict_after_backlog = 512;
 constexpr std::size_t strict_after_loss = 4096;
 // However many devices are dead, one place in this many is left to those that answer.
 constexpr std::size_t places_per_reserved = 8;
+// A reply that comes a twentieth of the timeout after a retry may well be a late reply to an earlier try.
+constexpr int suspect_share = 20;
 
 device& device_of(const operation& smp) noexcept { return *smp.state.pacing.route->end; }
 
@@ -86,14 +88,20 @@ void pacer::offer(device& to) noexcept {
   joined.insert(kind == line::busy ? std::ranges::find_if(joined, is_later) : joined.end(), to);
 }
 
+// Our own traffic may be what crowded the SMP out. So a retry gets no more company than on the stock library, and a
+// last try gets none.
+std::size_t pacer::window_for_retries() const noexcept {
+  return last_tries_due_ != 0 ? 1 : std::min(window_.size(), stock_window);
+}
+
 pacer::line pacer::next_line() const noexcept {
   const std::size_t in_kernel = on_wire_ + kernel_holds_.size();
   if (has(line::manager) && in_kernel < port_limit_ + reserved_for_managers) return line::manager;
   if (in_kernel >= port_limit_) return line::none;
   if (!has(line::answering) && !has(line::doubtful) && !has(line::probe))
     return has(line::fixed) ? line::fixed : line::none;
-  const std::size_t window = retries_due_ == 0 ? window_.size() : std::min(window_.size(), stock_window);
-  const bool has_room = is_self_paced() || expected_count_ < window;
+  const std::size_t window = retries_due_ == 0 ? window_.size() : window_for_retries();
+  const bool has_room = pause_ends_ == never && ((is_self_paced() && last_tries_due_ == 0) || expected_count_ < window);
   const bool may_doubt = has_room && doubtful_on_wire_ < share_of_doubtful(port_limit_) &&
                          (is_self_paced() || doubtful_expected_ < share_of_doubtful(window));
   if (may_doubt && has(line::probe) && (is_self_paced() || gate_.is_open(crowded_switches_ != 0))) return line::probe;
@@ -134,7 +142,9 @@ operation* pacer::pop(time_point now) {
 
 void pacer::begin_try(operation& smp, const device& to) noexcept {
   smp_state& pacing = smp.state.pacing;
-  if (smp.message.tries() == 0) {
+  if (smp.message.tries() != 0) {
+    if (!to.is_manager) worst_queue_.add(smp, now_, now_);
+  } else {
     ++counted_.smps_paced;
     counted_.total_smp_wait += now_ - pacing.submitted;
     counted_.longest_smp_wait = std::max(counted_.longest_smp_wait, now_ - pacing.submitted);
@@ -149,6 +159,7 @@ void pacer::begin_try(operation& smp, const device& to) noexcept {
 void pacer::begin_copy(operation& smp, device& to) noexcept {
   ++smp.state.pacing.copies;
   ++to.copies;
+  worst_queue_.add(smp, now_, now_);
   ++counted_.retries;
   ++counted_.smps_repeated_early;
 }
@@ -194,10 +205,13 @@ void pacer::set_in_device_window(operation& smp, bool counts) noexcept {
   smp.state.pacing.in_device_window = counts;
 }
 
-// A retry gets no more company than it would on the stock library, in case our own traffic was what crowded it out.
 void pacer::set_retry_due(operation& smp, bool is_due) noexcept {
-  if (smp.state.pacing.is_retry_due != is_due) retries_due_ = is_due ? retries_due_ + 1 : retries_due_ - 1;
-  smp.state.pacing.is_retry_due = is_due;
+  smp_state& pacing = smp.state.pacing;
+  if (pacing.is_retry_due == is_due) return;
+  pacing.is_retry_due = is_due;
+  retries_due_ = is_due ? retries_due_ + 1 : retries_due_ - 1;
+  if (is_due) pacing.goes_alone = smp.state.retries_used == smp.policy.retries;
+  if (pacing.goes_alone) last_tries_due_ = is_due ? last_tries_due_ + 1 : last_tries_due_ - 1;
 }
 
 void pacer::stop_expecting(operation& smp) noexcept {
@@ -220,6 +234,12 @@ void pacer::end_try(operation& smp) noexcept {
   smp.state.pacing.copies = 0;
 }
 
+// Its repeats join the worst queue as they are sent.
+void pacer::count_first_packet(const operation& smp) noexcept {
+  const smp_state& pacing = smp.state.pacing;
+  if (pacing.copies == 0 && smp.message.tries() == 1) worst_queue_.add(smp, pacing.sent, now_);
+}
+
 // The SMP keeps its place within the port's limit until its timeout, as it does in the kernel.
 void pacer::mark_overdue(operation& smp) noexcept {
   smp_state& pacing = smp.state.pacing;
@@ -228,10 +248,11 @@ void pacer::mark_overdue(operation& smp) noexcept {
   set_in_device_window(smp, false);
   smp.queue_hook.unlink();
   pacing.enter(phase::overdue);
+  count_first_packet(smp);
 
   const bool may_help = quickest_ != duration::max() && !retry_queue::is_for_dead_device(smp, now_);
   const bool may_copy = smp.policy.retries != 0 && !has_fixed_window(smp) && is_repeatable(smp.message);
-  const std::uint8_t most = loss_timer_.most_copies(now_);
+  const std::uint8_t most = loss_timer_.most_copies(pacing.is_admitted && now_ < worst_queue_.short_at(smp), now_);
   if (may_help && may_copy && pacing.copies < most && to.copies < most) {
     pacing.enter(phase::copying);
     to.repeats.push_back(smp);
@@ -285,6 +306,18 @@ void pacer::note_false_alarm(device& from, const operation& smp, duration round_
   from.busy_until = std::max(from.busy_until, now_ + backlog - (smp.policy.timeout / 4));
 }
 
+// Only now is it known that asking again helps: an attribute that is ignored looks like loss too.
+void pacer::note_repeat_answered(operation& smp, bool is_to_copy, duration round_trip) noexcept {
+  note_loss(smp);
+  const bool is_quick = round_trip < loss_timer::slow_reply;
+  // All tries share a TID, so behind a long queue a reply to an earlier one can look quick by chance.
+  if (is_to_copy || !is_quick || now_ >= worst_queue_.short_at(smp)) loss_timer_.repeat_has_helped(round_trip, now_);
+  if (is_quick) worst_queue_.remove(smp, 1 + (is_to_copy ? smp.state.pacing.copies : 1));
+  // The retry is then still in the queue, which would stay that long if another SMP took its place.
+  if (!is_to_copy && !is_quick && round_trip >= smp.policy.timeout / suspect_share && !has_fixed_window(smp))
+    pause_ends_ = now_ + smp.policy.timeout;
+}
+
 void pacer::time_reply(operation& smp, bool is_to_copy) {
   const smp_state& pacing = smp.state.pacing;
   device& from = device_of(smp);
@@ -292,11 +325,7 @@ void pacer::time_reply(operation& smp, bool is_to_copy) {
   from.counted.busy += now_ - std::max(sent, from.last_reply);
   if (from.is_manager) return;  // An SM is a program with many threads.
   const bool is_retry = smp.message.tries() != 1;
-  if (is_to_copy || is_retry) {
-    note_loss(smp);
-    // Only now is it known that asking again helps: an attribute that is ignored looks like loss too.
-    loss_timer_.repeat_has_helped(now_ - sent, now_);
-  }
+  if (is_to_copy || is_retry) note_repeat_answered(smp, is_to_copy, now_ - sent);
   if (is_to_copy && transport_holds_tids_) kernel_holds_.push(pacing.sent + smp.state.held_for);
   if (is_retry && !is_to_copy) return;  // The reply may be to any of the tries.
   measure(from, smp, now_ - sent);
@@ -378,8 +407,9 @@ void pacer::end_silence(route& way) noexcept {
   way.silent_since = never;
   device& to = *way.end;
   const auto later = to.waiting.begin();
-  while (!way.held.empty()) {
-    operation& smp = way.held.front();
+  for (auto next = way.held.begin(); next != way.held.end();) {
+    operation& smp = *next++;
+    if (retries_.waits_for_worst_queue(smp, now_)) continue;
     retries_.leave(smp);
     set_retry_due(smp, smp.message.tries() != 0 && !has_fixed_window(smp));
     to.waiting.insert(later, smp);
@@ -393,6 +423,8 @@ void pacer::expired(operation& smp, operation_queue& doomed, time_point now) {
   if (!pacing.is_on_wire()) return;
   now_ = now;
   device& to = device_of(smp);
+  // Behind a long queue an SMP can time out before it is overdue.
+  if (pacing.is(phase::expected) && !to.is_manager) count_first_packet(smp);
   set_in_device_window(smp, false);
   end_try(smp);
   ++to.counted.lost;
@@ -446,12 +478,14 @@ time_point pacer::blind_deadline() const noexcept {
 
 time_point pacer::next_deadline() const noexcept {
   const bool is_kernel_full = !kernel_holds_.empty() && on_wire_ + kernel_holds_.size() >= port_limit_;
-  return std::min({blind_deadline(), retries_.next_deadline(), is_kernel_full ? kernel_holds_.top() : never,
+  return std::min({blind_deadline(), pause_ends_, retries_.next_deadline(),
+                   is_kernel_full ? kernel_holds_.top() : never,
                    has(line::busy) ? lines_[raw(line::busy)].front().busy_until : never});
 }
 
 void pacer::handle_time(time_point now) {
   now_ = now;
+  if (pause_ends_ <= now) pause_ends_ = never;
   while (!kernel_holds_.empty() && kernel_holds_.top() <= now) kernel_holds_.pop();
   for (device_line& busy = lines_[raw(line::busy)]; !busy.empty() && busy.front().busy_until <= now;)
     offer(busy.front());

@@ -15,6 +15,7 @@
 #include "txn/pacing/port_window.hpp"
 #include "txn/pacing/probe_gate.hpp"
 #include "txn/pacing/retry_queue.hpp"
+#include "txn/pacing/worst_queue.hpp"
 
 namespace madbind::txn {
 
@@ -54,6 +55,7 @@ private:
 
   [[nodiscard]] bool is_self_paced() const noexcept { return strict_for_ == 0; }
   [[nodiscard]] bool has(line kind) const noexcept { return !lines_[raw(kind)].empty(); }
+  [[nodiscard]] std::size_t window_for_retries() const noexcept;
   [[nodiscard]] line next_line() const noexcept;
   [[nodiscard]] std::size_t allowance(const device& to, const operation& next) const noexcept;
   void offer(device& to) noexcept;
@@ -66,12 +68,14 @@ private:
   void set_retry_due(operation& smp, bool is_due) noexcept;
   void stop_expecting(operation& smp) noexcept;
   void end_try(operation& smp) noexcept;
+  void count_first_packet(const operation& smp) noexcept;
   // What only loss leads to is kept out of line, since the rest is flattened into the engine's entry points.
   [[gnu::noinline]] void mark_overdue(operation& smp) noexcept;
   [[gnu::noinline]] void give_up_on(operation& smp) noexcept;
   void pass_over_earlier(operation& answered) noexcept;
   [[gnu::noinline]] void note_loss(operation& smp) noexcept;
   [[gnu::noinline]] void note_false_alarm(device& from, const operation& smp, duration round_trip) noexcept;
+  [[gnu::noinline]] void note_repeat_answered(operation& smp, bool is_to_copy, duration round_trip) noexcept;
   void time_reply(operation& smp, bool is_to_copy);
   void measure(device& from, const operation& smp, duration round_trip) noexcept;
   [[nodiscard]] time_point blind_deadline() const noexcept;
@@ -88,7 +92,8 @@ private:
   device_table devices_;
   port_window window_;
   probe_gate gate_;
-  retry_queue retries_;
+  worst_queue worst_queue_;
+  retry_queue retries_{worst_queue_};
   loss_timer loss_timer_;
 
   std::array<device_line, raw(line::none)> lines_;
@@ -103,12 +108,14 @@ private:
   std::size_t on_wire_ = 0;
   std::size_t doubtful_on_wire_ = 0;
   std::size_t retries_due_ = 0;
+  std::size_t last_tries_due_ = 0;
   std::size_t crowded_switches_ = 0;
   std::size_t strict_for_;  ///< The replies until the program is trusted to pace itself.
 
   time_point now_{};
-  time_point last_news_{};        ///< The last reply, or the last SMP that was thought lost without one.
-  time_point newest_answered_{};  ///< When the latest packet that has been answered was sent.
+  time_point last_news_{};         ///< The last reply, or the last SMP that was thought lost without one.
+  time_point newest_answered_{};   ///< When the latest packet that has been answered was sent.
+  time_point pause_ends_ = never;  ///< Only in a pause, in which the port's window is shut.
   duration quickest_ = duration::max();
 };
 

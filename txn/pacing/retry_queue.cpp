@@ -1,7 +1,6 @@
 #include "txn/pacing/retry_queue.hpp"
 
 #include <algorithm>
-#include <chrono>
 
 #include <madbind/wire/smp.hpp>
 
@@ -11,11 +10,6 @@ namespace {
 // With OpenSM's timeout of 200 ms, an SMP is held for up to 4 s, and its route is given up after one more series.
 constexpr int timeouts_held = 20;
 constexpr int timeouts_of_patience = 24;
-
-duration timeouts(int count, const operation& smp) noexcept {
-  constexpr duration longest = std::chrono::hours{24};  // So that no product overflows.
-  return count * std::min(smp.policy.timeout, longest);
-}
 
 // A device that was silent in the last sweep too has used up its patience.
 time_point held_until(const operation& smp) noexcept {
@@ -55,8 +49,9 @@ void retry_queue::hold(operation& smp, time_point now) noexcept {
 
 time_point retry_queue::place_free_at(const operation& smp) const noexcept {
   if (places_taken_ == stock_window) return never;
-  if (!has_no_retry_left(smp)) return time_point::min();
-  return stock_failures_[last_tries_] + time_of_tries(smp, smp.policy.retries, timeouts(timeouts_held, smp));
+  if (!has_no_retry_left(smp)) return places_taken_ == 0 ? time_point::min() : queue_.short_at(smp);
+  const duration earlier_tries = time_of_tries(smp, smp.policy.retries, timeouts(timeouts_held, smp));
+  return std::max(stock_failures_[last_tries_] + earlier_tries, queue_.empty_at());
 }
 
 operation* retry_queue::admit(time_point now) noexcept {
@@ -96,6 +91,10 @@ void retry_queue::leave(operation& smp) noexcept {
   operation_queue& held = pacing.route->held;
   const auto skipped = std::ranges::find_if(held, [](const operation& next) { return !next.port_hook.is_linked(); });
   if (skipped != held.end()) line_.push_front(*skipped);
+}
+
+bool retry_queue::waits_for_worst_queue(const operation& smp, time_point now) const noexcept {
+  return smp.message.tries() != 0 && has_no_retry_left(smp) && now < std::min(queue_.empty_at(), held_until(smp));
 }
 
 bool retry_queue::is_for_dead_device(const operation& smp, time_point now) noexcept {

@@ -5,6 +5,7 @@
 
 #include "txn/operation.hpp"
 #include "txn/pacing/device_table.hpp"
+#include "txn/pacing/worst_queue.hpp"
 
 namespace madbind::txn {
 
@@ -14,8 +15,13 @@ namespace madbind::txn {
 /// then. Here the SMPs that have timed out, and those whose route has fallen silent, take turns at four places, and
 /// none gets its last try before stock OpenSM would have made it. An SMP is held like this only within the *patience*,
 /// since otherwise every dead device would slow every sweep.
+///
+/// Four retries in each timeout would keep the worst queue as long as it is. So while that is long there is only one
+/// place, and a last try waits until it is empty.
 class retry_queue {
 public:
+  explicit retry_queue(const worst_queue& queue) noexcept : queue_{queue} {}
+
   /// The SMP goes to the back, so that a burst of loss is spread over all that wait.
   void hold(operation& smp, time_point now) noexcept;
   /// The next SMP that may have a try, or null. Call it until then after each hold() and leave().
@@ -26,6 +32,8 @@ public:
   /// Its try has timed out, and it leaves. `doomed` gets those that wait in vain for its route.
   void expired(operation& smp, operation_queue& doomed, time_point now) noexcept;
 
+  /// Whether it stays held though its route has answered. That reply may have come out of a queue that is still long.
+  [[nodiscard]] bool waits_for_worst_queue(const operation& smp, time_point now) const noexcept;
   /// Whether its device has been silent for all of the patience, as one that was dead in the last sweep has.
   [[nodiscard]] static bool is_for_dead_device(const operation& smp, time_point now) noexcept;
 
@@ -35,6 +43,7 @@ private:
   /// From when the first in line may have a place, or `never` while none is free.
   [[nodiscard]] time_point place_free_at(const operation& smp) const noexcept;
 
+  const worst_queue& queue_;
   hooked_list<operation, &operation::port_hook> line_;
   std::size_t places_taken_ = 0;
   std::size_t last_tries_ = 0;  ///< Of those that have a place.

@@ -57,6 +57,7 @@ struct smp_state {
   bool has_retry_place : 1 = false;
   bool is_last_try : 1 = false;
   bool is_retry_due : 1 = false;  ///< It is about to be retried, or its retry is expected.
+  bool goes_alone : 1 = false;    ///< That retry is its last.
   bool is_known_lost : 1 = false;
 
 private:
