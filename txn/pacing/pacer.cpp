@@ -313,7 +313,7 @@ void pacer::note_repeat_answered(operation& smp, bool is_to_copy, duration round
   // All tries share a TID, so behind a long queue a reply to an earlier one can look quick by chance.
   if (is_to_copy || !is_quick || now_ >= worst_queue_.short_at(smp)) loss_timer_.repeat_has_helped(round_trip, now_);
   if (is_quick) worst_queue_.remove(smp, 1 + (is_to_copy ? smp.state.pacing.copies : 1));
-  // The retry is then still in the queue, which would stay that long if another SMP took its place.
+  // If this reply is to an earlier try, the retry is still queued, and a new SMP would keep that queue long.
   if (!is_to_copy && !is_quick && round_trip >= smp.policy.timeout / suspect_share && !has_fixed_window(smp))
     pause_ends_ = now_ + smp.policy.timeout;
 }
